@@ -99,9 +99,14 @@ class Run:
         )
         if path is None:
             path = _claim_folder("".join(c if c.isalnum() else "-" for c in f"{task}-{learner}".lower()))
-        elif path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise InputError("this is in use; choose a new or empty folder, or resume the run in it", path)
+        cls.require_room(path)
         return cls(path, config)._saved()
+
+    @staticmethod
+    def require_room(path: Path | None) -> None:
+        """Refuse a folder that is taken. A domain whose data is slow to prepare asks first."""
+        if path and path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError("this is in use; choose a new or empty folder, or resume the run in it", path)
 
     @classmethod
     def open(cls, path: Path, kind: str | None = None) -> Run:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 1000
 CONFIDENCE = 0.95
@@ -59,11 +59,19 @@ def bootstrap_mean(
     totals = np.bincount(group, (values * weights)[counted])
     sizes = np.bincount(group, weights[counted])
 
-    rng = np.random.default_rng(seed)
-    draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
-    means = [totals[draw].sum() / sizes[draw].sum() for draw in draws]
-    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return Interval(float(totals.sum() / sizes.sum()), float(low), float(high))
+    means = [totals[draw].sum() / sizes[draw].sum() for draw in _draws(len(sizes), seed)]
+    return _percentiles(float(totals.sum() / sizes.sum()), means)
+
+
+def bootstrap(statistic: Callable[[NDArray[np.float64]], float], groups: ArrayLike, seed: int = 0) -> Interval:
+    """As `bootstrap_mean`, for any statistic of weighted rows. Resamples for which it gives NaN are passed over."""
+    group = np.unique(groups, return_inverse=True)[1]
+    if math.isnan(value := statistic(np.ones(len(group)))):
+        return Interval(math.nan, math.nan, math.nan)
+    group = group if group.any() else np.arange(len(group))
+    count = group.max() + 1
+    weights = (np.bincount(draw, minlength=count)[group].astype(np.float64) for draw in _draws(count, seed))
+    return _percentiles(value, list(map(statistic, weights)))
 
 
 def bootstrap_share(hits: ArrayLike, tries: ArrayLike, groups: ArrayLike | None = None) -> Interval:
@@ -74,3 +82,13 @@ def bootstrap_share(hits: ArrayLike, tries: ArrayLike, groups: ArrayLike | None 
     centre = (count * share + _Z**2 / 2) / (count + _Z**2)
     reach = _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
     return Interval(share, min(low, max(centre - reach, 0.0)), max(high, min(centre + reach, 1.0)))
+
+
+def _draws(groups: int, seed: int) -> Iterator[NDArray[np.int64]]:
+    rng = np.random.default_rng(seed)
+    return (rng.integers(groups, size=groups) for _ in range(RESAMPLES))
+
+
+def _percentiles(value: float, resampled: list[float]) -> Interval:
+    low, high = np.nanquantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return Interval(value, float(low), float(high))

@@ -1,0 +1,1 @@
+"""Collections of tissue images: reading, checking and splitting them."""

@@ -1,0 +1,157 @@
+"""Where specimens are listed: a folder, a CSV manifest or TFRecord files. No image is opened here."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from wherenext.files import pictures, records
+from wherenext.files.errors import InputError
+from wherenext.files.pictures import find_files, part_named, read_class_folders
+from wherenext.files.records import Record, read_records
+from wherenext.files.tables import Table, read_table
+from wherenext.histology.data import breakhis
+from wherenext.histology.data.specimen import Specimen
+from wherenext.histology.data.tissue import SLIDE_SUFFIXES
+
+Skip = Callable[[InputError], None]
+"""Told of each thing that can't be used, while the rest go on."""
+
+_IMAGES = pictures.SUFFIXES | SLIDE_SUFFIXES
+_TABLES = (".csv", ".tsv", ".txt")
+_COLUMNS = {
+    "path": ("path", "file", "filename", "image"),
+    "label": ("label", "class"),
+    "case": ("case", "case_id", "patient", "patient_id"),
+    "slide": ("slide", "slide_id"),
+    "magnification": ("magnification", "zoom"),
+    "part": ("part", "split"),
+}
+_UNKNOWN = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
+
+
+def list_specimens(source: Path, skip: Skip) -> list[Specimen]:
+    if source.is_dir():
+        return _from_folder(source, skip)
+    if not source.exists():
+        raise InputError("no such file or folder", source)
+    if source.suffix.casefold() in _TABLES:
+        return _from_manifest(source)
+    if source.suffix.casefold() in records.SUFFIXES:
+        return _from_records([source], skip)
+    if source.suffix.casefold() in (".xlsx", ".xls", ".ods"):
+        raise InputError("save this workbook as CSV", source)
+    return [Specimen.named(source)]
+
+
+def _from_folder(folder: Path, skip: Skip) -> list[Specimen]:
+    if (manifest := folder / "manifest.csv").is_file():
+        return _from_manifest(manifest)
+    classes = read_class_folders(folder, _IMAGES)
+    if not classes:
+        if files := list(find_files(folder, records.SUFFIXES)):
+            return _from_records(files, skip)
+        raise InputError("there are no images, slides or TFRecords in this folder", folder)
+    specimens = [Specimen.named(path) for path in classes]
+    if 2 * sum(bool(specimen.subtype) for specimen in specimens) > len(specimens):
+        return specimens  # BreakHis's folders say nothing that its names don't
+    return [
+        replace(specimen, label=classes[specimen.path], part=_part_in(specimen.path.relative_to(folder)))
+        for specimen in specimens
+    ]
+
+
+def _part_in(path: Path) -> str:
+    return next(filter(None, map(part_named, path.parts[:-1])), "")
+
+
+def _from_manifest(path: Path) -> list[Specimen]:
+    known = {spelling for spellings in _COLUMNS.values() for spelling in spellings}
+    table = read_table(path, known.__contains__, "the columns path, label and case")
+    cells = {column: _cells(table, column) for column in _COLUMNS}
+    specimens = []
+    for row in range(len(table.rows)):
+        file, label, case, slide, magnification, part = (column[row] for column in cells.values())
+        if not file:
+            raise table.error("no value", row, "path")
+        if part and not part_named(part):
+            raise table.error(f"{part!r} is not train, validation or test", row, "part")
+        if magnification and _magnification(magnification) is None:
+            raise table.error(f"{magnification!r} is not a magnification such as 40 or 40X", row, "magnification")
+        named = Specimen.named(_locate(file, path.parent))
+        specimens.append(
+            Specimen(
+                named.path,
+                label,
+                case or named.case,
+                slide or named.slide,
+                _magnification(magnification) or named.magnification,
+                "" if any(cells["label"]) else named.subtype,
+                part_named(part) or "",
+            )
+        )
+    return specimens
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    """A column under any of its names, in which spellings that differ only in letter case are one value."""
+    found = [spelling for spelling in _COLUMNS[column] if spelling in table.columns]
+    if column == "path":
+        return table.text(found[0] if found else column)
+    cells = table.text(found[0]) if found else [""] * len(table.rows)
+    cells = ["" if cell.casefold() in _UNKNOWN else re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in cells]
+    commonest = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
+    return [commonest[cell.casefold()] for cell in cells]
+
+
+def _locate(file: str, folder: Path) -> Path:
+    """A path is relative to the manifest, and may have been written on Windows."""
+    spellings = folder / file, folder / file.replace("\\", "/")
+    try:
+        return spellings[0] if spellings[0].exists() else spellings[1]
+    except OSError:  # too long to be a name; opening it will say so
+        return spellings[1]
+
+
+def _magnification(text: str) -> int | None:
+    match = re.fullmatch(r"x?\s*(\d{1,5})(?:[.,]0+)?\s*x?", text, re.IGNORECASE)
+    return int(match[1]) if match else None
+
+
+def _from_records(files: list[Path], skip: Skip) -> list[Specimen]:
+    specimens = [specimen for file in files for specimen in _each_record(file, skip)]
+    if len({specimen.slide for specimen in specimens}) == len(specimens) > 1:
+        # An id that no two records share numbers the images, and says nothing of their cases.
+        return [replace(specimen, case="", slide="") for specimen in specimens]
+    return specimens
+
+
+def _each_record(file: Path, skip: Skip) -> Iterator[Specimen]:
+    try:
+        for record in read_records(file):
+            try:
+                yield _from_record(record)
+            except InputError as error:
+                skip(error)
+    except InputError as error:
+        skip(error)
+
+
+def _from_record(record: Record) -> Specimen:
+    identity, zoom, label = (_text(record.values(name)[0]) for name in ("id", "zoom", "label"))
+    if label not in map(str, range(len(breakhis.SUBTYPES))):
+        raise record.error(f"its label, {label:.20}, is not from 0 to 7")
+    name = breakhis.parse_name(identity)
+    slide, case = (name.slide, name.case) if name else breakhis.slide_and_case(identity)
+    subtype = list(breakhis.SUBTYPES)[int(label)]
+    return Specimen(record.path, "", case, slide, _magnification(zoom), subtype, offset=record.offset)
+
+
+def _text(value: bytes | float) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    return str(int(value) if math.isfinite(value) and value == int(value) else value)

@@ -1,0 +1,36 @@
+"""One image or slide, and what is known of it without opening it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherenext.histology.data.breakhis import parse_name
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """Text that isn't known is empty."""
+
+    path: Path
+    label: str = ""
+    case: str = ""
+    slide: str = ""
+    magnification: int | None = None
+    subtype: str = ""
+    """BreakHis's code, if the name or the record gives one."""
+    part: str = ""
+    """`training`, `validation` or `test`, if the user has chosen."""
+    offset: int | None = None
+    """Where its record starts, if `path` is a TFRecord file."""
+
+    @classmethod
+    def named(cls, path: Path) -> Specimen:
+        """With all that the file's name says."""
+        if name := parse_name(path.name):
+            return cls(path, "", name.case, name.slide, name.magnification, name.subtype)
+        return cls(path)
+
+    @property
+    def name(self) -> str:
+        return str(self.path) if self.offset is None else f"{self.path}#{self.offset}"

@@ -1,0 +1,1 @@
+"""Our method: an overview, a learned choice of glimpses, and a learned stop."""

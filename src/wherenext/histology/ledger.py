@@ -1,0 +1,49 @@
+"""Which images a run has, and in which part: `specimens.json` for a resume, and `split.csv` for people."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from wherenext.files.atomic import write_atomically
+from wherenext.files.errors import InputError
+from wherenext.files.tables import write_table
+from wherenext.files.text import read_text
+from wherenext.histology.data.collection import Collection, Entry
+from wherenext.histology.data.splits import PARTS, Split
+from wherenext.runs.folder import Run
+
+FORMAT = 1
+FILE = "specimens.json"
+
+
+class _Ledger(BaseModel):
+    format: int
+    source: Path
+    group: str
+    entries: list[Entry]
+    parts: dict[str, list[int]]
+
+
+def write_ledger(run: Run, collection: Collection, split: Split) -> None:
+    entries = [entry.absolute() for entry in collection.entries]
+    parts = {part: rows.tolist() for part, rows in split.parts.items()}
+    ledger = _Ledger(format=FORMAT, source=collection.source, group=collection.group, entries=entries, parts=parts)
+    write_atomically(run.path / FILE, ledger.model_dump_json() + "\n")
+    listed = ((entries[row].specimen, part) for part, rows in parts.items() for row in rows)
+    rows = [(s.name, s.label, s.case, s.slide, part) for s, part in listed]
+    write_table(run.path / "split.csv", ["path", "label", "case", "slide", "part"], rows)
+
+
+def read_ledger(run: Run) -> tuple[Collection, Split]:
+    path = run.path / FILE
+    try:
+        ledger = _Ledger.model_validate_json(read_text(path, max_megabytes=1000))
+        split = Split(*(np.array(ledger.parts[part], dtype=np.intp) for part in PARTS))  # type: ignore[arg-type]
+    except (ValidationError, KeyError) as error:
+        raise InputError("the list of the run's images is damaged, or is from a newer wherenext", path) from error
+    if ledger.format > FORMAT:
+        raise InputError(f"format {ledger.format} is newer than this wherenext reads; upgrade it", path)
+    return Collection(ledger.source, ledger.entries, ledger.group, []), split

@@ -1,0 +1,67 @@
+"""What every method of classifying tissue offers to training, prediction and comparison."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from wherenext.histology.data.collection import Collection, Rows
+from wherenext.histology.data.specimen import Specimen
+from wherenext.histology.data.splits import Split
+from wherenext.histology.data.tissue import Tissue, open_tissue
+from wherenext.histology.diagnosis import Finding
+from wherenext.histology.settings import TissueSettings
+from wherenext.runs.trainer import Trainer
+from wherenext.study.tracking import Track
+
+SettingsT = TypeVar("SettingsT", bound=TissueSettings)
+
+
+class Method(ABC, Generic[SettingsT]):
+    """A network for this many classes, untrained at first. `encoder` stands in for the one that the settings name."""
+
+    settings_type: type[SettingsT]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    network: nn.Module
+    fingerprint: str | None = None
+    """Of a frozen encoder that the network needs, and that its checkpoints don't hold."""
+
+    def __init__(self, settings: SettingsT, classes: int, encoder: nn.Module | None = None) -> None:
+        self.settings = settings
+
+    @classmethod
+    def settle(cls, settings: SettingsT, collection: Collection) -> tuple[SettingsT, Collection]:
+        """Fill in the settings that depend on the data, and leave out the images that the method can't take."""
+        return settings, collection
+
+    @abstractmethod
+    def trainer(self, collection: Collection, split: Split, track: Track) -> Trainer:
+        """It must never open a test image."""
+
+    @abstractmethod
+    def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
+        """No finding depends on the other images in the batch."""
+
+    @abstractmethod
+    def sample(self) -> tuple[Tensor, ...]:
+        """Arguments for the network, made without data."""
+
+    def notices(self, collection: Collection) -> list[str]:
+        """What the user should know about these settings on these images."""
+        return []
+
+    def test(self, collection: Collection, rows: Rows) -> list[Finding]:
+        findings = []
+        self.network.eval()
+        for row in rows:
+            with self.open(collection.specimens[row]) as tissue, torch.no_grad():
+                findings += self.diagnose([tissue])
+        return findings
+
+    def open(self, specimen: Specimen) -> AbstractContextManager[Tissue]:
+        return open_tissue(specimen, self.settings.mpp, self.settings.untagged_mpp)

@@ -1,0 +1,43 @@
+"""The settings that every method of classifying tissue has."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal
+
+from pydantic import Field, PositiveInt
+
+from wherenext.learn.supervised import SupervisedSettings
+
+
+class TissueSettings(SupervisedSettings):
+    fixed = SupervisedSettings.fixed | {
+        *("task", "group", "magnification", "validation_share", "test_share"),
+        *("mpp", "untagged_mpp", "balance", "equal_groups", "normalise", "stain"),
+    }
+    at_prediction: ClassVar[tuple[str, ...]] = ("abstain_below", "mpp", "untagged_mpp")
+    """The settings that can be changed for a trained network."""
+
+    task: Literal["binary", "subtype"] | None = None
+    """Unset, BreakHis is benign or malignant, and other labels are taken as they are."""
+    group: Literal["case", "slide"] = "case"
+    """What no two parts of a split may share."""
+    magnification: PositiveInt | None = None
+    validation_share: float = Field(0.15, gt=0, le=0.45)
+    test_share: float = Field(0.2, ge=0, le=0.5)
+
+    mpp: float = Field(1.0, ge=0.01, le=100)
+    """The microns per pixel that slides are read at. Plain images are read as they are."""
+    untagged_mpp: float | None = Field(None, ge=0.01, le=100)
+    """What a slide was scanned at, if it doesn't say."""
+
+    balance: Literal["sampling", "weights", "turns", "none"] = "sampling"
+    equal_groups: bool = True
+    """Draw each case or slide as often as another, so that one with many images can't speak for its class."""
+    normalise: Literal["none", "standardise", "contrast"] = "none"
+    stain: float = Field(0.0, ge=0, le=0.5)
+    """How far augmentation scales each stain, either way."""
+
+    abstain_below: float = Field(0.0, ge=0, le=1)
+    """The least probability at which a class is named."""
+    log_every: PositiveInt = 10
+    histogram_every: int = Field(0, ge=0)

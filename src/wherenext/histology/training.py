@@ -1,0 +1,97 @@
+"""Training runs of any method."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from wherenext.files.errors import InputError
+from wherenext.histology.catalogue import find_method
+from wherenext.histology.classifier import KIND, MODULE, restore
+from wherenext.histology.data.collection import Collection, examine_specimen, read_collection
+from wherenext.histology.data.splits import Split, gaps, hold_out
+from wherenext.histology.ledger import read_ledger, write_ledger
+from wherenext.histology.method import Method
+from wherenext.histology.scores import Predictions
+from wherenext.runs.folder import Run
+from wherenext.runs.loop import Training
+from wherenext.runs.settings import Layer
+from wherenext.study.intervals import flatten
+from wherenext.study.tracking import Track, untracked
+
+
+def start(
+    name: str,
+    source: Path,
+    layers: Sequence[Layer],
+    *,
+    fold_file: Path | None = None,
+    encoder: nn.Module | None = None,
+    out: Path | None = None,
+    warm_start: Path | None = None,
+    track: Track = untracked,
+) -> tuple[Training, list[str]]:
+    """Set up a new run. Also gives what the user should know about the data."""
+    kind = find_method(name)
+    named: list[Layer] = [] if encoder is None else [("encoder", {"encoder": MODULE})]
+    settings = kind.settings_type.layered(*layers, *named)
+    Run.require_room(out)
+    settings, collection = kind.settle(settings, read_collection(source, settings, track))
+    split = hold_out(collection, settings, fold_file)
+    method = kind(settings, len(collection.classes), encoder)
+    training = begin(name, method, collection, split, out, warm_start, track)
+    write_ledger(training.run, collection, split)
+    return training, [*collection.notices(), *gaps(collection, [split]), *method.notices(collection)]
+
+
+def begin(
+    name: str,
+    method: Method[Any],
+    collection: Collection,
+    split: Split,
+    out: Path | None,
+    warm_start: Path | None = None,
+    track: Track = untracked,
+) -> Training:
+    trainer, about = method.trainer(collection, split, track), _about(method, collection)
+    return Training.start(
+        trainer, method.settings, kind=KIND, task=KIND, learner=name, out=out, warm_start=warm_start, about=about
+    )
+
+
+def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
+    """Set up an existing run again, on the images that it started with."""
+    kind = find_method(run.config.learner)
+    settings = run.settings(kind.settings_type, layers)
+    collection, split = read_ledger(run)
+    for entry in collection.entries:
+        if examine_specimen(entry.specimen, settings).digest != entry.digest:
+            raise InputError("the image has changed since the run was trained on it", entry.specimen.name)
+    # A best checkpoint names the encoder that the run began with, and `restore` holds it to that.
+    method = restore(run, layers)[0] if run.best.exists() else kind(settings, len(collection.classes))
+    return Training(run, method.trainer(collection, split, untracked), settings, _about(method, collection))
+
+
+def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    method = restore(run)[0]
+    return method.network, method.sample()
+
+
+def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+    """The best checkpoint on the run's test images: figures for JSON, and a line of text."""
+    collection, split = read_ledger(run)
+    if not len(split.test):
+        return {}, ""
+    figures = Predictions.of(collection, split.test, restore(run)[0].test(collection, split.test)).figures()
+    line = (
+        f"On {len(split.test):,} test images, with 95% intervals: accuracy {figures['accuracy']:.1%}, "
+        f"AUC {figures['auc']:.2f}, on {figures['pixels'].value:.1%} of the pixels."
+    )
+    return {"test": {"images": len(split.test), **flatten(figures)}}, line
+
+
+def _about(method: Method[Any], collection: Collection) -> dict[str, Any]:
+    return {"classes": collection.classes, "fingerprint": method.fingerprint}
