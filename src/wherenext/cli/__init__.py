@@ -9,11 +9,12 @@ from typing import Annotated
 
 import typer
 
-from wherenext.cli import control, perimetry, runs
+from wherenext.cli import control, histology, perimetry, runs
 from wherenext.files.errors import InputError
 
 app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(perimetry.app, name="perimetry")
+app.add_typer(histology.app, name="histology")
 app.add_typer(control.app, name="control")
 app.add_typer(runs.app, name="runs")
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from wherenext.files.errors import printable
+from wherenext.study.tracking import Item
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -21,6 +23,11 @@ def print_lines(*lines: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     for line in lines:
         print(printable(line).encode(encoding, errors="replace").decode(encoding))
+
+
+def print_notices(notices: Iterable[str]) -> None:
+    for notice in notices:
+        print(f"warning: {printable(notice)}", file=sys.stderr)
 
 
 def print_files(files: Mapping[str, Path], as_json: bool) -> None:
@@ -69,3 +76,13 @@ def progress(description: str, total: int) -> Iterator[Callable[..., None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def track(items: Sequence[Item], description: str) -> Iterator[Item]:
+    """The items, with a bar if they take over a second."""
+    began = time.monotonic()
+    with progress(description, len(items)) as update:
+        for done, item in enumerate(items, start=1):
+            yield item
+            if time.monotonic() - began > 1:
+                update(completed=done)

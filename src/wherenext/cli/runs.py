@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 app = Typer(help="List, report, inspect and resume training runs.", no_args_is_help=True)
 
-_KINDS = ("perimetry", "control")
-"""Each has a module `training`, with `reopen(run, layers)` and `examine(run)`."""
+_KINDS = ("perimetry", "histology", "control")
+"""Each has a module `training`, with `reopen(run, layers)` and `examine(run)`. One that holds out a test set
+also has `score_on_test(run)`."""
 
 
 @app.command("list")
@@ -81,8 +82,10 @@ def resume(
     from wherenext.runs.folder import Run
 
     opened = Run.open(run)
-    resumed = _domain(opened).reopen(opened, training.user_layers(None, assignments, steps=steps))
-    training.train(resumed, as_json, test=control.test if opened.config.kind == "control" else None)
+    domain = _domain(opened)
+    resumed = domain.reopen(opened, training.user_layers(None, assignments, steps=steps))
+    test = control.test if opened.config.kind == "control" else getattr(domain, "score_on_test", None)
+    training.train(resumed, as_json, test)
 
 
 def _domain(run: "Run") -> ModuleType:

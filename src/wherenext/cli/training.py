@@ -38,13 +38,13 @@ def preset_layer(presets: Mapping[str, Mapping[str, Any]], name: str) -> Layer:
     return f"preset {name}", look_up("preset", name, presets)
 
 
-def user_layers(config: Path | None, assignments: list[str] | None, **flags: int | None) -> list[Layer]:
+def user_layers(config: Path | None, assignments: list[str] | None, **flags: object) -> list[Layer]:
     """The user's settings, weakest first. A flag that wasn't given sets nothing."""
     from wherenext.runs.settings import parse_assignment, read_toml
 
     layers: list[Layer] = [(config, read_toml(config))] if config else []
     layers += [("--set", parse_assignment(assignment)) for assignment in assignments or []]
-    return layers + [(f"--{key}", {key: value}) for key, value in flags.items() if value is not None]
+    return layers + [(f"--{key.replace('_', '-')}", {key: value}) for key, value in flags.items() if value is not None]
 
 
 def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | None = None) -> None:

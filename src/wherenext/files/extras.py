@@ -1,6 +1,7 @@
 """Packages that only some parts need."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from wherenext.files.errors import InputError
@@ -12,3 +13,10 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise InputError(f"this needs {module}: pip install 'wherenext[{extra}]'") from error
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Check that all of an extra is there, without the time that importing it takes."""
+    for module in modules:
+        if find_spec(module) is None:
+            require(module, extra)

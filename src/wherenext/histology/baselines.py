@@ -85,6 +85,7 @@ def _small_cnn() -> nn.Module:
 class FineTuned(Method[BaselineSettings]):
     settings_type = BaselineSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": _TINY}
+    defined_by = frozenset({"encoder", "frozen"})
     network: _Network
 
     def __init__(self, settings: BaselineSettings, classes: int, encoder: nn.Module | None = None) -> None:
@@ -124,6 +125,7 @@ class FineTuned(Method[BaselineSettings]):
 
 
 class PartlyFrozen(FineTuned):
+    defined_by = frozenset()
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {"frozen": 0.75}, "tiny": _TINY | {"frozen": 0.75}}
 
 

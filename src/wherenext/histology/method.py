@@ -27,6 +27,8 @@ class Method(ABC, Generic[SettingsT]):
 
     settings_type: type[SettingsT]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    defined_by: ClassVar[frozenset[str]] = frozenset()
+    """The settings that make the method what it is called, which one meant for every method leaves alone."""
     network: nn.Module
     fingerprint: str | None = None
     """Of a frozen encoder that the network needs, and that its checkpoints don't hold."""

@@ -23,6 +23,7 @@ _NEGATIVE = ("benign", "normal", "negative", "neg", "healthy", "no", "false", "0
 class Predictions:
     """Each is [predictions], but `probabilities` is [predictions, classes]. An image may appear more than once."""
 
+    images: Rows
     labels: Rows
     choices: Rows
     probabilities: Floats
@@ -34,7 +35,7 @@ class Predictions:
     def of(cls, collection: Collection, rows: Rows, findings: Sequence[Finding]) -> Predictions:
         probabilities = np.array([finding.probabilities.tolist() for finding in findings])
         choices, pixels = np.array([f.choice for f in findings]), np.array([f.pixels for f in findings])
-        return cls(collection.labels[rows], choices, probabilities, pixels, collection.groups[rows])
+        return cls(rows, collection.labels[rows], choices, probabilities, pixels, collection.groups[rows])
 
     @classmethod
     def joined(cls, parts: Sequence[Predictions]) -> Predictions:
@@ -70,11 +71,16 @@ class Predictions:
         has, called = self.labels == label, self.choices == label
         return {"sensitivity": self.mean(called, has), "specificity": self.mean(~called, ~has)}
 
-    def confusion(self) -> Rows:
-        """[true class, predicted class]."""
-        counts = np.zeros((self.probabilities.shape[1],) * 2, dtype=np.intp)
-        np.add.at(counts, (self.labels, self.choices), 1)
-        return counts
+    def lead_over(self, other: Predictions) -> Interval:
+        """How much more accurate these are than other predictions of the same images, pairing each with itself."""
+        _, first, tests = np.unique(self.images, return_index=True, return_counts=True)
+        return bootstrap_mean(self._share_right() - other._share_right(), self.groups[first], tests)
+
+    def confusion_per_pass(self) -> Floats:
+        """[true class, predicted class], in which each image counts once however often it was tested."""
+        counts = np.zeros((self.probabilities.shape[1],) * 2)
+        np.add.at(counts, (self.labels, self.choices), 1 / np.bincount(self.images)[self.images])
+        return counts.round(9)
 
     def reliability(self, weights: Floats | float = 1.0) -> tuple[Floats, Floats, Floats]:
         """For each tenth of confidence: the totals of predictions, of their confidence and of those that are right."""
@@ -82,6 +88,10 @@ class Predictions:
         summed = (np.ones(len(bins)), self.confidence, self.right)
         count, confidence, right = (np.bincount(bins, weights * values, BINS).astype(np.float64) for values in summed)
         return count, confidence, right
+
+    def _share_right(self) -> Floats:
+        image = np.unique(self.images, return_inverse=True)[1]
+        return np.bincount(image, self.right) / np.bincount(image)
 
     def _calibration_error(self, weights: Floats) -> float:
         count, confidence, right = self.reliability(weights)

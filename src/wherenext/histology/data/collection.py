@@ -66,7 +66,7 @@ class Collection:
     def groups(self) -> Rows:
         """A number for each image. Images of one case or slide share it, and so do copies, wherever they are filed."""
         joined = DisjointSet(range(len(self.entries)))
-        for key in (lambda entry: entry.digest, lambda entry: self._unit(entry.specimen)):
+        for key in (lambda entry: entry.digest, lambda entry: self.unit(entry.specimen)):
             for rows in self._sharing(key):
                 for row in rows:
                     joined.merge(rows[0], row)
@@ -89,14 +89,17 @@ class Collection:
         notices = []
         if self.left_out:
             notices.append(f"Left out {len(self.left_out):,} that can't be used: {some(map(str, self.left_out))}.")
-        if unknown := sum(not self._unit(specimen) for specimen in self.specimens):
+        if unknown := sum(not self.unit(specimen) for specimen in self.specimens):
             notices.append(
                 f"The cases of {unknown:,} images are unknown, so one patient may be on both sides of a split. "
                 "That leakage flatters every figure. A manifest with a case column prevents it."
             )
         copies = self._sharing(lambda entry: entry.digest)
         conflicts = [rows for rows in copies if len(set(self.labels[rows])) > 1]
-        for sets, kind in ((copies, "Duplicate images, kept together"), (conflicts, "Duplicates whose labels conflict")):
+        for sets, kind in (
+            (copies, "Duplicate images, kept together"),
+            (conflicts, "Duplicates whose labels conflict"),
+        ):
             if sets:
                 listed = (" = ".join(self._short_name(row) for row in rows[:3]) for rows in sets)
                 notices.append(f"{kind} ({len(sets):,}): {some(listed)}.")
@@ -106,7 +109,8 @@ class Collection:
             notices.append(f"Slides with conflicting labels ({len(mixed):,}): {some(slides)}.")
         return notices
 
-    def _unit(self, specimen: Specimen) -> str:
+    def unit(self, specimen: Specimen) -> str:
+        """The case or slide that a specimen is grouped by. Where only one of them is known, it serves for both."""
         return (specimen.case or specimen.slide) if self.group == "case" else (specimen.slide or specimen.case)
 
     def _sharing(self, key: Callable[[Entry], str]) -> list[list[int]]:

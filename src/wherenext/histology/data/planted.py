@@ -7,6 +7,7 @@ period of six pixels, which an overview averages away.
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels
 from wherenext.files.tables import write_table
+from wherenext.histology.data.sources import list_specimens
+from wherenext.histology.data.tissue import Picture, open_tissue, whole
+from wherenext.study.tracking import Track
 
 CLASSES = ("dots", "fibres")
 _RADIUS, _PERIOD = 24, 6
@@ -26,8 +30,6 @@ _GLASS, _EOSIN, _HAEMATOXYLIN = np.array([[238, 230, 238], [222, 140, 185], [105
 
 def plant(tissue: Pixels, kind: int, rng: np.random.Generator) -> tuple[Pixels, tuple[int, int]]:
     """The tissue with a region of this class somewhere in it, and the x and y of its centre."""
-    if min(tissue.shape[:2]) <= 2 * _RADIUS:
-        raise InputError(f"a region needs an image over {2 * _RADIUS} pixels each way")
     top, left = (int(rng.integers(side - 2 * _RADIUS)) for side in tissue.shape[:2])
     offsets = np.mgrid[-_RADIUS:_RADIUS, -_RADIUS:_RADIUS] + 0.5
     waves = np.cos(2 * np.pi * (offsets / _PERIOD + rng.random((2, 1, 1))))
@@ -56,6 +58,24 @@ def synthetic_tissue(rng: np.random.Generator, size: tuple[int, int] = (384, 384
 def synthetic_cases(count: int, seed: int) -> Iterator[tuple[Pixels, str]]:
     rng = np.random.default_rng([seed, 1])
     return ((synthetic_tissue(rng), f"case-{index // 2 + 1}") for index in range(count))
+
+
+def real_cases(source: Path, track: Track) -> Iterator[tuple[Pixels, str]]:
+    """Each image of a collection with its case. Those that can't be used get a warning."""
+
+    def skip(error: InputError) -> None:
+        warnings.warn(f"skipped {error}", stacklevel=1)
+
+    for specimen in track(list_specimens(source, skip), "Planting"):
+        try:
+            with open_tissue(specimen) as tissue:
+                if not isinstance(tissue, Picture) or min(tissue.size) <= 2 * _RADIUS:
+                    raise InputError(f"a region needs a plain image, over {2 * _RADIUS} pixels each way")
+                pixels = tissue.read(whole(tissue.size))
+        except InputError as error:
+            skip(error)
+        else:
+            yield pixels, specimen.case
 
 
 def write_planted(tissues: Iterable[tuple[Pixels, str]], folder: Path, seed: int) -> Path:

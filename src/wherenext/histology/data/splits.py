@@ -114,5 +114,7 @@ def _from_fold_file(collection: Collection, path: Path) -> list[str]:
             raise InputError("expected name|magnification|fold|train or test", path, f"line {number}")
     parts = [listed.get(key(specimen.path.name), "") for specimen in collection.specimens]
     if not any(parts):
-        raise InputError(f"no line of name|magnification|fold|train or test names an image of {collection.source}", path)
+        raise InputError(
+            f"no line of name|magnification|fold|train or test names an image of {collection.source}", path
+        )
     return parts

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, huber_loss
 
 from wherenext.histology.data.balance import Examples
 from wherenext.histology.glimpses.features import Features
@@ -15,16 +15,17 @@ from wherenext.histology.glimpses.looking import Bags, mark, shuffled_ranks
 from wherenext.histology.glimpses.network import GlimpseNetwork, Notes, Probe
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.learn.schedules import linear
+from wherenext.learn.targets import forbid
 from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
 
 _COUNTS = torch.tensor([1, 2, 4, 8, 16, 32, 2**30])
 """The reader learns from this many random glimpses of each image, so that it suits any budget."""
-_GUIDED_STEPS = 3
+_GUIDED_STEPS = 4
+_LEVEL = 0.1
+"""How much the forecast's total matters, beside its shape."""
 _FREE_STEPS = 200
 """The penalty on uneven attention comes in over these, so that a rare site is found before it is charged for."""
-_SHARPEN = 2.0
-"""The penalty makes the reader timid. The guide sharpens its beliefs, so that changing the answer is what pays."""
 _FITTING_IMAGES = 1000
 
 
@@ -67,9 +68,8 @@ class ProbeLesson(Stateful):
 
 
 class GlimpseLesson(ProbeLesson):
-    """Every site's features are at hand, so the worth of every look can be computed and regressed on (as Gadgil et
-    al., 2024, do for features). It is measured against the reader's belief from all sites, not against the label,
-    which the reader has already fitted.
+    """Every site's features are at hand, so the guide can be shown what the reader makes of them all. It learns from
+    that, and not from the labels, which the reader has already fitted.
     """
 
     network: GlimpseNetwork
@@ -84,27 +84,21 @@ class GlimpseLesson(ProbeLesson):
         return logits.transpose(1, 2), self._settings.evenness * unevenness + self._guide_loss(notes, ranks, rng)
 
     def _guide_loss(self, notes: Notes, ranks: Tensor, rng: np.random.Generator) -> Tensor:
-        """A few steps of the guide's own choosing, from the start or after some random glimpses."""
-        head_start = torch.from_numpy(rng.geometric(0.15, len(ranks)) * (rng.random(len(ranks)) < 0.7))
-        seen = notes.real & (ranks < head_start[:, None])
+        """The forecast should match the attention. The doubt is tried on a few steps of the guide's own choosing,
+        from the start or after some random glimpses.
+        """
+        truth, forecast = (forbid(values, notes.real) for values in (notes.weight.detach().log(), notes.forecast))
+        loss = cross_entropy(forecast, truth.softmax(1)) - cross_entropy(truth, truth.softmax(1))
+        loss = loss + _LEVEL * huber_loss(forecast.logsumexp(1), truth.logsumexp(1))
+
+        head_start = torch.from_numpy(rng.geometric(0.15, len(ranks)) * (rng.random(len(ranks)) < 0.6))
         # The overview is right more often here than it will be on new cases, so half the images get another's.
         prior = notes.prior.where(torch.from_numpy(rng.random((len(ranks), 1)) < 0.5), notes.prior.roll(1, 0))
-        notes = Notes(prior.detach(), notes.evidence.detach(), notes.weight.detach(), notes.real, seen, *notes[-2:])
-        loss, informed = torch.tensor(0.0), notes._replace(seen=notes.real).logits.argmax(1)
+        notes = notes._replace(prior=prior, seen=notes.real & (ranks < head_start[:, None]))
+        informed = notes._replace(seen=notes.real).logits.argmax(1)
         for _ in range(_GUIDED_STEPS):
-            open_ = notes.real & ~notes.seen
-            gains, doubt = self.network.advise(notes)
-            loss = loss + binary_cross_entropy_with_logits(doubt, (notes.logits.argmax(1) != informed).float())
-            # Gains shrink as glimpses add up. Scaled back, late choices matter as much as early ones.
-            errors = (gains - true_gains(notes)) * (1 + notes.seen.sum(1, keepdim=True))
-            loss = loss + (errors.square() * open_).sum() / open_.sum().clamp(min=1)
-            notes = mark(notes, gains.masked_fill(~open_, -torch.inf).argmax(1))
-        return loss / _GUIDED_STEPS
-
-
-def true_gains(notes: Notes) -> Tensor:
-    """[batch, sites]: the fall in KL divergence from the belief with every site seen, were each site seen next."""
-    informed = (_SHARPEN * notes._replace(seen=notes.real).logits).softmax(1)[:, None]
-    now, mass, weight = notes.logits[:, None], notes.mass[..., None], notes.weight[..., None]
-    after = (mass * now + weight * notes.evidence) / (mass + weight)
-    return (informed * ((_SHARPEN * after).log_softmax(2) - (_SHARPEN * now).log_softmax(2))).sum(2)
+            left, doubt = self.network.advise(notes)
+            changes = (notes.logits.argmax(1) != informed).float()
+            loss = loss + binary_cross_entropy_with_logits(doubt, changes) / _GUIDED_STEPS
+            notes = mark(notes, left.argmin(1))
+        return loss

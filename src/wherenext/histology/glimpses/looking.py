@@ -22,7 +22,6 @@ class Bags(NamedTuple):
 
     overview: Tensor
     hints: Tensor
-    places: Tensor
     real: Tensor
     glimpses: Tensor
     costs: Tensor
@@ -33,7 +32,7 @@ class Bags(NamedTuple):
         return cls(*(pad_sequence([image[name] for image in marked], batch_first=True) for name in cls._fields))
 
     def notes(self, network: GlimpseNetwork) -> Notes:
-        return network.start(self.overview, self.hints, self.places, self.real, self.glimpses)
+        return network.start(self.overview, self.hints, self.real, self.glimpses)
 
 
 def allowance(costs: Tensor, settings: GlimpseSettings) -> Tensor:
@@ -42,10 +41,10 @@ def allowance(costs: Tensor, settings: GlimpseSettings) -> Tensor:
 
 
 def next_sites(network: GlimpseNetwork, notes: Notes, allowed: Tensor, settings: GlimpseSettings) -> Tensor:
-    """[batch]: the site that is worth most, or `STOP`."""
-    gains, doubt = network.advise(notes)
-    gain, site = gains.masked_fill(notes.seen | ~notes.real, -torch.inf).max(1)
-    return site.where((doubt.sigmoid() >= settings.doubt) & gain.isfinite() & (notes.seen.sum(1) < allowed), STOP)
+    """[batch]: the site that would leave the least mismatch, or `STOP`."""
+    left, doubt = network.advise(notes)
+    least, site = left.min(1)
+    return site.where((doubt.sigmoid() >= settings.doubt) & least.isfinite() & (notes.seen.sum(1) < allowed), STOP)
 
 
 def mark(notes: Notes, sites: Tensor) -> Notes:

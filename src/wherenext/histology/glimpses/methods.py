@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import median
 from typing import Any, ClassVar
 
@@ -55,7 +56,9 @@ class OverviewOnly(Method[GlimpseSettings]):
     def settle(cls, settings: GlimpseSettings, collection: Collection) -> tuple[GlimpseSettings, Collection]:
         side = median(min(entry.size) for entry in collection.entries)
         glimpse = settings.glimpse or min(64, max(16, int(side / 6)))
-        return settings.model_copy(update={"glimpse": glimpse, "encoder": lasting_name(settings.encoder)}), collection.at_least(glimpse)
+        return settings.model_copy(
+            update={"glimpse": glimpse, "encoder": lasting_name(settings.encoder)}
+        ), collection.at_least(glimpse)
 
     def trainer(self, collection: Collection, split: Split, track: Track) -> Trainer:
         settings, plain = self.settings, balance(collection, split.training, self.settings)
@@ -69,13 +72,18 @@ class OverviewOnly(Method[GlimpseSettings]):
         encoded = self.encode(collection, shown + [(row, PLAIN) for row in split.validation], track)
         training, validation = encoded[: len(shown)], encoded[len(shown) :]
 
-        def evaluate() -> Row:
-            logits, pixels = self._read(validation, settings)
-            return calibrate(logits, self._temperature, collection, split.validation) | {"pixels": pixels.mean().item()}
-
+        evaluate = partial(self.validate, validation, collection, split.validation)
         labels = torch.from_numpy(collection.labels[examples.rows])
         lesson = self.lesson(self.network, training, labels, examples, settings, evaluate=evaluate, sample=self.sample)
         return Supervised(lesson, settings)
+
+    @torch.no_grad()
+    def validate(
+        self, images: Sequence[Features], collection: Collection, rows: Rows, rng: np.random.Generator | None = None
+    ) -> Row:
+        """Calibrate on these validation images, and give their figures. With `rng`, it is for random glimpses."""
+        logits, pixels = self._read(images, self.settings, rng)
+        return calibrate(logits, self._temperature, collection, rows) | {"pixels": pixels.mean().item()}
 
     def encode(
         self, collection: Collection, shown: Sequence[tuple[int, Variant]], track: Track = untracked
@@ -98,7 +106,9 @@ class OverviewOnly(Method[GlimpseSettings]):
         """Findings from features. With `rng`, any glimpses are taken at random."""
         logits, pixels = self._read(images, settings, rng)
         beliefs = (logits / self._temperature).softmax(1)
-        return [Finding(belief, int(belief.argmax()), float(cost)) for belief, cost in zip(beliefs, pixels, strict=True)]
+        return [
+            Finding(belief, int(belief.argmax()), float(cost)) for belief, cost in zip(beliefs, pixels, strict=True)
+        ]
 
     def sample(self) -> tuple[Tensor, ...]:
         return (self._example["overview"][None].float(),)
@@ -155,8 +165,8 @@ class Glimpses(OverviewOnly):
         return [f"In {blind:,} images the budget leaves no room for a glimpse; raise budget, or lower glimpse."]
 
     def sample(self) -> tuple[Tensor, ...]:
-        overview, hints, places = (self._example[name][None].float() for name in ("overview", "hints", "places"))
-        return overview, hints, places, overview[:, None].repeat(1, places.shape[1], 1)
+        overview, hints = (self._example[name][None].float() for name in ("overview", "hints"))
+        return overview, hints, overview[:, None].repeat(1, hints.shape[1], 1)
 
     def _build(self, width: int, classes: int) -> GlimpseNetwork:
         return GlimpseNetwork(width, self._example["hints"].shape[1], classes)

@@ -1,4 +1,4 @@
-"""The reader, which turns glimpses into a belief, and the guide, which says what each further look is worth."""
+"""The reader, which turns glimpses into a belief, and the guide, which says where to look and when to stop."""
 
 from __future__ import annotations
 
@@ -9,10 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-_GUIDE_WIDTH, _CUES = 32, 16
-_MOST_LOG_WEIGHT = 12.0
-_FAR = 8.0
-"""Sites this many apart are as good as unrelated."""
+_GUIDE_WIDTH = 32
+_MOST_LOG_WEIGHT = 9.0
 
 
 class Notes(NamedTuple):
@@ -26,10 +24,10 @@ class Notes(NamedTuple):
     """[batch, sites], as are `real`, which is false for padding, and `seen`."""
     real: Tensor
     seen: Tensor
-    cues: Tensor
-    """[batch, sites, cues], from the overview alone."""
-    places: Tensor
-    """[batch, sites, 2]: rows and columns."""
+    forecast: Tensor
+    """[batch, sites]: the log of the weight that each site is expected to have, from the overview alone."""
+    likeness: Tensor
+    """[batch, sites, sites]: how alike each two look in the overview, from 0 to 1."""
 
     @property
     def mass(self) -> Tensor:
@@ -91,66 +89,75 @@ class GlimpseNetwork(nn.Module):
         self.glimpse_input, self.glimpse = Standardise(features), _zeroed(nn.Linear(features, classes))
         self.attention = _zeroed(nn.Linear(features, 1, bias=False))
         self.hint_input = Standardise(hints)
-        self.cues = nn.Sequential(nn.Linear(2 * hints, _GUIDE_WIDTH), nn.GELU(), nn.Linear(_GUIDE_WIDTH, _CUES))
-        self.of_site, self.of_image = nn.Linear(2 * _CUES + 4, _GUIDE_WIDTH), nn.Linear(5, _GUIDE_WIDTH, bias=False)
+        self.forecast = nn.Sequential(
+            nn.Linear(2 * hints, _GUIDE_WIDTH), nn.GELU(), _zeroed(nn.Linear(_GUIDE_WIDTH, 1))
+        )
         self.doubt = nn.Sequential(nn.Linear(7, _GUIDE_WIDTH), nn.GELU(), nn.Linear(_GUIDE_WIDTH, 1))
-        self.worth = _zeroed(nn.Linear(_GUIDE_WIDTH, 1))
 
-    def forward(self, overview: Tensor, hints: Tensor, places: Tensor, glimpses: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, overview: Tensor, hints: Tensor, glimpses: Tensor) -> tuple[Tensor, ...]:
         """For drawing the network: the logits and the advice once every site has been seen."""
-        real = torch.ones_like(places[..., 0], dtype=torch.bool)
-        notes = self.start(overview, hints, places, real, glimpses)._replace(seen=real)
+        real = torch.ones_like(hints[..., 0], dtype=torch.bool)
+        notes = self.start(overview, hints, real, glimpses)._replace(seen=real)
         return notes.logits, *self.advise(notes)
 
-    def start(
-        self, overview: Tensor, hints: Tensor, places: Tensor, real: Tensor, glimpses: Tensor | None = None
-    ) -> Notes:
+    def start(self, overview: Tensor, hints: Tensor, real: Tensor, glimpses: Tensor | None = None) -> Notes:
         """Notes with nothing seen yet. Without `glimpses`, the caller fills in each site's as it is looked at."""
-        prior, hints = self.probe(overview), self.hint_input(hints) * 4
-        cues = self.cues(torch.cat([hints, hints - _mean(hints, real)], dim=-1))
+        prior, hints = self.probe(overview), self.hint_input(hints)
+        share = (real / real.sum(1, keepdim=True))[:, None]
+        contrasts = hints - share @ hints
+        forecast = _bounded(self.forecast(4 * torch.cat([hints, contrasts], dim=-1))[..., 0])
+        apart = torch.cdist(contrasts, contrasts)
+        likeness = (apart / -(share @ apart @ share.mT + 1e-6)).exp()
         blank = torch.zeros(*real.shape, prior.shape[1]), torch.zeros(real.shape)
         evidence, weight = blank if glimpses is None else self.read(glimpses)
-        return Notes(prior, evidence, weight, real, torch.zeros_like(real), cues, places)
+        return Notes(prior, evidence, weight, real, torch.zeros_like(real), forecast, likeness)
 
     def read(self, glimpses: Tensor) -> tuple[Tensor, Tensor]:
         """[..., features] -> the evidence for each class, and its weight."""
         # The same as standardising the features and then applying the layers, but without a copy of every feature.
         weights = torch.cat([self.attention.weight, self.glimpse.weight]) * self.glimpse_input.scale
         output = linear(glimpses.float(), weights, pad(self.glimpse.bias, (1, 0)) - weights @ self.glimpse_input.mean)
-        return output[..., 1:], (_MOST_LOG_WEIGHT * (output[..., 0] / 3).tanh()).exp()
+        return output[..., 1:], _bounded(output[..., 0]).exp()
 
     def advise(self, notes: Notes) -> tuple[Tensor, Tensor]:
-        """The gains, [batch, sites]: how much nearer, in nats, each look should bring the belief to that from every
-        site. And the doubt, [batch]: the log odds that seeing every site would change the answer.
+        """The mismatch that a look at each site would leave, [batch, sites], infinite where there can be none. And
+        the doubt, [batch]: the log odds that seeing every site would change the answer.
         """
-        count, attention = notes.seen.sum(1, keepdim=True), notes.attention
-        centred = notes.cues - _mean(notes.cues, notes.real)
-        covered = (attention[..., None] * centred).sum(1, keepdim=True)
-
-        looked = notes.seen.float().topk(max(1, int(count.max())), dim=1).indices
-        rows, columns = (axis[..., None] - axis.gather(1, looked)[:, None] for axis in notes.places.unbind(2))
-        apart = rows.hypot(columns)
-        apart = apart.clamp(max=_FAR).where(notes.seen.gather(1, looked)[:, None], _FAR)
-        nearest = apart.amin(2)
-        crowding = [((-apart / reach).exp() * attention.gather(1, looked)[:, None]).sum(2) for reach in (1, 3)]
-        spacing = torch.stack([nearest / _FAR, 1 / (1 + nearest), *crowding], dim=-1)
-
-        first, second = notes.logits.topk(2, dim=1).values.split(1, dim=1)
-        margin, log_mass = first - second, notes.mass.log()
-        image = torch.cat([1 / (1 + count), count.log1p() / 3, log_mass / 4, (-2 * margin).exp(), (2 * margin).log1p()], dim=1)
-        site = torch.cat([notes.cues, centred * covered * (1 + count[..., None]).sqrt(), spacing], dim=-1)
-        worth = self.worth((self.of_site(site) + self.of_image(image)[:, None]).relu())[..., 0]
-        unseen = notes.real & ~notes.seen
-        left = [(worth.detach() * unseen).amax(1, keepdim=True), unseen.sum(1, True) / notes.real.sum(1, True)]
-        return worth / (1 + count), self.doubt(torch.cat([image, *left], dim=1))[:, 0]
+        with torch.no_grad():
+            expected = notes.weight.where(notes.seen, notes.forecast.exp()) * notes.real
+            now, after = mismatch(expected, notes.seen, notes.likeness)
+            first, second = notes.logits.topk(2, dim=1).values.split(1, dim=1)
+            margin, count, mass = first - second, notes.seen.sum(1, keepdim=True), notes.mass
+            unseen = 1 - mass / (1 + expected.sum(1, keepdim=True))
+            signs = margin, margin / now.sqrt(), count, mass, 1 / now
+        doubt = self.doubt(torch.cat([*(sign.log1p() for sign in signs), unseen, 4 * (-4 * margin).exp()], dim=1))
+        return after.masked_fill(notes.seen | ~notes.real, torch.inf), 3 * doubt[:, 0]
 
     def roughness(self) -> Tensor:
         return self.probe.roughness() + _roughness(self.glimpse) + _roughness(self.attention)
 
 
-def _mean(values: Tensor, real: Tensor) -> Tensor:
-    """Over the real sites: [batch, sites, n] -> [batch, 1, n]."""
-    return (real / real.sum(1, keepdim=True))[:, None] @ values
+def mismatch(weight: Tensor, seen: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:
+    """How unlike all the sites the weighted sample of seen ones is: now, [batch, 1], and with each site added.
+
+    It is the squared maximum mean discrepancy, whose greedy descent is kernel herding (Chen et al., 2010). The
+    overview is in the sample with weight 1, and is like no site.
+    """
+
+    def dot(left: Tensor, right: Tensor) -> Tensor:
+        return (left * right).sum(1, keepdim=True)
+
+    target, sample = weight / weight.sum(1, keepdim=True), weight * seen
+    to_target, to_sample = (likeness @ torch.stack([target, sample], dim=2)).unbind(2)
+    total, typical = sample.sum(1, keepdim=True), dot(target, to_target)
+    pull = to_sample - total * to_target - dot(sample, to_target) + total * typical
+    error = 1 + dot(sample, pull).clamp(min=0)
+    added = 2 * weight * pull + weight.square() * (1 - 2 * to_target + typical)
+    return error / (1 + total).square(), (error + added) / (1 + total + weight).square()
+
+
+def _bounded(output: Tensor) -> Tensor:
+    return _MOST_LOG_WEIGHT * (4 * output / _MOST_LOG_WEIGHT).tanh()
 
 
 def _roughness(layer: nn.Linear) -> Tensor:

@@ -29,7 +29,9 @@ MOST_SITES = 4096
 class Reading:
     """The first request is the overview. The caller owns the pixels, so they can come from a file or a microscope."""
 
-    def __init__(self, network: GlimpseNetwork, backbone: Backbone, layout: Layout, classes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, network: GlimpseNetwork, backbone: Backbone, layout: Layout, classes: Sequence[str] = ()
+    ) -> None:
         self._network, self._backbone, self._layout, self._classes = network, backbone, layout, classes
         self._costs = torch.tensor([layout.costs], dtype=torch.float64)
         self._asked: Glimpse | None = layout.overview
@@ -71,8 +73,8 @@ class Reading:
         self._lens = Lens(overview, self._layout.settings.normalise)
         surveyed = survey(self._layout, overview, self._lens, self._backbone, MOST_SITES)
         self._sites = surveyed["sites"]
-        batch = (surveyed[name][None] for name in ("overview", "hints", "places"))
-        self._notes = self._network.start(*batch, torch.ones(1, len(self._sites), dtype=torch.bool))  # type: ignore[call-arg]
+        real = torch.ones(1, len(self._sites), dtype=torch.bool)
+        self._notes = self._network.start(surveyed["overview"][None], surveyed["hints"][None], real)
         self._choose(self._notes)
 
     def _note(self, features: torch.Tensor) -> None:

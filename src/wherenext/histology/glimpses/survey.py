@@ -76,8 +76,8 @@ class Layout:
 def survey(layout: Layout, overview: Pixels, lens: Lens, backbone: Backbone, most: int) -> dict[str, Tensor]:
     """Encode an overview, and describe up to `most` of the sites that hold tissue.
 
-    Gives `overview`, [features]; `sites`, their numbers; `places`, [sites, 2], their rows and columns; and
-    `hints`, [sites, hints], from the overview's colours and the encoder's finest map at each.
+    Gives `overview`, [features]; `sites`, their numbers; and `hints`, [sites, hints], from the overview's colours
+    and the encoder's finest map at each.
     """
     sites = _tissue_sites(layout, overview, most)
     places = torch.stack(torch.unravel_index(sites, layout.grid), dim=1)
@@ -93,7 +93,7 @@ def survey(layout: Layout, overview: Pixels, lens: Lens, backbone: Backbone, mos
     colours, finest = lens.turn_back(image), lens.turn_back(maps[0])
     means = [at_sites(values) for values in (colours, finest)]
     hints = torch.cat(means + [at_sites(values, highest=True) for values in (colours, -colours, finest)], dim=1)
-    return {"overview": compact(pooled(maps)[0]), "sites": sites, "places": places.float(), "hints": compact(hints)}
+    return {"overview": compact(pooled(maps)[0]), "sites": sites, "hints": compact(hints)}
 
 
 def compact(features: Tensor) -> Tensor:

@@ -1,0 +1,186 @@
+"""`wherenext histology`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from wherenext.cli import training
+from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
+from wherenext.cli.options import Json, PageOut, RunFolder, Seed, make_folder, new_folder, output_file
+
+app = Typer(help="Classify tissue from a few glimpses. Research software, not a medical device.", no_args_is_help=True)
+
+_MOST_ROWS = 20
+Source = Annotated[
+    Path, Argument(metavar="FOLDER", help="BreakHis, a folder for each class, a CSV manifest, or TFRecords.")
+]
+Task = Annotated[
+    str | None, Option(metavar="NAME", help="binary or subtype.  [default: binary for BreakHis, or your own labels]")
+]
+Group = Annotated[str | None, Option(metavar="NAME", help="What no two parts share: case or slide.  [default: case]")]
+Magnification = Annotated[int | None, Option(metavar="N", help="Use only images at this magnification, as 100.")]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME", help="A model on the Hugging Face hub, or its folder.  [default: ResNet-18]")
+]
+Budget = Annotated[float | None, Option(metavar="SHARE", help="The most of an image's pixels to use.  [default: 0.15]")]
+Mpp = Annotated[float | None, Option(metavar="MICRONS", help="The microns per pixel to read slides at.  [default: 1]")]
+Preset = Annotated[str, Option(metavar="NAME", help="default or tiny; also published for sanet-denet.")]
+
+
+@app.command()
+def compare(
+    source: Source,
+    task: Task = None,
+    group: Group = None,
+    magnification: Magnification = None,
+    method: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Add a slower method: sanet-denet, resnet18, backbone or cnn. Repeatable."),
+    ] = None,
+    encoder: Encoder = None,
+    budget: Budget = None,
+    mpp: Mpp = None,
+    folds: Annotated[int, Option(min=2, max=100, metavar="N", help="Folds of the cross-validation.")] = 5,
+    shuffles: Annotated[int, Option(min=1, max=100, metavar="N", help="Times to repeat it, on new folds.")] = 1,
+    fold_file: Annotated[
+        list[Path] | None, Option(metavar="TXT", help="An official BreakHis split to use instead. Repeatable.")
+    ] = None,
+    preset: Preset = "default",
+    config: training.Config = None,
+    assignments: training.Assignments = None,
+    seed: training.RunSeed = None,
+    out: PageOut = None,
+    as_json: Json = False,
+) -> None:
+    """Cross-validate ours against random glimpses, the overview and the whole image, and write a report."""
+    from wherenext.histology.comparison.compare import Comparison
+    from wherenext.histology.comparison.report import report
+    from wherenext.histology.comparison.summary import Summary
+
+    data = {"task": task, "group": group, "magnification": magnification, "mpp": mpp}
+    layers = training.user_layers(config, assignments, **data, encoder=encoder, budget=budget, seed=seed)
+    page = output_file(out or Path("reports"), "histology-compare.html")
+    comparison = Comparison(
+        source,
+        method or (),
+        layers,
+        preset=preset,
+        folds=folds,
+        shuffles=shuffles,
+        fold_files=fold_file or (),
+        track=track,
+    )
+    summary = Summary(comparison, comparison.run())
+    report(summary).write(page)
+
+    if as_json:
+        print_notices(comparison.notices)
+        print_json(summary.as_json() | {"report": page})
+        return
+    print_lines(summary.conditions(), "")
+    print_table(*summary.table())
+    print_lines("")
+    print_table(*summary.paired(), text_columns=2)
+    print_lines("", "Brackets are 95% intervals, from resampling groups.", *comparison.notices, f"Report: {page}")
+
+
+@app.command()
+def train(
+    source: Source,
+    task: Task = None,
+    group: Group = None,
+    magnification: Magnification = None,
+    method: Annotated[
+        str,
+        Option(metavar="NAME", help="wherenext, sanet-denet, overview-only, whole-image, resnet18, backbone or cnn."),
+    ] = "wherenext",
+    encoder: Encoder = None,
+    budget: Budget = None,
+    mpp: Mpp = None,
+    fold_file: Annotated[Path | None, Option(metavar="TXT", help="An official BreakHis split to use.")] = None,
+    preset: Preset = "default",
+    config: training.Config = None,
+    assignments: training.Assignments = None,
+    steps: training.Steps = None,
+    seed: training.RunSeed = None,
+    warm_start: training.WarmStart = None,
+    out: training.RunOut = None,
+    as_json: Json = False,
+) -> None:
+    """Train a classifier, then score it on the cases that were held out."""
+    from wherenext.histology.catalogue import find_method
+    from wherenext.histology.training import score_on_test, start
+
+    data = {"task": task, "group": group, "magnification": magnification, "mpp": mpp}
+    layers = [
+        training.preset_layer(find_method(method).presets, preset),
+        *training.user_layers(config, assignments, **data, encoder=encoder, budget=budget, steps=steps, seed=seed),
+    ]
+    run, notices = start(method, source, layers, fold_file=fold_file, out=out, warm_start=warm_start, track=track)
+    print_notices(notices)
+    training.train(run, as_json, score_on_test)
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    images: Annotated[
+        list[Path], Argument(metavar="IMAGE...", help="Images, slides, folders, manifests or TFRecords.")
+    ],
+    budget: Annotated[float | None, Option(metavar="SHARE", help="Replaces the run's share of pixels.")] = None,
+    abstain_below: Annotated[
+        float | None, Option(metavar="P", help="Name no class whose probability is under this, as 0.8.")
+    ] = None,
+    mpp: Annotated[float | None, Option(metavar="MICRONS", help="Replaces the run's microns per pixel.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Another setting, as doubt=0. Repeatable.")
+    ] = None,
+    pictures: Annotated[bool, Option(help="Write a picture and GeoJSON for each image.")] = True,
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path("predictions"),
+    as_json: Json = False,
+) -> None:
+    """Classify images and show where the agent looked. Labelled images are also scored."""
+    from wherenext.histology import Classifier
+    from wherenext.histology.prediction.cohort import predict_files
+    from wherenext.runs.settings import merged
+
+    changes = merged(training.user_layers(None, assignments, budget=budget, abstain_below=abstain_below, mpp=mpp))
+    classifier = Classifier(run, **changes)
+    make_folder(out)
+    cohort, scores = predict_files(run, classifier, images, out, pictures, track)
+    print_notices([*(f"skipped {error}" for error in cohort.failures), *cohort.notices])
+    if as_json:
+        print_json(cohort.as_json() | {"scores": scores and scores.as_json()})
+        return
+    rows = [
+        [specimen.name, d.label or "(abstained)", f"{d.probabilities[d.best_guess]:.0%}", str(len(d.glimpses))]
+        for specimen, d in cohort.diagnoses
+    ]
+    print_table(["image", "prediction", "probability", "glimpses"], rows[:_MOST_ROWS], text_columns=2)
+    print_lines(*([f"... and {len(rows) - _MOST_ROWS:,} more"] if rows[_MOST_ROWS:] else []), "")
+    for table in scores.tables() if scores else []:
+        print_table(*table)
+        print_lines("")
+    print_lines(*(f"Wrote {path}" for path in cohort.files.values()))
+
+
+@app.command()
+def plant(
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the images and their manifest.")],
+    source: Annotated[
+        Path | None, Argument(metavar="[FOLDER]", help="Real images to plant in.  [default: synthetic tissue]")
+    ] = None,
+    count: Annotated[int, Option(min=10, max=100_000, metavar="N", help="How many synthetic images.")] = 120,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Make a practice set, in which one small planted region decides each image's class."""
+    from wherenext.histology.data.planted import real_cases, synthetic_cases, write_planted
+
+    tissues = real_cases(source, track) if source else synthetic_cases(count, seed)
+    manifest = write_planted(tissues, new_folder(out), seed)
+    if as_json:
+        print_json({"manifest": manifest})
+    else:
+        print_lines(f"Wrote {manifest}")

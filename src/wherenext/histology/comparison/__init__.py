@@ -1,0 +1,1 @@
+"""Cross-validation of every method on the same folds, and its report."""

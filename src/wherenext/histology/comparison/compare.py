@@ -1,0 +1,170 @@
+"""Every method, trained and tested on the same folds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from wherenext.files.errors import InputError
+from wherenext.files.suggest import look_up, suggest
+from wherenext.histology.catalogue import METHODS, OURS, find_method
+from wherenext.histology.data.collection import Collection, read_collection
+from wherenext.histology.data.lens import PLAIN
+from wherenext.histology.data.splits import Split, cross_validation, gaps, given_split
+from wherenext.histology.glimpses.features import MAX_WHOLE_MEGAPIXELS, too_large_to_read_whole
+from wherenext.histology.glimpses.methods import Glimpses, OverviewOnly
+from wherenext.histology.method import Method
+from wherenext.histology.scores import Predictions
+from wherenext.histology.settings import TissueSettings
+from wherenext.histology.training import begin
+from wherenext.runs.checkpoint import load_best
+from wherenext.runs.curves import Curves, read_curves
+from wherenext.runs.loop import Interrupted
+from wherenext.runs.settings import Layer, merged
+from wherenext.study.tracking import Track, untracked
+
+RANDOM, WHOLE = "random", "whole-image"
+DEFAULT_METHODS = (OURS, RANDOM, "overview-only", WHOLE)
+_BUDGETS = (0.05, 0.07, 0.1, 0.15, 0.25, 0.5)
+_RANDOM_DRAWS = 5
+"""Each image is read this often with random glimpses, so that the baseline's own luck matters less."""
+_SHARED = {"task", "group", "magnification", "validation_share", "mpp", "untagged_mpp", "seed"}
+"""The settings that make the folds."""
+
+
+@dataclass
+class Result:
+    folds: list[Predictions] = field(default_factory=list)
+    by_budget: defaultdict[float, list[Predictions]] = field(default_factory=lambda: defaultdict(list))
+    curves: list[Curves] = field(default_factory=list)
+
+    @property
+    def predictions(self) -> Predictions:
+        return Predictions.joined(self.folds)
+
+
+class Comparison:
+    """Setting one up reads and checks the images, and makes the folds. `extra` names methods beyond the default."""
+
+    def __init__(
+        self,
+        source: Path,
+        extra: Sequence[str] = (),
+        layers: Sequence[Layer] = (),
+        *,
+        preset: str = "default",
+        folds: int = 5,
+        shuffles: int = 1,
+        fold_files: Sequence[Path] = (),
+        track: Track = untracked,
+    ) -> None:
+        self.names, self._track = list(dict.fromkeys([*DEFAULT_METHODS, *extra])), track
+        kinds = {name: find_method(name) for name in self.names if name != RANDOM}
+        look_up("preset", preset, {key: None for kind in kinds.values() for key in kind.presets})
+        self.settings = {name: _settings_for(name, kinds, preset, layers) for name in kinds}
+        shared = self.settings[OURS]
+        collection = read_collection(source, shared, track)
+        for name, kind in kinds.items():
+            self.settings[name], collection = kind.settle(self.settings[name], collection)
+        self.collection = collection
+
+        given = [split for file in fold_files or [None] if (split := given_split(collection, shared, file))]
+        given = [split for split in given if len(split.test)]
+        if len(given) < len(fold_files):
+            raise InputError("a fold file names no test image of this collection", source)
+        self.design = (
+            f"{len(given)} given split{'s' * (len(given) > 1)}"
+            if given
+            else f"{folds} folds{f', shuffled {shuffles} times' * (shuffles > 1)}"
+        )
+        seeds = np.random.SeedSequence(shared.seed).generate_state(shuffles).tolist()
+        self.splits = given or [split for seed in seeds for split in cross_validation(collection, folds, shared, seed)]
+        self.notices = [*collection.notices(), *gaps(collection, self.splits)]
+        if any(too_large_to_read_whole(entry.size, 1) for entry in collection.entries):
+            self.notices.append(f"{WHOLE} is left out, as some images are over {MAX_WHOLE_MEGAPIXELS} megapixels.")
+            self.names.remove(WHOLE)
+            del self.settings[WHOLE]
+
+    def run(self) -> dict[str, Result]:
+        results = {name: Result() for name in self.names}
+        encoders = {name: self._prepare(name) for name in self.settings}
+        for name, settings in self.settings.items():
+            for split in self._track(self.splits, f"Training {name}"):
+                method = METHODS[name](settings, len(self.collection.classes), encoders[name])
+                results[name].curves.append(_train(name, method, self.collection, split))
+                findings = method.test(self.collection, split.test)
+                results[name].folds.append(Predictions.of(self.collection, split.test, findings))
+                if isinstance(method, Glimpses):
+                    self._vary_glimpses(method, split, results)
+        return results
+
+    def _prepare(self, name: str) -> nn.Module | None:
+        """Meet any fault in a method before anything is trained, and fill the cache. Gives a frozen encoder."""
+        method = METHODS[name](self.settings[name], len(self.collection.classes))
+        self.notices += method.notices(self.collection)
+        if not isinstance(method, OverviewOnly):
+            return None
+        for row in self._track(range(len(self.collection.entries)), f"Encoding for {name}"):
+            method.encode(self.collection, [(row, PLAIN)])
+        return method.backbone
+
+    def _vary_glimpses(self, method: Glimpses, split: Split, results: Mapping[str, Result]) -> None:
+        """The same trained reader at other budgets, and with random glimpses."""
+        collection, settings = self.collection, method.settings
+        test, validation = (
+            method.encode(collection, [(row, PLAIN) for row in rows]) for rows in (split.test, split.validation)
+        )
+        at = {budget: settings.model_copy(update={"budget": budget}) for budget in {*_BUDGETS, settings.budget}}
+        for budget in sorted(at):
+            findings = method.conclude(test, at[budget])
+            results[OURS].by_budget[budget].append(Predictions.of(collection, split.test, findings))
+
+        rng = np.random.default_rng([settings.seed, len(results[OURS].folds)])
+        method.validate(validation, collection, split.validation, rng)
+        for budget in sorted(at):
+            findings = method.conclude(test * _RANDOM_DRAWS, at[budget], rng)
+            rows = np.tile(split.test, _RANDOM_DRAWS)
+            results[RANDOM].by_budget[budget].append(Predictions.of(collection, rows, findings))
+        results[RANDOM].folds.append(results[RANDOM].by_budget[settings.budget][-1])
+
+
+def _train(name: str, method: Method[Any], collection: Collection, split: Split) -> Curves:
+    """Leave the method with the weights that did best on validation."""
+    with TemporaryDirectory(prefix="wherenext-") as folder:
+        training = begin(name, method, collection, split, Path(folder))
+        try:
+            training.complete()
+        except Interrupted:
+            raise KeyboardInterrupt from None
+        load_best(method.network, training.run.best)
+        return read_curves(training.run, window=max(1, method.settings.steps // 20))
+
+
+def _settings_for(
+    name: str, kinds: Mapping[str, type[Method[Any]]], preset: str, layers: Sequence[Layer]
+) -> TissueSettings:
+    """A plain setting goes to every method that has it, unless the method is defined by it. A table goes to its method."""
+    kind = kinds[name]
+    known = {key: None for other in kinds.values() for key in other.settings_type.model_fields}
+    tables = {other.replace("-", "_"): other for other in kinds}
+    plain: list[Layer] = [(f"preset {preset}", kind.presets.get(preset, kind.presets["default"]))]
+    own: list[Layer] = []
+    for source, layer in layers:
+        for key, value in merged([(source, layer)]).items():
+            if key in tables and isinstance(value, dict):
+                if clash := _SHARED & merged([(source, value)]).keys():
+                    raise InputError(f"{min(clash)} must be the same for every method", source)
+                own += [(source, value)] if tables[key] == name else []
+            elif key not in known:
+                raise InputError(f"no method here has a setting called {key}; {suggest(key, known)}", source)
+            elif key in kind.settings_type.model_fields and key not in kind.defined_by:
+                plain.append((source, {key: value}))
+    settings: TissueSettings = kind.settings_type.layered(*plain, *own)
+    return settings
