@@ -41,6 +41,12 @@ class Command:
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json"))
 
+    def warnings(self, *arguments):
+        """What a command that succeeds writes to standard error."""
+        status, _, err = self._run(arguments)
+        assert status == 0, err
+        return err
+
     def refusal(self, *arguments):
         """The one line that bad input must get."""
         status, out, err = self._run(arguments)

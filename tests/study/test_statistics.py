@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from wherenext import InputError
 from wherenext.study.intervals import Interval, bootstrap_mean, bootstrap_share, flatten
-from wherenext.study.splits import split_by_group
+from wherenext.study.splits import split_by_class, split_by_group
 
 
 @given(st.lists(st.integers(0, 12), min_size=3), st.lists(st.floats(0.01, 1), min_size=2, max_size=3), st.integers(0))
@@ -50,3 +50,16 @@ def test_nothing_measured_is_null_in_json_and_a_dash_in_a_table():
         "b_interval": [1, 3],
     }
     assert f"{nothing:.1f} {Interval(0.5, 0.4, 0.6):.0%} {Interval(0, -1, 1):.0f}" == "- 50% (40-60) 0 (-1 to 1)"
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 9)), min_size=3, max_size=25), st.integers(0, 1000))
+def test_a_class_reaches_every_part_that_its_groups_allow(patients, seed):
+    classes, sizes = np.array(patients).T
+    groups, labels = np.repeat(np.arange(len(sizes)), sizes), np.repeat(classes, sizes)
+    parts = split_by_class(groups, labels, [0.6, 0.15, 0.25], seed)
+    assert sorted(np.concatenate(parts)) == list(range(len(groups)))
+    assert sum(len(set(groups[part])) for part in parts) == len(sizes)
+    assert all(len(part) for part in parts)
+    for label in set(classes):
+        assert sum(label in labels[part] for part in parts) == min(3, (classes == label).sum())
+        assert label in labels[parts[0]] or np.bincount(classes).max() < 3

@@ -58,7 +58,7 @@ def _eight_bits(values: NDArray[np.number]) -> Pixels:
         raise InputError("its values are not all from 0 to 65,535; save it with 8 or 16 bits")
     depths = (1, 8, 16) if values.dtype.kind == "f" else (8, 10, 12, 14, 16)
     white = next(2**bits - 1 for bits in depths if values.max() <= 2**bits - 1)
-    return np.rint(values * np.float32(255 / white)).astype(np.uint8)
+    return np.asarray(np.rint(values * np.float32(255 / white)), dtype=np.uint8)
 
 
 def find_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from wherenext.histology.data.splits import hold_out
 from wherenext.histology.data.tissue import Glimpse, Picture, Tissue, open_tissue
 from wherenext.histology.settings import TissueSettings
 
-Observation = dict[str, np.ndarray]
+Observation = Mapping[str, Any]
 _CELL = 10
 """The overview's pixels along one side of a site."""
 
@@ -100,7 +101,9 @@ class GlimpseEnv(gymnasium.Env[Observation, np.int64]):
             return None
         light = np.kron(0.6 + 0.4 * self._seen.reshape(self._grid, -1), np.ones((_CELL, _CELL)))[..., None]
         views: list[Pixels] = [(self._overview * light).astype(np.uint8), self._latest]
-        return np.hstack([Image.fromarray(view).resize((240, 240), Image.Resampling.NEAREST) for view in views])
+        return np.hstack(
+            [np.asarray(Image.fromarray(view).resize((240, 240), Image.Resampling.NEAREST)) for view in views]
+        )
 
     def close(self) -> None:
         self._opened.close()

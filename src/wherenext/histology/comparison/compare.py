@@ -75,7 +75,7 @@ class Comparison:
             self.settings[name], collection = kind.settle(self.settings[name], collection)
         self.collection = collection
 
-        given = [split for file in fold_files or [None] if (split := given_split(collection, shared, file))]
+        given = [split for file in [*fold_files] or [None] if (split := given_split(collection, shared, file))]
         given = [split for split in given if len(split.test)]
         if len(given) < len(fold_files):
             raise InputError("a fold file names no test image of this collection", source)
@@ -150,7 +150,7 @@ def _train(name: str, method: Method[Any], collection: Collection, split: Split)
 def _settings_for(
     name: str, kinds: Mapping[str, type[Method[Any]]], preset: str, layers: Sequence[Layer]
 ) -> TissueSettings:
-    """A plain setting goes to every method that has it, unless the method is defined by it. A table goes to its method."""
+    """A plain setting goes to every method that has it and isn't defined by it. A table goes to its own method."""
     kind = kinds[name]
     known = {key: None for other in kinds.values() for key in other.settings_type.model_fields}
     tables = {other.replace("-", "_"): other for other in kinds}

@@ -28,8 +28,8 @@ class Examples(NamedTuple):
 
     def repeat(self, times: int) -> Examples:
         """The whole list, this many times over."""
-        rows, turns, chances = (np.tile(values, times) for values in self[:3])
-        return Examples(rows, turns, chances / times, self.weights.repeat(times))
+        rows, turns = np.tile(self.rows, times), np.tile(self.turns, times)
+        return Examples(rows, turns, np.tile(self.chances / times, times), self.weights.repeat(times))
 
 
 def balance(collection: Collection, rows: Rows, settings: TissueSettings) -> Examples:

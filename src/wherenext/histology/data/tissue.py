@@ -86,7 +86,8 @@ class Slide:
         if scanned > 1.5 * mpp:
             raise InputError(f"scanned at {scanned:g} microns per pixel, it is too coarse to read at {mpp:g}", path)
         self.scale = mpp / scanned
-        self.origin = tuple(int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        left, top = (int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.origin = left, top
 
     def read(self, glimpse: Glimpse) -> Pixels:
         x, y, width, height, (columns, rows) = glimpse

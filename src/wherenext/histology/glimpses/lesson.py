@@ -92,13 +92,17 @@ class GlimpseLesson(ProbeLesson):
         loss = loss + _LEVEL * huber_loss(forecast.logsumexp(1), truth.logsumexp(1))
 
         head_start = torch.from_numpy(rng.geometric(0.15, len(ranks)) * (rng.random(len(ranks)) < 0.6))
-        # The overview is right more often here than it will be on new cases, so half the images get another's.
-        prior = notes.prior.where(torch.from_numpy(rng.random((len(ranks), 1)) < 0.5), notes.prior.roll(1, 0))
-        notes = notes._replace(prior=prior, seen=notes.real & (ranks < head_start[:, None]))
+        # The overview and the forecast are right more often here than they will be on new cases, so some images
+        # get another's.
+        prior, forecast = (
+            own.where(torch.from_numpy(rng.random((len(ranks), 1)) > share), own.roll(1, 0))
+            for own, share in ((notes.prior, 0.5), (notes.forecast, 0.15))
+        )
+        notes = notes._replace(prior=prior, forecast=forecast, seen=notes.real & (ranks < head_start[:, None]))
         informed = notes._replace(seen=notes.real).logits.argmax(1)
         for _ in range(_GUIDED_STEPS):
-            left, doubt = self.network.advise(notes)
+            appeal, doubt = self.network.advise(notes)
             changes = (notes.logits.argmax(1) != informed).float()
             loss = loss + binary_cross_entropy_with_logits(doubt, changes) / _GUIDED_STEPS
-            notes = mark(notes, left.argmin(1))
+            notes = mark(notes, appeal.argmax(1))
         return loss

@@ -41,10 +41,10 @@ def allowance(costs: Tensor, settings: GlimpseSettings) -> Tensor:
 
 
 def next_sites(network: GlimpseNetwork, notes: Notes, allowed: Tensor, settings: GlimpseSettings) -> Tensor:
-    """[batch]: the site that would leave the least mismatch, or `STOP`."""
-    left, doubt = network.advise(notes)
-    least, site = left.min(1)
-    return site.where((doubt.sigmoid() >= settings.doubt) & least.isfinite() & (notes.seen.sum(1) < allowed), STOP)
+    """[batch]: the site that appeals most, or `STOP`."""
+    appeal, doubt = network.advise(notes)
+    most, site = appeal.max(1)
+    return site.where((doubt.sigmoid() >= settings.doubt) & most.isfinite() & (notes.seen.sum(1) < allowed), STOP)
 
 
 def mark(notes: Notes, sites: Tensor) -> Notes:

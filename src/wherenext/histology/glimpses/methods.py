@@ -20,7 +20,7 @@ from wherenext.histology.data.splits import Split
 from wherenext.histology.data.tissue import Tissue, require_tissue, whole
 from wherenext.histology.diagnosis import Finding
 from wherenext.histology.glimpses import features
-from wherenext.histology.glimpses.features import FeatureCache, Features, View
+from wherenext.histology.glimpses.features import FeatureCache, Features
 from wherenext.histology.glimpses.lesson import GlimpseLesson, ProbeLesson
 from wherenext.histology.glimpses.looking import Bags, allowance, look, look_at_random, pixels_spent
 from wherenext.histology.glimpses.network import GlimpseNetwork, Probe
@@ -40,14 +40,14 @@ _BATCH = 64
 class OverviewOnly(Method[GlimpseSettings]):
     settings_type = GlimpseSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": {"steps": 20, "warmup_steps": 2}}
-    view: ClassVar[View] = staticmethod(features.overview_features)
+    view = staticmethod(features.overview_features)
     lesson: ClassVar[type[ProbeLesson]] = ProbeLesson
     network: Probe | GlimpseNetwork
 
     def __init__(self, settings: GlimpseSettings, classes: int, encoder: nn.Module | None = None) -> None:
         super().__init__(settings, classes)
         self.backbone = load_backbone(settings.encoder if encoder is None else encoder)
-        self._cache = FeatureCache(type(self).view, self.backbone, settings)
+        self._cache = FeatureCache(self.view, self.backbone, settings)
         self.fingerprint, self._example = self._cache.fingerprint, self._survey_noise()
         with seeded(settings.seed):
             self.network = self._build(len(self._example["overview"]), classes)
@@ -97,7 +97,7 @@ class OverviewOnly(Method[GlimpseSettings]):
     def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
         for tissue in tissues:
             require_tissue(tissue.read(whole(tissue.size, 256)))
-        return self.conclude([type(self).view(t, PLAIN, self.backbone, self.settings) for t in tissues], self.settings)
+        return self.conclude([self.view(t, PLAIN, self.backbone, self.settings) for t in tissues], self.settings)
 
     @torch.no_grad()
     def conclude(

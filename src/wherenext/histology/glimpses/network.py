@@ -11,6 +11,8 @@ from torch.nn.functional import linear, pad
 
 _GUIDE_WIDTH = 32
 _MOST_LOG_WEIGHT = 9.0
+_VARIETY = 3.0
+"""What a fair sample of the tissue is worth, beside a site's expected log weight."""
 
 
 class Notes(NamedTuple):
@@ -120,25 +122,29 @@ class GlimpseNetwork(nn.Module):
         return output[..., 1:], _bounded(output[..., 0]).exp()
 
     def advise(self, notes: Notes) -> tuple[Tensor, Tensor]:
-        """The mismatch that a look at each site would leave, [batch, sites], infinite where there can be none. And
-        the doubt, [batch]: the log odds that seeing every site would change the answer.
+        """The appeal of each site, [batch, sites], which is -inf where there is nothing new to see. And the doubt,
+        [batch]: the log odds that seeing every site would change the answer.
+
+        A site appeals if it is expected to weigh much, and if it is like the tissue that the glimpses have missed.
         """
         with torch.no_grad():
             expected = notes.weight.where(notes.seen, notes.forecast.exp()) * notes.real
-            now, after = mismatch(expected, notes.seen, notes.likeness)
+            now, added = mismatch(expected, notes.seen, notes.likeness)
             first, second = notes.logits.topk(2, dim=1).values.split(1, dim=1)
             margin, count, mass = first - second, notes.seen.sum(1, keepdim=True), notes.mass
             unseen = 1 - mass / (1 + expected.sum(1, keepdim=True))
             signs = margin, margin / now.sqrt(), count, mass, 1 / now
         doubt = self.doubt(torch.cat([*(sign.log1p() for sign in signs), unseen, 4 * (-4 * margin).exp()], dim=1))
-        return after.masked_fill(notes.seen | ~notes.real, torch.inf), 3 * doubt[:, 0]
+        appeal = notes.forecast.detach() - _VARIETY * added
+        return appeal.masked_fill(notes.seen | ~notes.real, -torch.inf), 3 * doubt[:, 0]
 
     def roughness(self) -> Tensor:
         return self.probe.roughness() + _roughness(self.glimpse) + _roughness(self.attention)
 
 
 def mismatch(weight: Tensor, seen: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:
-    """How unlike all the sites the weighted sample of seen ones is: now, [batch, 1], and with each site added.
+    """How unlike all the sites the weighted sample of seen ones is, [batch, 1]; and what one more glimpse
+    of average weight at each site would add to that, in units of such a glimpse, [batch, sites].
 
     It is the squared maximum mean discrepancy, whose greedy descent is kernel herding (Chen et al., 2010). The
     overview is in the sample with weight 1, and is like no site.
@@ -152,8 +158,8 @@ def mismatch(weight: Tensor, seen: Tensor, likeness: Tensor) -> tuple[Tensor, Te
     total, typical = sample.sum(1, keepdim=True), dot(target, to_target)
     pull = to_sample - total * to_target - dot(sample, to_target) + total * typical
     error = 1 + dot(sample, pull).clamp(min=0)
-    added = 2 * weight * pull + weight.square() * (1 - 2 * to_target + typical)
-    return error / (1 + total).square(), (error + added) / (1 + total + weight).square()
+    added = 2 * pull * seen.sum(1, keepdim=True) / total.clamp(min=1e-6) + 1 - 2 * to_target + typical
+    return error / (1 + total).square(), added
 
 
 def _bounded(output: Tensor) -> Tensor:

@@ -29,9 +29,9 @@ class GlimpseSettings(TissueSettings):
     doubt: float = Field(0.02, ge=0, le=1)
     """Looking stops when the chance that the rest would change the answer is under this. 0 spends the budget."""
 
-    penalty: NonNegativeFloat = 0.3
+    penalty: NonNegativeFloat = 0.5
     """On the squared weights that turn features into evidence. Cohorts have few cases, so it is strong."""
-    evenness: NonNegativeFloat = 0.3
+    evenness: NonNegativeFloat = 0.15
     """On the mean size of the log attention: a rare, telling site may stand out, but common ones count alike."""
     steps: PositiveInt = 400
     decay_steps: PositiveInt | None = 400

@@ -89,7 +89,7 @@ class _Together(Stateful):
         self._rng = np.random.default_rng(settings.seed)
         self._optimiser = Optimiser(self.network.sanet, settings)
         self._policy = list(self.network.denet.parameters())
-        rate = OptimiserSettings(learning_rate=settings.policy_learning_rate)
+        rate = OptimiserSettings.model_validate({"learning_rate": settings.policy_learning_rate})
         self._policy_optimiser = Optimiser(self.network.denet, rate)
         self._gradient = torch.zeros_like(parameters_to_vector(self._policy))
         self._baseline: float | None = None

@@ -69,7 +69,7 @@ def _transformer(folder: Path, source: str | Path) -> Backbone:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        # Layers that the file lacks, such as an unused pooler, are drawn at random, and must not change the fingerprint.
+        # Layers that the file lacks, such as an unused pooler, are random, and must not change the fingerprint.
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
