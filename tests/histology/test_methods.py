@@ -1,6 +1,7 @@
 import csv
 import math
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import gymnasium
@@ -162,7 +163,7 @@ def test_denet_updates_once_an_epoch_and_sanet_learns(stained):
     settings = {"method": "sanet-denet", "preset": "tiny", "horizon": 40, "width": 4, "learning_rate": 0.02}
     # 16 training images make an epoch 4 steps.
     keep = [weights(train(stained, steps=n, **settings))["/network/denet.keep.weight"] for n in (1, 3, 4, 7)]
-    assert [np.array_equal(*pair) for pair in zip(keep, keep[1:], strict=False)] == [True, False, True]
+    assert [np.array_equal(*pair) for pair in pairwise(keep)] == [True, False, True]
     classifier = Classifier(train(stained, steps=40, **settings))
     assert [classifier.predict(stained / f"{n}.png").label for n in (0, 2)] == ["benign", "malignant"]
 
@@ -174,7 +175,7 @@ def test_the_mismatch_is_the_distance_between_means_in_the_kernels_space(seed):
     weight, seen = torch.rand(6, generator=generator) + 0.1, torch.arange(6) < 1 + seed % 5
     residual = (weight * seen) @ (points - weight @ points / weight.sum())
     now, _ = mismatch(weight[None], seen[None], (points @ points.T)[None])
-    assert now.item() == pytest.approx((1 + residual @ residual) / (1 + weight[seen].sum()) ** 2, rel=1e-4)
+    assert torch.allclose(now, (1 + residual @ residual) / (1 + weight[seen].sum()) ** 2, rtol=1e-4)
 
 
 @given(st.integers(0, 10**6), st.integers(2, 4))

@@ -24,8 +24,8 @@ _COUNTS = torch.tensor([1, 2, 4, 8, 16, 32, 2**30])
 _GUIDED_STEPS = 4
 _LEVEL = 0.1
 """How much the forecast's total matters, beside its shape."""
-_FREE_STEPS = 200
-"""The penalty on uneven attention comes in over these, so that a rare site is found before it is charged for."""
+_FREE_STEPS = 100
+"""The penalty on uneven attention waits this long, and takes as long to come in, so that a rare site is found first."""
 _FITTING_IMAGES = 1000
 
 
@@ -80,7 +80,7 @@ class GlimpseLesson(ProbeLesson):
         weights = (notes.weight * notes.real)[:, None] * (ranks[:, None] < _COUNTS[:, None])
         # The overview is fitted apart. Together, the glimpses would be left with only what it fails to memorise.
         logits = torch.cat([notes.prior[:, None], weights @ notes.evidence / (1 + weights.sum(2, keepdim=True))], dim=1)
-        unevenness = notes.weight.log().abs()[notes.real].mean() * linear(step, 0, 1, _FREE_STEPS)
+        unevenness = notes.weight.log().abs()[notes.real].mean() * linear(max(0, step - _FREE_STEPS), 0, 1, _FREE_STEPS)
         return logits.transpose(1, 2), self._settings.evenness * unevenness + self._guide_loss(notes, ranks, rng)
 
     def _guide_loss(self, notes: Notes, ranks: Tensor, rng: np.random.Generator) -> Tensor:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
 
 _GUIDE_WIDTH = 32
 _MOST_LOG_WEIGHT = 9.0
@@ -62,7 +61,7 @@ class Standardise(nn.Module):
         self.scale.copy_(1 / (sd + 0.05 * sd.mean() + 1e-6) / math.sqrt(len(sd)))
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.addcmul(-self.mean * self.scale, features.float(), self.scale)
+        return features.to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
 
 
 class Probe(nn.Module):
@@ -90,6 +89,7 @@ class GlimpseNetwork(nn.Module):
         self.probe = Probe(features, classes)
         self.glimpse_input, self.glimpse = Standardise(features), _zeroed(nn.Linear(features, classes))
         self.attention = _zeroed(nn.Linear(features, 1, bias=False))
+        self.curiosity = nn.Parameter(torch.tensor(1.0))
         self.hint_input = Standardise(hints)
         self.forecast = nn.Sequential(
             nn.Linear(2 * hints, _GUIDE_WIDTH), nn.GELU(), _zeroed(nn.Linear(_GUIDE_WIDTH, 1))
@@ -115,11 +115,14 @@ class GlimpseNetwork(nn.Module):
         return Notes(prior, evidence, weight, real, torch.zeros_like(real), forecast, likeness)
 
     def read(self, glimpses: Tensor) -> tuple[Tensor, Tensor]:
-        """[..., features] -> the evidence for each class, and its weight."""
-        # The same as standardising the features and then applying the layers, but without a copy of every feature.
-        weights = torch.cat([self.attention.weight, self.glimpse.weight]) * self.glimpse_input.scale
-        output = linear(glimpses.float(), weights, pad(self.glimpse.bias, (1, 0)) - weights @ self.glimpse_input.mean)
-        return output[..., 1:], _bounded(output[..., 0]).exp()
+        """[..., features] -> the evidence for each class, and its weight.
+
+        Unusual tissue starts with more weight. Without that, attention can settle on one class's sign and take its
+        absence for the other class, which no glimpse can show.
+        """
+        features = self.glimpse_input(glimpses)
+        oddness = features.norm(dim=-1).clamp(min=1).log()
+        return self.glimpse(features), _bounded(self.attention(features)[..., 0] + self.curiosity * oddness).exp()
 
     def advise(self, notes: Notes) -> tuple[Tensor, Tensor]:
         """The appeal of each site, [batch, sites], which is -inf where there is nothing new to see. And the doubt,
@@ -139,7 +142,7 @@ class GlimpseNetwork(nn.Module):
         return appeal.masked_fill(notes.seen | ~notes.real, -torch.inf), 3 * doubt[:, 0]
 
     def roughness(self) -> Tensor:
-        return self.probe.roughness() + _roughness(self.glimpse) + _roughness(self.attention)
+        return self.probe.roughness() + _roughness(self.glimpse) + 0.1 * _roughness(self.attention)
 
 
 def mismatch(weight: Tensor, seen: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:

@@ -31,7 +31,7 @@ class GlimpseSettings(TissueSettings):
 
     penalty: NonNegativeFloat = 0.5
     """On the squared weights that turn features into evidence. Cohorts have few cases, so it is strong."""
-    evenness: NonNegativeFloat = 0.15
+    evenness: NonNegativeFloat = 0.35
     """On the mean size of the log attention: a rare, telling site may stand out, but common ones count alike."""
     steps: PositiveInt = 400
     decay_steps: PositiveInt | None = 400
