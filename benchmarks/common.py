@@ -14,6 +14,7 @@ from wherenext.study.intervals import Interval
 ROOT = Path(__file__).resolve().parents[1]
 PERIMETRY = ROOT.parent / "shared/data/perimetry"
 HISTOLOGY = ROOT.parent / "shared/data/histology"
+TUNING = ROOT.parent / "shared/data/tuning"
 COMMAND = [sys.executable, "-m", "wherenext"]
 
 

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 
 ENVIRONMENTS = {
+    "wherenext/CNNTraining-v0": "wherenext.tuning.networks.environment:CNNTrainingEnv",
     "wherenext/Glimpse-v0": "wherenext.histology.environment:GlimpseEnv",
     "wherenext/Maze-v0": "wherenext.control.maze:Maze",
     "wherenext/Perimetry-v0": "wherenext.perimetry.environment:PerimetryEnv",

@@ -13,7 +13,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from wherenext import InputError
-from wherenext.histology import Classifier, train
+from wherenext.histology import Classifier, resume, train
+from wherenext.histology.data.specimen import Specimen
+from wherenext.histology.data.tissue import Picture, open_tissue
+from wherenext.histology.prediction.marks import Album
 
 
 def table(path):
@@ -67,8 +70,10 @@ def test_the_encoder_sees_just_the_pixels_that_are_reported(stained):
     assert len(counted) == 2  # only the trial of the encoder's shapes: the features were cached
     with pytest.raises(InputError, match="torch module"):
         Classifier(run)
-    with pytest.raises(InputError, match="not those"):
-        Classifier(run, encoder=torch.nn.Conv2d(3, 8, 3))
+    with pytest.raises(InputError, match="not the one"):
+        Classifier(run, encoder=torch.nn.Sequential(module[0], torch.nn.Tanh()))
+    resume(run, encoder=module, steps=25)
+    assert json.loads((run / "config.json").read_text())["settings"]["steps"] == 25
 
 
 def test_cached_and_fresh_readings_agree(wherenext, run):
@@ -81,10 +86,10 @@ def test_cached_and_fresh_readings_agree(wherenext, run):
 
 
 def test_it_abstains_below_the_probability_asked_for(run, stained):
-    sureness = max(Classifier(run).predict(stained / "0.png").probabilities.values())
-    assert Classifier(run, abstain_below=sureness - 1e-6).predict(stained / "0.png").label == "benign"
-    abstained = Classifier(run, abstain_below=min(sureness + 1e-6, 1)).predict(stained / "0.png")
-    assert (abstained.label, abstained.best_guess) == (None, "benign")
+    sureness = max(Classifier(run, doubt=0).predict(stained / "0.png").probabilities.values())
+    assert Classifier(run, doubt=0, abstain_below=sureness - 1e-6).predict(stained / "0.png").label == "benign"
+    abstained = Classifier(run, doubt=1, abstain_below=1).predict(stained / "0.png")
+    assert (abstained.label, abstained.best_guess, len(abstained.glimpses)) == (None, "benign", 5)
     with pytest.raises(InputError, match="glimpse is not a setting that this run can change"):
         Classifier(run, glimpse=32)
 
@@ -108,12 +113,13 @@ def test_predict_writes_coordinates_that_agree_and_scores_a_cohort(wherenext, ru
 
 def test_sensitivity_and_specificity_count_the_right_images(wherenext, run, stained):
     """Image 2 looks malignant and 0 benign, so these labels make 1 of 3 sick and 1 of 2 well images right."""
-    cases = [(2, "Malignant"), (0, "malignant"), (1, "DC"), (4, "benign"), (3, "benign"), (5, "unsure")]
+    cases = [(2, "Malignant"), (0, "malignant"), (1, "ductal_carcinoma"), (4, "benign"), (3, "benign"), (5, "A")]
     Path("list.csv").write_text("path,label\n" + "".join(f"{stained}/{n}.png,{label}\n" for n, label in cases))
     result = wherenext.json("histology", "predict", run, "list.csv", "--no-pictures")
     assert [result["scores"][key] for key in ("sensitivity", "specificity")] == pytest.approx([1 / 3, 1 / 2])
     assert result["scores"]["confusion"] == [[1, 1], [2, 1]]
-    assert "unsure" in " ".join(result["notices"])
+    assert "no such class: A" in " ".join(result["notices"])
+    assert result["scores"]["specificity_interval"][0] < 0.1
 
 
 def test_odd_images_give_a_result_or_a_reason_and_the_rest_go_on(wherenext, run, stained):
@@ -190,7 +196,9 @@ def test_a_real_slide_can_be_cropped_again_from_the_coordinates(run, shared):
     from_file = classifier.predict(path)
     assert len(from_file.glimpses) == 6
     assert all(np.asarray(slide.read_region(g[:2], 0, g[2:4]))[..., :3].mean() < 235 for g in from_file.glimpses)
-    assert reading.result().probabilities == pytest.approx(from_file.probabilities, abs=0.1)
+    with open_tissue(Specimen(path), mpp=0.499) as tissue:
+        for glimpse in (*from_file.glimpses, *reading.result().glimpses):
+            assert np.array_equal(tissue.read(glimpse), slide.read_region(glimpse[:2], 0, glimpse[2:4]).convert("RGB"))
 
 
 def test_a_run_predicts_without_its_data(wherenext, stained, encoder):
@@ -198,3 +206,39 @@ def test_a_run_predicts_without_its_data(wherenext, stained, encoder):
     run = train("set", encoder=encoder, preset="tiny", balance="turns", stain=0.1, normalise="contrast")
     shutil.rmtree("set")
     assert wherenext.json("histology", "predict", run, stained / "0.png")["results"][0]["label"] == "benign"
+
+
+def test_a_slide_with_damaged_tiles_is_skipped_by_its_own_name(wherenext, run, stained, encoder, shared):
+    content = bytearray((shared / "histology/CMU-1-Small-Region.svs").read_bytes())
+    content[300_000:900_000] = bytes(600_000)
+    Path("holes.svs").write_bytes(content)
+    result = wherenext.json("histology", "predict", run, stained / "0.png", "holes.svs", stained / "2.png")
+    assert (len(result["results"]), [error["path"] for error in result["errors"]]) == (2, ["holes.svs"])
+
+
+def test_a_second_cohort_replaces_the_first_and_nothing_else(wherenext, run, stained):
+    wherenext("histology", "predict", run, stained)
+    Path("predictions/glimpses/mine.geojson").write_text("{}")
+    wherenext("histology", "predict", run, stained / "7.png")
+    left = {path.name for path in Path("predictions").rglob("*.*")}
+    assert left == {"predictions.csv", "glimpses.csv", "7.png", "7.geojson", "mine.geojson"}
+
+
+def test_geojson_counts_from_the_scanned_areas_corner(run, stained):
+    tissue, diagnosis = Picture(Image.open(stained / "0.png")), Classifier(run, doubt=0).predict(stained / "0.png")
+    tissue.origin = 5, 7
+    picture = Album(Path("marks"), True).add(Specimen(stained / "0.png"), tissue, diagnosis)
+    corner = json.loads(picture.with_suffix(".geojson").read_text())["features"][0]["geometry"]["coordinates"][0][0]
+    assert corner == [diagnosis.glimpses[0].x - 5, diagnosis.glimpses[0].y - 7]
+
+
+def test_a_warm_start_may_not_have_learned_from_the_new_test_set(wherenext, run, stained, encoder):
+    start = "histology", "train", stained, f"--encoder={encoder}", "--preset=tiny", f"--warm-start={run}"
+    assert "has learned from" in wherenext.refusal(*start, "--set=test_share=0.5")
+    assert wherenext.json(*start)["test"]["accuracy"] == 1
+
+
+def test_the_test_score_is_of_the_sites_that_prediction_chooses_among(wherenext, stained, encoder):
+    flags = f"--encoder={encoder}", "--preset=tiny", "--set=sites=2", "--set=doubt=0", "--out=run"
+    tested = wherenext.json("histology", "train", stained, *flags)["test"]
+    assert tested["pixels"] == pytest.approx(Classifier("run").predict(stained / "0.png").pixels)

@@ -236,3 +236,27 @@ def test_the_eight_turns_differ_and_can_be_undone(turn, other):
     lens, second = (Lens(PIXELS, "none", Variant(number)) for number in (turn, other))
     assert torch.equal(lens.turn_back(lens(PIXELS[None])), Lens(PIXELS, "none")(PIXELS[None]))
     assert torch.equal(lens(PIXELS[None]), second(PIXELS[None])) == (turn == other)
+
+
+@pytest.mark.parametrize("group", ["case", "slide"])
+def test_a_slide_is_never_split_and_ids_may_be_numbered_within_a_case(train, stained, group):
+    rows = [
+        f"{stained}/{n}.png,{'ab'[n // 2 % 2]},{f'case {n // 2}' * (n % 2 or n > 11)},{1 if n > 11 else 9 + n // 2}"
+        for n in range(24)
+    ]
+    Path("list.csv").write_text("\n".join(["path,label,case,slide", *rows]))
+    split, told = train("list.csv", f"--group={group}")
+    pairs = parts_of(split, lambda row: int(Path(row["path"]).stem) // 2)
+    assert max(map(len, pairs.values())) == 1
+    assert len({part for pair in range(6, 12) for part in pairs[pair]}) > 1
+    assert "conflicting" not in told
+    assert ("leakage" in told) == (group == "case")
+
+
+def test_breakhis_in_train_and_test_folders_keeps_that_split(train, breakhis):
+    for path in list(breakhis.rglob("*.*")):
+        folder = Path("fold", "test" if "14-1000" in path.name else "train")
+        folder.mkdir(parents=True, exist_ok=True)
+        path.rename(folder / path.name)
+    rows, _ = train("fold")
+    assert {row["case"] for row in rows if row["part"] == "test"} == {"14-1000"}

@@ -99,10 +99,10 @@ def test_a_case_that_can_only_be_memorised_is_not_scored_as_learned(wherenext, e
     for columns in (3, 2):
         with Path("list.csv").open("w", newline="") as file:
             csv.writer(file).writerows(row[:columns] for row in [("path", "label", "case"), *rows])
-        settings = "--set=penalty=0", "--set=learning_rate=0.3", "--set=wherenext.steps=1", "--folds=4"
+        settings = "--set=penalty=0", "--set=learning_rate=0.3", "--set=steps=80", "--folds=4"
         result = wherenext.json("histology", "compare", "list.csv", f"--encoder={encoder}", *settings)
-        accuracies.append(result["results"][3]["accuracy"])
-    assert accuracies[0] < 0.68 < 0.8 < accuracies[1]
+        accuracies.append([each["accuracy"] for each in result["results"]])
+    assert max(accuracies[0]) < 0.68 < 0.72 < min(accuracies[1])
     assert "leakage" in Path(result["report"]).read_text()
 
 
@@ -113,6 +113,7 @@ def test_compare_adds_the_slow_methods_that_are_named(wherenext, stained, encode
     assert f"{40**2 / (128 * 112):.1%}" in table
     assert "did you mean budget" in wherenext.refusal(*arguments, "--set=budgit=0.1")
     assert "same for every method" in wherenext.refusal(*arguments, "--set=wherenext.group=slide")
+    assert "same for every method" in wherenext.refusal(*arguments, "--set=whole-image.encoder=other")
 
 
 def test_a_frozen_share_of_a_backbone_does_not_learn(stained, encoder):
@@ -160,11 +161,11 @@ def test_denet_proposes_until_five_are_kept_and_is_forced_after_ten(stained, kee
 
 
 def test_denet_updates_once_an_epoch_and_sanet_learns(stained):
-    settings = {"method": "sanet-denet", "preset": "tiny", "horizon": 40, "width": 4, "learning_rate": 0.02}
+    settings = {"method": "sanet-denet", "preset": "tiny", "horizon": 24, "width": 4, "learning_rate": 0.02}
     # 16 training images make an epoch 4 steps.
     keep = [weights(train(stained, steps=n, **settings))["/network/denet.keep.weight"] for n in (1, 3, 4, 7)]
     assert [np.array_equal(*pair) for pair in pairwise(keep)] == [True, False, True]
-    classifier = Classifier(train(stained, steps=40, **settings))
+    classifier = Classifier(train(stained, steps=24, **settings))
     assert [classifier.predict(stained / f"{n}.png").label for n in (0, 2)] == ["benign", "malignant"]
 
 
@@ -218,3 +219,22 @@ def test_the_environment_can_be_won_by_looking_where_the_overview_is_dark():
         total += cost + earned
         assert ended
     assert total >= 16 - 20 * 0.02
+
+
+@pytest.mark.parametrize("liking", [1, -1])
+def test_denet_does_more_of_what_is_rewarded(stained, monkeypatch, liking):
+    """The reward is replaced by one for keeping patches in few rounds, or in many."""
+    rounds = []
+
+    def counting(*arguments):
+        proposals = propose(*arguments)
+        rounds.append(sum(proposals.rounds))
+        return proposals
+
+    monkeypatch.setattr("wherenext.histology.published.method.propose", counting)
+    monkeypatch.setattr("wherenext.histology.published.method.reward", lambda **_: -liking * rounds[-2])
+    run = train(stained, method="sanet-denet", preset="tiny", steps=24, patch=8, patches=2, policy_learning_rate=0.05)
+    start = train(stained, method="sanet-denet", preset="tiny", steps=1, patch=8, patches=2)
+    assert (
+        liking * (weights(run)["/network/denet.keep.bias"] - weights(start)["/network/denet.keep.bias"]).item() > 0.05
+    )

@@ -9,12 +9,13 @@ from typing import Annotated
 
 import typer
 
-from wherenext.cli import control, histology, perimetry, runs
-from wherenext.files.errors import InputError
+from wherenext.cli import control, histology, perimetry, runs, tuning
+from wherenext.files.errors import InputError, NothingWorked, printable
 
 app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(perimetry.app, name="perimetry")
 app.add_typer(histology.app, name="histology")
+app.add_typer(tuning.app, name="tuning")
 app.add_typer(control.app, name="control")
 app.add_typer(runs.app, name="runs")
 
@@ -33,10 +34,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 2 for bad input, 1 if the system refused something, and 130 after Ctrl-C."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"warning: {printable(str(message))}", file=sys.stderr
+            )
             return app(arguments, prog_name="wherenext", standalone_mode=False) or 0
     except InputError as error:
         message, status = str(error), 2
+    except NothingWorked as error:
+        message, status = printable(str(error)), 1
     except typer.TyperException as error:
         message, status = error.format_message(), error.exit_code
     except MemoryError as error:

@@ -141,28 +141,31 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify images and show where the agent looked. Labelled images are also scored."""
-    from wherenext.histology import Classifier
-    from wherenext.histology.prediction.cohort import predict_files
+    from wherenext.histology.prediction.cohort import predict_cohort
+    from wherenext.histology.prediction.marks import Album
+    from wherenext.histology.prediction.outputs import write_outputs
+    from wherenext.histology.prediction.scoring import Scores
     from wherenext.runs.settings import merged
 
     changes = merged(training.user_layers(None, assignments, budget=budget, abstain_below=abstain_below, mpp=mpp))
-    classifier = Classifier(run, **changes)
     make_folder(out)
-    cohort, scores = predict_files(run, classifier, images, out, pictures, track)
+    cohort = predict_cohort(run, changes, images, Album(out / "glimpses", pictures), track)
+    scores = Scores.of(cohort)
+    files = write_outputs(run, cohort, scores, out) | ({"pictures": out / "glimpses"} if pictures else {})
     print_notices([*(f"skipped {error}" for error in cohort.failures), *cohort.notices])
     if as_json:
-        print_json(cohort.as_json() | {"scores": scores and scores.as_json()})
+        print_json(cohort.as_json() | {"scores": scores and scores.as_json(), **files})
         return
     rows = [
-        [specimen.name, d.label or "(abstained)", f"{d.probabilities[d.best_guess]:.0%}", str(len(d.glimpses))]
-        for specimen, d in cohort.diagnoses
+        [specimen.name, d.label or "(abstained)", f"{d.probabilities[d.best_guess]:.1%}", str(len(d.glimpses))]
+        for specimen, d, *_ in cohort.predictions
     ]
     print_table(["image", "prediction", "probability", "glimpses"], rows[:_MOST_ROWS], text_columns=2)
     print_lines(*([f"... and {len(rows) - _MOST_ROWS:,} more"] if rows[_MOST_ROWS:] else []), "")
     for table in scores.tables() if scores else []:
         print_table(*table)
         print_lines("")
-    print_lines(*(f"Wrote {path}" for path in cohort.files.values()))
+    print_lines(*(f"Wrote {path}" for path in files.values()))
 
 
 @app.command()

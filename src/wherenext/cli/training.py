@@ -65,9 +65,13 @@ def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | Non
         print(printable(str(stop)), file=sys.stderr)
         raise typer.Exit(130) from None
 
-    reached = standing.step < training.settings.steps
+    settings = training.settings
+    reached = settings.target_score is not None and settings.finished(0, standing.score, 0)
     if not trained:
-        further = "--set target_score=none" if reached else "a higher --steps"
+        timed_out = settings.finished(0, None, standing.stepped_at)
+        further = (
+            "--set target_score=none" if reached else "more with --set minutes=" if timed_out else "a higher --steps"
+        )
         print(f"The run had already finished, and is unchanged. To go on, pass {further}.", file=sys.stderr)
 
     tested, line = test(training.run) if test else ({}, "")
@@ -77,9 +81,10 @@ def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | Non
         print_json({"run": path, "score": standing.score, **tested, **totals, "validation": validation})
         return
     figures = ", ".join(f"{name} {value:.4g}" for name, value in validation.items())
+    length = f"{standing.step:,} {settings.unit}s in {standing.seconds:,.0f} s"
     print_lines(
-        f"Trained for {standing.step:,} steps in {standing.seconds:,.0f} s{', and reached target_score' * reached}.",
-        f"Best on validation, at step {best_step:,}: {figures}.",
-        *([line] if line else []),
+        f"Trained for {length}{', and reached target_score' * reached}.",
+        f"Best on validation, at {settings.unit} {best_step:,}: {figures}.",
+        *line.splitlines(),
         f"Run: {path}",
     )

@@ -18,8 +18,8 @@ Pixels = NDArray[np.uint8]
 """[height, width, 3], or a batch of them."""
 
 MAX_MEGAPIXELS = 80
-SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm"})
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM")
+SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".ppm", ".pgm"})
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 
 
 def read_picture(source: Path | bytes, name: str | Path | None = None, *, upright: bool = False) -> Image.Image:
@@ -36,7 +36,7 @@ def read_picture(source: Path | bytes, name: str | Path | None = None, *, uprigh
     except Image.DecompressionBombError:
         raise InputError(f"the image is over the limit of {MAX_MEGAPIXELS} megapixels", name) from None
     except UnidentifiedImageError:
-        raise InputError("this is not a PNG, JPEG, TIFF, BMP, WebP or PPM image, or is damaged", name) from None
+        raise InputError("this is not a PNG, JPEG, TIFF or other plain image, or is damaged", name) from None
     except InputError as error:
         raise InputError(error.cause, name) from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:

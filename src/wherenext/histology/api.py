@@ -11,7 +11,9 @@ from torch import nn
 
 from wherenext.files.suggest import look_up
 from wherenext.histology.catalogue import OURS, find_method
-from wherenext.histology.training import start
+from wherenext.histology.classifier import KIND
+from wherenext.histology.training import reopen, start
+from wherenext.runs.folder import Run
 from wherenext.runs.settings import Layer
 
 
@@ -36,3 +38,8 @@ def train(
         warnings.warn(notice, stacklevel=2)
     training.complete()
     return training.run.path
+
+
+def resume(run: str | os.PathLike[str], *, encoder: nn.Module | None = None, **settings: Any) -> None:
+    """Do what `wherenext runs resume` does, for a run whose encoder is a module. `steps` makes it longer."""
+    reopen(Run.open(Path(run), KIND), [("settings", settings)], encoder).complete()

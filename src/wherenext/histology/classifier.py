@@ -25,13 +25,12 @@ from wherenext.histology.glimpses.methods import Glimpses
 from wherenext.histology.glimpses.reading import Reading
 from wherenext.histology.glimpses.survey import Layout
 from wherenext.histology.method import Method
+from wherenext.histology.settings import MODULE
 from wherenext.runs.checkpoint import load_best, load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.settings import Layer, merged
 
 KIND = "histology"
-MODULE = "<module>"
-"""What a run's settings call an encoder that was passed in from Python."""
 _BATCH_IMAGES, _BATCH_PIXELS = 32, 16 * 10**6
 
 
@@ -130,13 +129,15 @@ def restore(
     kind, stored = find_method(run.config.learner), (run.path / "config.json", run.config.settings)
     settings = run.settings(kind.settings_type, changes) if fixed else kind.settings_type.layered(stored, *changes)
     if encoder is None and getattr(settings, "encoder", None) == MODULE:
-        raise InputError("the run's encoder was a torch module; pass it as Classifier(run, encoder=module)", run.path)
+        raise InputError(
+            "the run's encoder was a torch module; in Python, pass it as encoder= to Classifier or resume", run.path
+        )
     about = load_checkpoint(run.best).get("about", {})
     if "classes" not in about:
         raise InputError("this checkpoint is not a histology run's", run.best)
     method = kind(settings, len(about["classes"]), encoder)
-    if method.fingerprint != about["fingerprint"]:
-        raise InputError("the encoder's weights are not those that the run was trained with", run.path)
+    if not method.recognises(about["encoder"]):
+        raise InputError("the encoder is not the one that the run was trained with", run.path)
     load_best(method.network, run.best)
     method.network.eval()
     return method, about["classes"]

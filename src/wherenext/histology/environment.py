@@ -14,7 +14,7 @@ from gymnasium import spaces
 from PIL import Image
 
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import Pixels
+from wherenext.files.pictures import Pixels, part_named
 from wherenext.files.suggest import look_up
 from wherenext.histology.data import planted
 from wherenext.histology.data.collection import read_collection
@@ -57,7 +57,7 @@ class GlimpseEnv(gymnasium.Env[Observation, np.int64]):
         self.render_mode, self.classes, self._specimens = render_mode, list(planted.CLASSES), []
         if source is not None:
             collection = read_collection(Path(source), self._settings).at_least(glimpse)
-            rows = look_up("part", part, hold_out(collection, self._settings).parts)
+            rows = look_up("part", part_named(part) or part, hold_out(collection, self._settings).parts)
             if not len(rows):
                 raise InputError(f"the split has no {part} images", source)
             self.classes, self._specimens = collection.classes, [collection.specimens[row] for row in rows]

@@ -25,12 +25,21 @@ class _Ledger(BaseModel):
     group: str
     entries: list[Entry]
     parts: dict[str, list[int]]
+    inherited: list[str]
+    """What the run that this one started from had learned from."""
 
 
-def write_ledger(run: Run, collection: Collection, split: Split) -> None:
+def write_ledger(run: Run, collection: Collection, split: Split, inherited: set[str]) -> None:
     entries = [entry.absolute() for entry in collection.entries]
     parts = {part: rows.tolist() for part, rows in split.parts.items()}
-    ledger = _Ledger(format=FORMAT, source=collection.source, group=collection.group, entries=entries, parts=parts)
+    ledger = _Ledger(
+        format=FORMAT,
+        source=collection.source,
+        group=collection.group,
+        entries=entries,
+        parts=parts,
+        inherited=sorted(inherited),
+    )
     write_atomically(run.path / FILE, ledger.model_dump_json() + "\n")
     listed = ((entries[row].specimen, part) for part, rows in parts.items() for row in rows)
     rows = [(s.name, s.label, s.case, s.slide, part) for s, part in listed]
@@ -38,12 +47,25 @@ def write_ledger(run: Run, collection: Collection, split: Split) -> None:
 
 
 def read_ledger(run: Run) -> tuple[Collection, Split]:
-    path = run.path / FILE
+    ledger = _read(run.path / FILE)
+    training, validation, test = (np.array(ledger.parts.get(part, []), dtype=np.intp) for part in PARTS)
+    return Collection(ledger.source, ledger.entries, ledger.group, []), Split(training, validation, test)
+
+
+def learned_from(run: Run) -> set[str]:
+    """The digests, and the cases or slides, of all that has shaped a run's weights."""
+    if not (run.path / FILE).exists():
+        return set()
+    collection, split = read_ledger(run)
+    own = (collection.identities(row) for row in (*split.training, *split.validation))
+    return set(_read(run.path / FILE).inherited).union(*own)
+
+
+def _read(path: Path) -> _Ledger:
     try:
         ledger = _Ledger.model_validate_json(read_text(path, max_megabytes=1000))
-        split = Split(*(np.array(ledger.parts[part], dtype=np.intp) for part in PARTS))  # type: ignore[arg-type]
-    except (ValidationError, KeyError) as error:
+    except ValidationError as error:
         raise InputError("the list of the run's images is damaged, or is from a newer wherenext", path) from error
     if ledger.format > FORMAT:
         raise InputError(f"format {ledger.format} is newer than this wherenext reads; upgrade it", path)
-    return Collection(ledger.source, ledger.entries, ledger.group, []), split
+    return ledger

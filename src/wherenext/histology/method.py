@@ -30,7 +30,7 @@ class Method(ABC, Generic[SettingsT]):
     defined_by: ClassVar[frozenset[str]] = frozenset()
     """The settings that make the method what it is called, which one meant for every method leaves alone."""
     network: nn.Module
-    fingerprint: str | None = None
+    fingerprint: dict[str, Any] | None = None
     """Of a frozen encoder that the network needs, and that its checkpoints don't hold."""
 
     def __init__(self, settings: SettingsT, classes: int, encoder: nn.Module | None = None) -> None:
@@ -43,7 +43,7 @@ class Method(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def trainer(self, collection: Collection, split: Split, track: Track) -> Trainer:
-        """It must never open a test image."""
+        """It must never use a test image."""
 
     @abstractmethod
     def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
@@ -52,6 +52,14 @@ class Method(ABC, Generic[SettingsT]):
     @abstractmethod
     def sample(self) -> tuple[Tensor, ...]:
         """Arguments for the network, made without data."""
+
+    def screen(self, collection: Collection, track: Track) -> Collection:
+        """Do the work on each image that every split needs, and leave out those for which it fails."""
+        return collection
+
+    def recognises(self, fingerprint: dict[str, Any] | None) -> bool:
+        """Whether a checkpoint with this fingerprint was trained with the encoder that is here."""
+        return fingerprint == self.fingerprint
 
     def notices(self, collection: Collection) -> list[str]:
         """What the user should know about these settings on these images."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -12,10 +12,19 @@ from numpy.typing import NDArray
 
 from wherenext.histology.data.collection import Collection, Rows
 from wherenext.histology.diagnosis import Finding
-from wherenext.study.intervals import Interval, bootstrap, bootstrap_mean
+from wherenext.study.intervals import Interval, bootstrap, bootstrap_mean, bootstrap_share
 
 Floats = NDArray[np.float64]
 BINS = 10
+COLUMNS = {
+    "pixels": ("pixels", ".1%"),
+    "accuracy": ("accuracy", ".1%"),
+    "patient_accuracy": ("by patient", ".1%"),
+    "balanced_accuracy": ("balanced", ".1%"),
+    "auc": ("AUC", ".2f"),
+    "calibration_error": ("calibration error", ".2f"),
+}
+"""The figures that a table shows, with their titles and formats."""
 _NEGATIVE = ("benign", "normal", "negative", "neg", "healthy", "no", "false", "0", "control")
 
 
@@ -52,12 +61,17 @@ class Predictions:
     def mean(self, values: NDArray[np.generic], weights: NDArray[np.generic] | float = 1.0) -> Interval:
         return bootstrap_mean(values, self.groups, weights)
 
+    def share(self, hits: NDArray[np.bool_], among: NDArray[np.bool_] | bool = True) -> Interval:
+        """The interval has width even if every one is a hit."""
+        counted = np.broadcast_to(among, hits.shape)
+        return bootstrap_share(hits & counted, counted.astype(int), self.groups)
+
     def figures(self) -> dict[str, Interval]:
         """The accuracy by patient is BreakHis's: the mean over patients of the share of their images that is right."""
         _, patient, images = np.unique(self.groups, return_inverse=True, return_counts=True)
         truth = np.take_along_axis(self.probabilities, self.labels[:, None], 1)[:, 0]
         return {
-            "accuracy": self.mean(self.right),
+            "accuracy": self.share(self.right),
             "patient_accuracy": self.mean(self.right, 1 / images[patient]),
             "balanced_accuracy": bootstrap(self._balanced_accuracy, self.groups),
             "auc": bootstrap(self._auc(), self.groups),
@@ -69,7 +83,7 @@ class Predictions:
     def sensitivity_and_specificity(self, label: int) -> dict[str, Interval]:
         """Of one class against the rest."""
         has, called = self.labels == label, self.choices == label
-        return {"sensitivity": self.mean(called, has), "specificity": self.mean(~called, ~has)}
+        return {"sensitivity": self.share(called, has), "specificity": self.share(~called, ~has)}
 
     def lead_over(self, other: Predictions) -> Interval:
         """How much more accurate these are than other predictions of the same images, pairing each with itself."""
@@ -113,6 +127,11 @@ class Predictions:
             return float(np.mean(known)) if known else math.nan
 
         return auc
+
+
+def cells(figures: Mapping[str, Interval]) -> list[str]:
+    """Pixels vary too little to need an interval in a table."""
+    return [format(figures[key].value if key == "pixels" else figures[key], spec) for key, (_, spec) in COLUMNS.items()]
 
 
 def _area(ranks: Rows, positive: NDArray[np.bool_], weights: Floats) -> float:

@@ -8,6 +8,9 @@ from pydantic import Field, PositiveInt
 
 from wherenext.learn.supervised import SupervisedSettings
 
+MODULE = "<module>"
+"""What a run's settings call an encoder that was passed in from Python."""
+
 
 class TissueSettings(SupervisedSettings):
     fixed = SupervisedSettings.fixed | {

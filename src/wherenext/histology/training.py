@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from wherenext.files.errors import InputError
 from wherenext.histology.catalogue import find_method
-from wherenext.histology.classifier import KIND, MODULE, restore
+from wherenext.histology.classifier import KIND, restore
 from wherenext.histology.data.collection import Collection, examine_specimen, read_collection
 from wherenext.histology.data.splits import Split, gaps, hold_out
-from wherenext.histology.ledger import read_ledger, write_ledger
+from wherenext.histology.ledger import learned_from, read_ledger, write_ledger
 from wherenext.histology.method import Method
 from wherenext.histology.scores import Predictions
+from wherenext.histology.settings import MODULE
+from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -40,10 +42,13 @@ def start(
     settings = kind.settings_type.layered(*layers, *named)
     Run.require_room(out)
     settings, collection = kind.settle(settings, read_collection(source, settings, track))
-    split = hold_out(collection, settings, fold_file)
     method = kind(settings, len(collection.classes), encoder)
+    classes, collection = collection.classes, method.screen(collection, track)
+    method = method if classes == collection.classes else kind(settings, len(collection.classes), encoder)
+    split = hold_out(collection, settings, fold_file)
+    inherited = _inheritance(Run.open(warm_start, KIND), method, collection, split) if warm_start else set()
     training = begin(name, method, collection, split, out, warm_start, track)
-    write_ledger(training.run, collection, split)
+    write_ledger(training.run, collection, split, inherited)
     return training, [*collection.notices(), *gaps(collection, [split]), *method.notices(collection)]
 
 
@@ -62,7 +67,7 @@ def begin(
     )
 
 
-def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
+def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = None) -> Training:
     """Set up an existing run again, on the images that it started with."""
     kind = find_method(run.config.learner)
     settings = run.settings(kind.settings_type, layers)
@@ -71,7 +76,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
         if examine_specimen(entry.specimen, settings).digest != entry.digest:
             raise InputError("the image has changed since the run was trained on it", entry.specimen.name)
     # A best checkpoint names the encoder that the run began with, and `restore` holds it to that.
-    method = restore(run, layers)[0] if run.best.exists() else kind(settings, len(collection.classes))
+    method = restore(run, layers, encoder)[0] if run.best.exists() else kind(settings, len(collection.classes), encoder)
     return Training(run, method.trainer(collection, split, untracked), settings, _about(method, collection))
 
 
@@ -93,5 +98,18 @@ def score_on_test(run: Run) -> tuple[dict[str, object], str]:
     return {"test": {"images": len(split.test), **flatten(figures)}}, line
 
 
+def _inheritance(parent: Run, method: Method[Any], collection: Collection, split: Split) -> set[str]:
+    """What a run to start from has learned from, once it is known to suit this one and not to spoil its test."""
+    about, learned = load_checkpoint(parent.best)["about"], learned_from(parent)
+    if about["classes"] != collection.classes or not method.recognises(about["encoder"]):
+        raise InputError("this run has other classes or another encoder, so it is no start for this one", parent.path)
+    if seen := sum(bool(learned & collection.identities(row)) for row in split.test):
+        advice = "keep its split with the same --seed and --group, name a test set, or --set test_share=0"
+        raise InputError(
+            f"this run has learned from {seen:,} of the new test images or their cases; {advice}", parent.path
+        )
+    return learned
+
+
 def _about(method: Method[Any], collection: Collection) -> dict[str, Any]:
-    return {"classes": collection.classes, "fingerprint": method.fingerprint}
+    return {"classes": collection.classes, "encoder": method.fingerprint}

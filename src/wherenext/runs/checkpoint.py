@@ -7,19 +7,22 @@ and a checksum. Nothing in a checkpoint can run code.
 from __future__ import annotations
 
 import json
+import sys
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
+
+if TYPE_CHECKING:
+    import torch
 
 FORMAT = 1
 State = dict[str, Any]
@@ -35,8 +38,10 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
     write_atomically(path, save(arrays, metadata={"wherenext": json.dumps(header)}))
 
 
-def load_checkpoint(path: Path) -> State:
-    """What `save_checkpoint` was given, with tensors on the CPU."""
+def load_checkpoint(path: Path, *, tensors: bool = True) -> State:
+    """What `save_checkpoint` was given, with tensors on the CPU. Without `tensors` they come as arrays, which spares
+    the seconds that importing torch takes.
+    """
     if not path.is_file():
         raise InputError("there is no checkpoint here", path)
     try:
@@ -50,7 +55,7 @@ def load_checkpoint(path: Path) -> State:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         if _checksum(header["state"], arrays) != header["checksum"]:
             raise InputError("the checkpoint is damaged: its checksum doesn't match", path)
-        state: State = _restore(json.loads(header["state"]), arrays)
+        state: State = _restore(json.loads(header["state"]), arrays, tensors)
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RecursionError) as error:
         raise InputError("the checkpoint is damaged, or is not a wherenext checkpoint", path) from error
     return state
@@ -69,9 +74,9 @@ def load_best(network: torch.nn.Module, path: Path) -> None:
 
 def _flatten(value: Any, name: str, arrays: _Arrays) -> Any:
     """JSON in which every object is `{tag: content}`, so no key of the caller's can be taken for a tag."""
+    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+        return {"tensor": _keep(value.detach().cpu().numpy(), name, arrays)}
     match value:
-        case torch.Tensor():
-            return {"tensor": _keep(value.detach().cpu().numpy(), name, arrays)}
         case np.ndarray():
             return {"array": _keep(value, name, arrays)}
         case np.generic():
@@ -91,18 +96,20 @@ def _keep(array: NDArray[Any], name: str, arrays: _Arrays) -> str:
     return name
 
 
-def _restore(tree: Any, arrays: _Arrays) -> Any:
+def _restore(tree: Any, arrays: _Arrays, tensors: bool) -> Any:
     match tree:
-        case {"tensor": name}:
+        case {"tensor": name} if tensors:
+            import torch
+
             return torch.from_numpy(arrays[name])
-        case {"array": name}:
+        case {"array": name} | {"tensor": name}:
             return arrays[name]
         case {"dict": items}:
-            return {key: _restore(item, arrays) for key, item in items}
+            return {key: _restore(item, arrays, tensors) for key, item in items}
         case {"tuple": items}:
-            return tuple(_restore(items, arrays))
+            return tuple(_restore(items, arrays, tensors))
         case list():
-            return [_restore(item, arrays) for item in tree]
+            return [_restore(item, arrays, tensors) for item in tree]
     return tree
 
 

@@ -128,7 +128,7 @@ class Run:
     def record(self, settings: Settings, step: int) -> None:
         """Put a resumed run's settings on record, with the values that they replace."""
         before, after = self.config.settings, settings.model_dump(mode="json")
-        if replaced := {key: value for key, value in before.items() if after[key] != value}:
+        if replaced := {key: before.get(key) for key, value in after.items() if before.get(key) != value}:
             self.config.settings = after
             self.config.earlier.append({"until_step": step, **replaced})
             self._saved()

@@ -36,7 +36,7 @@ class Summary:
             if "eval/score" in row:
                 scores.append(row["eval/score"])
         config, score = run.config, max(scores, default=None)
-        finished = run.schedule.finished(step, score)
+        finished = run.schedule.finished(step, score, seconds)
         created = f"{config.created:%Y-%m-%d %H:%M}"
         return cls(run.path, config.kind, config.task, config.learner, step, score, seconds, finished, created)
 

@@ -37,6 +37,11 @@ class Standing:
     evaluated_at: int = 0
     best: State = field(default_factory=dict, repr=False)
     """What the best checkpoint holds: its `step`, its `evaluation` and its `network`."""
+    stepped_at: float = 0.0
+    """The `seconds` at which the step was reached. Time never runs out in the middle of one."""
+
+    def finished(self, settings: Settings) -> bool:
+        return settings.finished(self.step, self.score, self.stepped_at)
 
     @property
     def score(self) -> float | None:
@@ -91,7 +96,7 @@ class Training:
             stack.enter_context(_exclusive(self.run))
             stack.enter_context(torch_threads(self.settings.threads))
             standing, logged = self._restore()
-            if not self.settings.finished(standing.step, standing.score):
+            if not standing.finished(self.settings):
                 self.run.record(self.settings, standing.step)
             stop = stack.enter_context(stop_requests())
             log = stack.enter_context(closing(MetricsLog(self.run.metrics, keep=logged)))
@@ -134,14 +139,15 @@ class _Sitting:
         began = standing.step
         if not self._run.latest.exists():
             self._save()
-        if standing.best and not settings.finished(standing.step, standing.score):
+        if standing.best and not standing.finished(settings):
             save_checkpoint(self._run.best, standing.best)
 
-        while not (stop.is_set() or settings.finished(standing.step, standing.score)):
+        while not (stop.is_set() or standing.finished(settings)):
             before = standing.step
             for row in self._trainer.advance():
                 self._record(row)
             standing.step, standing.seconds = self._trainer.step, time.perf_counter() - self._origin
+            standing.stepped_at = standing.seconds if standing.step > before else standing.stepped_at
 
             if _passed(settings.evaluate_every, before, standing.step):
                 self._evaluate()
@@ -157,7 +163,7 @@ class _Sitting:
 
         if standing.step > began:
             self._save()
-        if not settings.finished(standing.step, standing.score):
+        if not standing.finished(settings):
             raise Interrupted(self._run.path, standing.step)
         # This comes after the save, so a run that is made longer forgets it, and goes on as if it had never stopped.
         if standing.evaluated_at != standing.step:
@@ -176,7 +182,8 @@ class _Sitting:
         standing.evaluated_at, standing.seconds = standing.step, time.perf_counter() - self._origin
         self._record({"seconds": standing.seconds} | {f"eval/{key}": value for key, value in measured.items()})
         self._board.write_scalars()
-        if standing.score is None or measured["score"] >= standing.score:
+        tied = measured["score"] == standing.score and self._settings.later_wins_ties
+        if standing.score is None or measured["score"] > standing.score or tied:
             header = {"kind": self._run.config.kind, "step": standing.step, "evaluation": measured}
             standing.best = header | {"about": self._about, "network": weights}
             save_checkpoint(self._run.best, standing.best)

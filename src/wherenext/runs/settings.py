@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -28,11 +29,18 @@ class Settings(BaseModel):
     fixed: ClassVar[frozenset[str]] = frozenset({"seed"})
     """The settings that a resume can't change, as the saved state is shaped by them."""
 
+    unit: ClassVar[str] = "step"
+    """What users call a step."""
+    later_wins_ties: ClassVar[bool] = True
+    """Of two equal scores, the later has usually had more training."""
+
     seed: int = Field(0, ge=0, lt=2**63)
     steps: PositiveInt = 100_000
     """Training ends here."""
     target_score: float | None = None
     """Training also ends at the first evaluation that reaches this."""
+    minutes: PositiveFloat | None = None
+    """It also ends with the first step after this long, over all its sittings."""
     evaluate_every: PositiveInt = 10_000
     """Steps between evaluations. The one with the highest score is kept as the best checkpoint."""
     log_every: PositiveInt = 1000
@@ -44,10 +52,10 @@ class Settings(BaseModel):
     threads: int = Field(1, ge=1, le=1024)
     """Torch's threads. Small networks run fastest on one. Results can differ in the last bit between counts."""
 
-    def finished(self, step: int, score: float | None) -> bool:
-        """Whether a run is over at this step, with this best score."""
+    def finished(self, step: int, score: float | None, seconds: float) -> bool:
+        """Whether a run is over at this step, with this best score. The step was reached after `seconds`."""
         reached = self.target_score is not None and score is not None and score >= self.target_score
-        return reached or step >= self.steps
+        return reached or step >= self.steps or seconds >= 60 * (self.minutes or math.inf)
 
     @classmethod
     def layered(cls, *layers: Layer) -> Self:

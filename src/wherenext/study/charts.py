@@ -1,6 +1,7 @@
 """One look for every chart. Figures are made without pyplot, so they need no screen and share no state."""
 
 import io
+import warnings
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -31,5 +32,7 @@ def chart(width: float, height: float, rows: int = 1, columns: int = 1) -> tuple
 
 def png(figure: Figure) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the box that is drawn says as much
+        figure.savefig(image, format="png", dpi=130)
     return image.getvalue()

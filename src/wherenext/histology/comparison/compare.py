@@ -19,7 +19,7 @@ from wherenext.histology.data.collection import Collection, read_collection
 from wherenext.histology.data.lens import PLAIN
 from wherenext.histology.data.splits import Split, cross_validation, gaps, given_split
 from wherenext.histology.glimpses.features import MAX_WHOLE_MEGAPIXELS, too_large_to_read_whole
-from wherenext.histology.glimpses.methods import Glimpses, OverviewOnly
+from wherenext.histology.glimpses.methods import FrozenEncoder, Glimpses
 from wherenext.histology.method import Method
 from wherenext.histology.scores import Predictions
 from wherenext.histology.settings import TissueSettings
@@ -73,9 +73,22 @@ class Comparison:
         collection = read_collection(source, shared, track)
         for name, kind in kinds.items():
             self.settings[name], collection = kind.settle(self.settings[name], collection)
+        self.notices: list[str] = []
+        if any(too_large_to_read_whole(entry.size, 1) for entry in collection.entries):
+            self.notices.append(f"{WHOLE} is left out, as some images are over {MAX_WHOLE_MEGAPIXELS} megapixels.")
+            self.names.remove(WHOLE)
+            del self.settings[WHOLE]
+        self._encoders: dict[str, nn.Module] = {}
+        for name, settings in self.settings.items():  # any fault in a method is met before anything is trained
+            method = kinds[name](settings, len(collection.classes))
+            collection = method.screen(collection, track)
+            self.notices += method.notices(collection)
+            if isinstance(method, FrozenEncoder):
+                self._encoders[name] = method.backbone
         self.collection = collection
 
-        given = [split for file in [*fold_files] or [None] if (split := given_split(collection, shared, file))]
+        files: Sequence[Path | None] = fold_files or (None,)
+        given = [split for file in files if (split := given_split(collection, shared, file))]
         given = [split for split in given if len(split.test)]
         if len(given) < len(fold_files):
             raise InputError("a fold file names no test image of this collection", source)
@@ -86,34 +99,19 @@ class Comparison:
         )
         seeds = np.random.SeedSequence(shared.seed).generate_state(shuffles).tolist()
         self.splits = given or [split for seed in seeds for split in cross_validation(collection, folds, shared, seed)]
-        self.notices = [*collection.notices(), *gaps(collection, self.splits)]
-        if any(too_large_to_read_whole(entry.size, 1) for entry in collection.entries):
-            self.notices.append(f"{WHOLE} is left out, as some images are over {MAX_WHOLE_MEGAPIXELS} megapixels.")
-            self.names.remove(WHOLE)
-            del self.settings[WHOLE]
+        self.notices += [*collection.notices(), *gaps(collection, self.splits)]
 
     def run(self) -> dict[str, Result]:
         results = {name: Result() for name in self.names}
-        encoders = {name: self._prepare(name) for name in self.settings}
         for name, settings in self.settings.items():
             for split in self._track(self.splits, f"Training {name}"):
-                method = METHODS[name](settings, len(self.collection.classes), encoders[name])
+                method = METHODS[name](settings, len(self.collection.classes), self._encoders.get(name))
                 results[name].curves.append(_train(name, method, self.collection, split))
                 findings = method.test(self.collection, split.test)
                 results[name].folds.append(Predictions.of(self.collection, split.test, findings))
                 if isinstance(method, Glimpses):
                     self._vary_glimpses(method, split, results)
         return results
-
-    def _prepare(self, name: str) -> nn.Module | None:
-        """Meet any fault in a method before anything is trained, and fill the cache. Gives a frozen encoder."""
-        method = METHODS[name](self.settings[name], len(self.collection.classes))
-        self.notices += method.notices(self.collection)
-        if not isinstance(method, OverviewOnly):
-            return None
-        for row in self._track(range(len(self.collection.entries)), f"Encoding for {name}"):
-            method.encode(self.collection, [(row, PLAIN)])
-        return method.backbone
 
     def _vary_glimpses(self, method: Glimpses, split: Split, results: Mapping[str, Result]) -> None:
         """The same trained reader at other budgets, and with random glimpses."""
@@ -159,7 +157,8 @@ def _settings_for(
     for source, layer in layers:
         for key, value in merged([(source, layer)]).items():
             if key in tables and isinstance(value, dict):
-                if clash := _SHARED & merged([(source, value)]).keys():
+                shared = _SHARED | ({"encoder"} if tables[key] in DEFAULT_METHODS else set())
+                if clash := shared & merged([(source, value)]).keys():
                     raise InputError(f"{min(clash)} must be the same for every method", source)
                 own += [(source, value)] if tables[key] == name else []
             elif key not in known:

@@ -7,18 +7,9 @@ from typing import Any
 
 from wherenext.histology.catalogue import OURS
 from wherenext.histology.comparison.compare import Comparison, Result
-from wherenext.histology.scores import Predictions
+from wherenext.histology.scores import COLUMNS, Predictions, cells
 from wherenext.study.intervals import Interval, flatten
-
-Table = tuple[list[str], list[list[str]]]
-COLUMNS = {
-    "pixels": ("pixels", ".1%"),
-    "accuracy": ("accuracy", ".1%"),
-    "patient_accuracy": ("by patient", ".1%"),
-    "balanced_accuracy": ("balanced", ".1%"),
-    "auc": ("AUC", ".2f"),
-    "calibration_error": ("calibration error", ".2f"),
-}
+from wherenext.study.pages import Table
 
 
 class Summary:
@@ -66,10 +57,5 @@ class Summary:
         return {"results": results, "classes": collection.classes, **counts, "notices": self.comparison.notices}
 
 
-def cells(figures: Mapping[str, Interval]) -> list[str]:
-    """Pixels vary too little to need an interval in a table."""
-    return [format(figures[key].value if key == "pixels" else figures[key], spec) for key, (_, spec) in COLUMNS.items()]
-
-
 def _cost_and_accuracy(predictions: Predictions) -> dict[str, Interval]:
-    return {"pixels": predictions.mean(predictions.pixels), "accuracy": predictions.mean(predictions.right)}
+    return {"pixels": predictions.mean(predictions.pixels), "accuracy": predictions.share(predictions.right)}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -66,7 +66,8 @@ class Collection:
     def groups(self) -> Rows:
         """A number for each image. Images of one case or slide share it, and so do copies, wherever they are filed."""
         joined = DisjointSet(range(len(self.entries)))
-        for key in (lambda entry: entry.digest, lambda entry: self.unit(entry.specimen)):
+        keys: list[Callable[[Entry], str]] = [lambda entry: entry.digest, lambda entry: self._slide(entry.specimen)]
+        for key in (*keys, lambda entry: entry.specimen.case * (self.group == "case" or not entry.specimen.slide)):
             for rows in self._sharing(key):
                 for row in rows:
                     joined.merge(rows[0], row)
@@ -81,15 +82,25 @@ class Collection:
     def at_least(self, side: int) -> Collection:
         """Without the images that are too small for a patch of this side."""
         cause = "at {} x {} pixels, it is smaller than one patch of " + str(side)
-        small = [InputError(cause.format(*e.size), e.specimen.name) for e in self.entries if min(e.size) < side]
-        return replace(self, entries=[e for e in self.entries if min(e.size) >= side], left_out=self.left_out + small)
+        small = {row: entry for row, entry in enumerate(self.entries) if min(entry.size) < side}
+        return self.without({row: InputError(cause.format(*e.size), e.specimen.name) for row, e in small.items()})
+
+    def without(self, faults: Mapping[int, InputError]) -> Collection:
+        entries = [entry for row, entry in enumerate(self.entries) if row not in faults]
+        return replace(self, entries=entries, left_out=[*self.left_out, *faults.values()])
+
+    def identities(self, row: int) -> set[str]:
+        """What would show that an image in another collection is this one, or of its group."""
+        specimen = self.specimens[row]
+        unit = (specimen.case or specimen.slide) if self.group == "case" else (specimen.slide or specimen.case)
+        return {self.entries[row].digest, unit} - {""}
 
     def notices(self) -> list[str]:
         """What the user should know before trusting a figure."""
         notices = []
         if self.left_out:
             notices.append(f"Left out {len(self.left_out):,} that can't be used: {some(map(str, self.left_out))}.")
-        if unknown := sum(not self.unit(specimen) for specimen in self.specimens):
+        if unknown := sum(not (s.case or (s.slide and self.group == "slide")) for s in self.specimens):
             notices.append(
                 f"The cases of {unknown:,} images are unknown, so one patient may be on both sides of a split. "
                 "That leakage flatters every figure. A manifest with a case column prevents it."
@@ -103,15 +114,20 @@ class Collection:
             if sets:
                 listed = (" = ".join(self._short_name(row) for row in rows[:3]) for rows in sets)
                 notices.append(f"{kind} ({len(sets):,}): {some(listed)}.")
-        mixed = [rows for rows in self._sharing(lambda e: e.specimen.slide) if len(set(self.labels[rows])) > 1]
+        mixed = [rows for rows in self._sharing(lambda e: self._slide(e.specimen)) if len(set(self.labels[rows])) > 1]
         if mixed:
             slides = (self.specimens[rows[0]].slide for rows in mixed)
             notices.append(f"Slides with conflicting labels ({len(mixed):,}): {some(slides)}.")
         return notices
 
-    def unit(self, specimen: Specimen) -> str:
-        """The case or slide that a specimen is grouped by. Where only one of them is known, it serves for both."""
-        return (specimen.case or specimen.slide) if self.group == "case" else (specimen.slide or specimen.case)
+    def _slide(self, specimen: Specimen) -> str:
+        return f"{specimen.case}/{specimen.slide}" if specimen.slide in self._reused_slides else specimen.slide
+
+    @cached_property
+    def _reused_slides(self) -> set[str]:
+        """Ids that several cases have, as where slides are numbered within each patient."""
+        cases = Counter(slide for slide, case in {(s.slide, s.case) for s in self.specimens} if slide and case)
+        return {slide for slide, count in cases.items() if count > 1}
 
     def _sharing(self, key: Callable[[Entry], str]) -> list[list[int]]:
         """The sets of two or more rows that have the same key, where they have one."""

@@ -56,13 +56,10 @@ def _from_folder(folder: Path, skip: Skip) -> list[Specimen]:
         if files := list(find_files(folder, records.SUFFIXES)):
             return _from_records(files, skip)
         raise InputError("there are no images, slides or TFRecords in this folder", folder)
-    specimens = [Specimen.named(path) for path in classes]
+    specimens = [replace(Specimen.named(path), part=_part_in(path.relative_to(folder))) for path in classes]
     if 2 * sum(bool(specimen.subtype) for specimen in specimens) > len(specimens):
-        return specimens  # BreakHis's folders say nothing that its names don't
-    return [
-        replace(specimen, label=classes[specimen.path], part=_part_in(specimen.path.relative_to(folder)))
-        for specimen in specimens
-    ]
+        return specimens  # BreakHis's folders say nothing of the class that its names don't
+    return [replace(specimen, label=classes[specimen.path]) for specimen in specimens]
 
 
 def _part_in(path: Path) -> str:
@@ -124,8 +121,9 @@ def _magnification(text: str) -> int | None:
 
 def _from_records(files: list[Path], skip: Skip) -> list[Specimen]:
     specimens = [specimen for file in files for specimen in _each_record(file, skip)]
-    if len({specimen.slide for specimen in specimens}) == len(specimens) > 1:
-        # An id that no two records share numbers the images, and says nothing of their cases.
+    ids = Counter((specimen.path, specimen.slide) for specimen in specimens)
+    if sum(count == 1 for count in ids.values()) > 0.9 * len(specimens) > 1:
+        # An id that hardly any two records of a file share numbers the images, and says nothing of their cases.
         return [replace(specimen, case="", slide="") for specimen in specimens]
     return specimens
 

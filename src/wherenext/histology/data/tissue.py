@@ -90,6 +90,12 @@ class Slide:
         self.origin = left, top
 
     def read(self, glimpse: Glimpse) -> Pixels:
+        try:
+            return self._read(glimpse)
+        except openslide.OpenSlideError as error:  # after one such error, every call on the slide raises it
+            raise InputError(f"the slide is damaged or cut short ({error})", self._path) from error
+
+    def _read(self, glimpse: Glimpse) -> Pixels:
         x, y, width, height, (columns, rows) = glimpse
         across, down = width / columns, height / rows
         # A level's stated downsample is rounded from its size, so allow for one that is a hair too coarse.
@@ -102,10 +108,7 @@ class Slide:
                 block = min(step, columns - left), min(step, rows - top)
                 corner = x + round(left * across), y + round(top * down)
                 extent = max(1, round(block[0] * across / shrink)), max(1, round(block[1] * down / shrink))
-                try:
-                    region = as_rgb(self._slide.read_region(corner, level, extent))
-                except openslide.OpenSlideError as error:
-                    raise InputError(f"the slide is damaged or cut short ({error})", self._path) from error
+                region = as_rgb(self._slide.read_region(corner, level, extent))
                 canvas.paste(region.resize(block, Image.Resampling.BOX), (left, top))
         return np.asarray(canvas)
 

@@ -76,10 +76,9 @@ def too_large_to_read_whole(size: tuple[int, int], scale: float) -> bool:
 class FeatureCache:
     """Entries are named by the pixels, the encoder's weights and the settings, so a stale one is never found."""
 
-    def __init__(self, view: View, backbone: Backbone, settings: GlimpseSettings) -> None:
+    def __init__(self, view: View, backbone: Backbone, fingerprint: str, settings: GlimpseSettings) -> None:
         self._view, self._backbone, self._settings = view, backbone, settings
-        self.fingerprint = backbone.fingerprint()
-        self._key = [_VERSION, view.__name__, self.fingerprint, [getattr(settings, name) for name in _SHAPED_BY]]
+        self._key = [_VERSION, view.__name__, fingerprint, [getattr(settings, name) for name in _SHAPED_BY]]
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wherenext"
         self._folder = Path(os.environ.get("WHERENEXT_CACHE") or home) / "features"
 

@@ -47,12 +47,7 @@ class ProbeLesson(Stateful):
     ) -> None:
         self.network, self.evaluate, self.sample = network, evaluate, sample
         self._images, self._labels, self._examples, self._settings = images, labels, examples, settings
-        typical = [images[i] for i in examples.draw(_FITTING_IMAGES, np.random.default_rng(settings.seed))]
-        probe = network if isinstance(network, Probe) else network.probe
-        probe.overview_input.fit(torch.stack([image["overview"] for image in typical]))
-        if isinstance(network, GlimpseNetwork):
-            for name, layer in (("glimpses", network.glimpse_input), ("hints", network.hint_input)):
-                layer.fit(torch.cat([image[name][:: 1 + len(image[name]) // 16] for image in typical]))
+        network.fit_inputs([images[i] for i in examples.draw(_FITTING_IMAGES, np.random.default_rng(settings.seed))])
 
     def loss(self, step: int, rng: np.random.Generator) -> tuple[Tensor, Row]:
         drawn = self._examples.draw(self._settings.batch_size, rng)

@@ -44,7 +44,9 @@ def next_sites(network: GlimpseNetwork, notes: Notes, allowed: Tensor, settings:
     """[batch]: the site that appeals most, or `STOP`."""
     appeal, doubt = network.advise(notes)
     most, site = appeal.max(1)
-    return site.where((doubt.sigmoid() >= settings.doubt) & most.isfinite() & (notes.seen.sum(1) < allowed), STOP)
+    would_abstain = (notes.logits / network.temperature).softmax(1).amax(1) < settings.abstain_below
+    unsure = would_abstain | (doubt.sigmoid() >= settings.doubt)
+    return site.where(unsure & most.isfinite() & (notes.seen.sum(1) < allowed), STOP)
 
 
 def mark(notes: Notes, sites: Tensor) -> Notes:

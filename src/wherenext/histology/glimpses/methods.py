@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import median
@@ -20,7 +22,7 @@ from wherenext.histology.data.splits import Split
 from wherenext.histology.data.tissue import Tissue, require_tissue, whole
 from wherenext.histology.diagnosis import Finding
 from wherenext.histology.glimpses import features
-from wherenext.histology.glimpses.features import FeatureCache, Features
+from wherenext.histology.glimpses.features import FeatureCache, Features, View
 from wherenext.histology.glimpses.lesson import GlimpseLesson, ProbeLesson
 from wherenext.histology.glimpses.looking import Bags, allowance, look, look_at_random, pixels_spent
 from wherenext.histology.glimpses.network import GlimpseNetwork, Probe
@@ -28,6 +30,7 @@ from wherenext.histology.glimpses.reading import Reading, tell_all
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.histology.glimpses.survey import Layout, survey
 from wherenext.histology.method import Method
+from wherenext.histology.settings import MODULE
 from wherenext.learn.pretrained.loading import lasting_name, load_backbone
 from wherenext.learn.supervised import Supervised
 from wherenext.runs.metrics import Row
@@ -37,18 +40,24 @@ from wherenext.study.tracking import Track, untracked
 _BATCH = 64
 
 
-class OverviewOnly(Method[GlimpseSettings]):
+class FrozenEncoder(Method[GlimpseSettings]):
+    """A small network on cached features. A subclass says which features, and how they are read."""
+
     settings_type = GlimpseSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": {"steps": 20, "warmup_steps": 2}}
-    view = staticmethod(features.overview_features)
-    lesson: ClassVar[type[ProbeLesson]] = ProbeLesson
+    view: View
+    lesson: ClassVar[type[ProbeLesson]]
     network: Probe | GlimpseNetwork
 
     def __init__(self, settings: GlimpseSettings, classes: int, encoder: nn.Module | None = None) -> None:
         super().__init__(settings, classes)
         self.backbone = load_backbone(settings.encoder if encoder is None else encoder)
-        self._cache = FeatureCache(self.view, self.backbone, settings)
-        self.fingerprint, self._example = self._cache.fingerprint, self._survey_noise()
+        self._example = self._survey_noise()
+        response = [part.float().norm().item() for part in self._example["overview"].chunk(8)]
+        self.fingerprint = {"weights": (weights := self.backbone.fingerprint()), "response": response}
+        # The weights of a user's own module don't say what its code does with them.
+        code = "".join(f" {value:.3g}" for value in response) * (settings.encoder == MODULE)
+        self._cache = FeatureCache(self.view, self.backbone, weights + code, settings)
         with seeded(settings.seed):
             self.network = self._build(len(self._example["overview"]), classes)
 
@@ -56,9 +65,23 @@ class OverviewOnly(Method[GlimpseSettings]):
     def settle(cls, settings: GlimpseSettings, collection: Collection) -> tuple[GlimpseSettings, Collection]:
         side = median(min(entry.size) for entry in collection.entries)
         glimpse = settings.glimpse or min(64, max(16, int(side / 6)))
-        return settings.model_copy(
-            update={"glimpse": glimpse, "encoder": lasting_name(settings.encoder)}
-        ), collection.at_least(glimpse)
+        settled = {"glimpse": glimpse, "encoder": lasting_name(settings.encoder)}
+        return settings.model_copy(update=settled), collection.at_least(glimpse)
+
+    def screen(self, collection: Collection, track: Track) -> Collection:
+        faults = {}
+        for row in track(range(len(collection.entries)), "Encoding images"):
+            try:
+                self.encode(collection, [(row, PLAIN)])
+            except InputError as error:
+                faults[row] = error
+        return collection.without(faults)
+
+    def recognises(self, fingerprint: dict[str, Any] | None) -> bool:
+        ours = self.fingerprint
+        if not (ours and fingerprint and ours["weights"] == fingerprint["weights"]):
+            return False
+        return bool(np.allclose(ours["response"], fingerprint["response"], rtol=0.01))
 
     def trainer(self, collection: Collection, split: Split, track: Track) -> Trainer:
         settings, plain = self.settings, balance(collection, split.training, self.settings)
@@ -83,7 +106,7 @@ class OverviewOnly(Method[GlimpseSettings]):
     ) -> Row:
         """Calibrate on these validation images, and give their figures. With `rng`, it is for random glimpses."""
         logits, pixels = self._read(images, self.settings, rng)
-        return calibrate(logits, self._temperature, collection, rows) | {"pixels": pixels.mean().item()}
+        return calibrate(logits, self.network.temperature, collection, rows) | {"pixels": pixels.mean().item()}
 
     def encode(
         self, collection: Collection, shown: Sequence[tuple[int, Variant]], track: Track = untracked
@@ -94,38 +117,25 @@ class OverviewOnly(Method[GlimpseSettings]):
     def test(self, collection: Collection, rows: Rows) -> list[Finding]:
         return self.conclude(self.encode(collection, [(row, PLAIN) for row in rows]), self.settings)
 
-    def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
-        for tissue in tissues:
-            require_tissue(tissue.read(whole(tissue.size, 256)))
-        return self.conclude([self.view(t, PLAIN, self.backbone, self.settings) for t in tissues], self.settings)
-
     @torch.no_grad()
     def conclude(
         self, images: Sequence[Features], settings: GlimpseSettings, rng: np.random.Generator | None = None
     ) -> list[Finding]:
         """Findings from features. With `rng`, any glimpses are taken at random."""
         logits, pixels = self._read(images, settings, rng)
-        beliefs = (logits / self._temperature).softmax(1)
+        beliefs = (logits / self.network.temperature).softmax(1)
         return [
             Finding(belief, int(belief.argmax()), float(cost)) for belief, cost in zip(beliefs, pixels, strict=True)
         ]
 
-    def sample(self) -> tuple[Tensor, ...]:
-        return (self._example["overview"][None].float(),)
+    @abstractmethod
+    def _build(self, width: int, classes: int) -> Probe | GlimpseNetwork: ...
 
-    def _build(self, width: int, classes: int) -> Probe | GlimpseNetwork:
-        return Probe(width, classes)
-
+    @abstractmethod
     def _read(
         self, images: Sequence[Features], settings: GlimpseSettings, rng: np.random.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         """Logits before calibration, and the share of pixels that each image cost."""
-        overviews, costs = (torch.stack([image[name] for image in images]) for name in ("overview", "costs"))
-        return self.network(overviews), costs[:, 0]
-
-    @property
-    def _temperature(self) -> Tensor:
-        return (self.network if isinstance(self.network, Probe) else self.network.probe).temperature
 
     @torch.no_grad()
     def _survey_noise(self) -> Features:
@@ -142,11 +152,38 @@ class OverviewOnly(Method[GlimpseSettings]):
             raise InputError(cause, self.settings.encoder) from error
 
 
-class WholeImage(OverviewOnly):
+class OneView(FrozenEncoder):
+    """Logistic regression on one feature of the image."""
+
+    lesson = ProbeLesson
+
+    def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
+        for tissue in tissues:
+            require_tissue(tissue.read(whole(tissue.size, 256)))
+        return self.conclude([self.view(t, PLAIN, self.backbone, self.settings) for t in tissues], self.settings)
+
+    def sample(self) -> tuple[Tensor, ...]:
+        return (self._example["overview"][None].float(),)
+
+    def _build(self, width: int, classes: int) -> Probe:
+        return Probe(width, classes)
+
+    def _read(
+        self, images: Sequence[Features], settings: GlimpseSettings, rng: np.random.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        overviews, costs = (torch.stack([image[name] for image in images]) for name in ("overview", "costs"))
+        return self.network(overviews), costs[:, 0]
+
+
+class OverviewOnly(OneView):
+    view = staticmethod(features.overview_features)
+
+
+class WholeImage(OneView):
     view = staticmethod(features.whole_features)
 
 
-class Glimpses(OverviewOnly):
+class Glimpses(FrozenEncoder):
     view = staticmethod(features.site_features)
     lesson = GlimpseLesson
     network: GlimpseNetwork
@@ -157,6 +194,12 @@ class Glimpses(OverviewOnly):
         while asking := [(reading, tissue.read(asked)) for reading, tissue in pairs if (asked := reading.ask())]:
             tell_all(*zip(*asking, strict=True))
         return [reading.finding() for reading in readings]
+
+    def test(self, collection: Collection, rows: Rows) -> list[Finding]:
+        """Where the cache has only a sample of the sites, images are read afresh, as `predict` would read them."""
+        grids = (Layout(collection.entries[row].size, 1, self.settings).grid for row in rows)
+        sampled = any(math.prod(grid) > self.settings.sites for grid in grids)
+        return Method.test(self, collection, rows) if sampled else super().test(collection, rows)
 
     def notices(self, collection: Collection) -> list[str]:
         costs = torch.tensor([Layout(entry.size, 1, self.settings).costs for entry in collection.entries])

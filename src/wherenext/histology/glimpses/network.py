@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -78,6 +79,9 @@ class Probe(nn.Module):
         logits: Tensor = self.overview(self.overview_input(overview))
         return logits
 
+    def fit_inputs(self, images: Sequence[Mapping[str, Tensor]]) -> None:
+        self.overview_input.fit(torch.stack([image["overview"] for image in images]))
+
     def roughness(self) -> Tensor:
         """The sum of squared weights, as they would be on features of unit variance."""
         return _roughness(self.overview)
@@ -140,6 +144,16 @@ class GlimpseNetwork(nn.Module):
         doubt = self.doubt(torch.cat([*(sign.log1p() for sign in signs), unseen, 4 * (-4 * margin).exp()], dim=1))
         appeal = notes.forecast.detach() - _VARIETY * added
         return appeal.masked_fill(notes.seen | ~notes.real, -torch.inf), 3 * doubt[:, 0]
+
+    @property
+    def temperature(self) -> Tensor:
+        return self.probe.temperature
+
+    def fit_inputs(self, images: Sequence[Mapping[str, Tensor]]) -> None:
+        """On about sixteen sites of each image."""
+        self.probe.fit_inputs(images)
+        for name, layer in (("glimpses", self.glimpse_input), ("hints", self.hint_input)):
+            layer.fit(torch.cat([image[name][:: 1 + len(image[name]) // 16] for image in images]))
 
     def roughness(self) -> Tensor:
         return self.probe.roughness() + _roughness(self.glimpse) + 0.1 * _roughness(self.attention)

@@ -53,7 +53,7 @@ class Reading:
     def finding(self) -> Finding:
         if (notes := self._notes) is None:
             raise RuntimeError("there is no result before the overview has been told")
-        probabilities = (notes.logits[0] / self._network.probe.temperature).softmax(0)
+        probabilities = (notes.logits[0] / self._network.temperature).softmax(0)
         glimpses = [self._layout.site(int(self._sites[index])) for index in self._taken]
         spent, attention = pixels_spent(notes, self._costs).item(), notes.attention[0, self._taken].tolist()
         return Finding(probabilities, int(probabilities.argmax()), spent, glimpses, attention)

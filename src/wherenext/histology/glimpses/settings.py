@@ -18,7 +18,7 @@ class GlimpseSettings(TissueSettings):
     """A glimpse's side in pixels. Unset, it is 64, or a sixth of the images' shorter side if that is less."""
     shrink: float = Field(6, ge=1, le=1000)
     """How many times smaller the overview is, along each side."""
-    sites: int = Field(256, ge=1, le=4096)
+    sites: int = Field(256, ge=1, le=1024)
     """The most places in one image whose features are kept for training."""
     stain_copies: int = Field(2, ge=1, le=16)
     """Restained copies of each training image, if `stain` is set."""

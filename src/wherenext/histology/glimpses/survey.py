@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d
 
@@ -105,6 +106,7 @@ def compact(features: Tensor) -> Tensor:
 
 def _tissue_sites(layout: Layout, overview: Pixels, most: int) -> Tensor:
     """Of too many sites, a fixed random sample is kept."""
-    share = adaptive_avg_pool2d(torch.from_numpy(tissue_mask(overview)).float()[None], layout.grid).flatten()
+    mask = Image.fromarray(tissue_mask(overview).astype(np.float32))
+    share = torch.tensor(np.asarray(mask.resize(layout.grid[::-1], Image.Resampling.BOX))).flatten()
     sites = (share >= _LEAST_TISSUE * share.max()).nonzero()[:, 0]
     return sites[np.sort(np.random.default_rng(0).permutation(len(sites))[:most])]

@@ -39,8 +39,8 @@ class Published(Method[PublishedSettings]):
     settings_type = PublishedSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
-        "tiny": {"steps": 4, "width": 2, "patch": 32, "reward_batches": 1},
-        "published": {"width": 64, "steps": 20_000, "evaluate_every": 1000, "reward_batches": 4, "threads": 2},
+        "tiny": {"steps": 4, "evaluate_every": 100, "width": 2, "patch": 32, "reward_batches": 1},
+        "published": {"width": 64, "epochs": 30, "reward_batches": 4, "threads": 2},
     }
     network: SaNetDeNet
 
@@ -51,8 +51,12 @@ class Published(Method[PublishedSettings]):
 
     @classmethod
     def settle(cls, settings: PublishedSettings, collection: Collection) -> tuple[PublishedSettings, Collection]:
-        horizon = settings.horizon or settings.steps
-        return settings.model_copy(update={"horizon": horizon}), collection.at_least(settings.patch)
+        share = 1 - settings.validation_share - settings.test_share
+        epoch = math.ceil(share * len(collection.entries) / settings.batch_size)
+        due = {"steps": settings.epochs * epoch, "evaluate_every": epoch}
+        settled = {key: getattr(settings, key) if key in settings.model_fields_set else due[key] for key in due}
+        settled["horizon"] = settings.horizon or settled["steps"]
+        return settings.model_copy(update=settled), collection.at_least(settings.patch)
 
     def trainer(self, collection: Collection, split: Split, track: Track) -> Trainer:
         return _Together(self, collection, split)

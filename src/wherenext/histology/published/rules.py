@@ -32,8 +32,8 @@ class PublishedSettings(TissueSettings):
     policy_learning_rate: PositiveFloat = 1e-2
 
     batch_size: PositiveInt = 4
-    steps: PositiveInt = 400
-    evaluate_every: PositiveInt = 100
+    epochs: PositiveInt = 10
+    """It gives `steps` and `evaluate_every`, unless they are set."""
     warmup_steps: NonNegativeInt = 10
     learning_rate: PositiveFloat = 2e-3
     weight_decay: NonNegativeFloat = 0.0

@@ -1,42 +1,18 @@
-"""Charts of predictions and of training."""
+"""Charts of a set of predictions."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from wherenext.histology.scores import Predictions
 from wherenext.study.charts import chart, colour, literal
 
-if TYPE_CHECKING:
-    from wherenext.histology.comparison.summary import Summary
-
 _MOST_LABELLED_CLASSES = 12
-
-
-def accuracy_against_pixels(summary: Summary) -> Figure:
-    figure, (panel,) = chart(8.5, 4.4)
-    for index, (name, figures) in enumerate(summary.figures.items()):
-        points = [(point["pixels"].value, point["accuracy"].value) for point in summary.by_budget[name].values()]
-        if points:
-            panel.plot(*zip(*points, strict=True), ".-", color=colour(index))
-        value, low, high = figures["accuracy"]
-        reach = [[max(0, value - low)], [max(0, high - value)]]
-        panel.errorbar(figures["pixels"].value, value, reach, fmt="o", color=colour(index), capsize=3, label=name)
-    panel.set(xscale="log", xlabel="pixels given to the encoder, as a share of the image's", ylabel="accuracy")
-    least, most = panel.get_xlim()
-    ticks = [step * 10.0**power for power in range(-6, 2) for step in (1, 2, 5)]
-    shown = [tick for tick in ticks if least <= tick <= most]
-    panel.set_xticks(shown, [f"{100 * tick:g}%" for tick in shown])
-    panel.xaxis.set_minor_formatter(NullFormatter())
-    panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    figure.legend(loc="outside right upper", frameon=False)
-    return figure
 
 
 def calibration(methods: Mapping[str, Predictions]) -> Figure:
@@ -79,17 +55,4 @@ def confusion(methods: Mapping[str, Predictions], classes: Sequence[str]) -> Fig
                 panel.text(x, y, f"{count:.0f}", ha="center", va="center", color="wk"[bool(shares[y, x] < 0.6)])
     for panel in axes[len(methods) :]:
         panel.remove()
-    return figure
-
-
-def training_curves(summary: Summary) -> Figure:
-    trained = [(index, name, own.curves) for index, (name, own) in enumerate(summary.results.items()) if own.curves]
-    figure, axes = chart(max(9, 2.4 * len(trained)), 5, rows=2, columns=len(trained))
-    for column, (index, name, folds) in enumerate(trained):
-        above, below = axes[column], axes[len(trained) + column]
-        for curves in folds:
-            above.plot(curves.columns["step"], curves.columns["loss"], color=colour(index), alpha=0.6, lw=1)
-            below.plot(curves.evaluations[:, 0], -curves.evaluations[:, 1], ".-", color=colour(index), alpha=0.6, lw=1)
-        above.set(title=name, ylabel="" if column else "training loss")
-        below.set(xlabel="step", ylabel="" if column else "validation log loss", xlim=above.get_xlim())
     return figure

@@ -1,0 +1,1 @@
+"""Proposing the next trial. Nothing here loads torch."""

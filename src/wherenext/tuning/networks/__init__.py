@@ -1,0 +1,1 @@
+"""Real convolutional networks as the thing that is tuned."""

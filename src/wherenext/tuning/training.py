@@ -1,0 +1,87 @@
+"""Runs of the tuning domain: training a policy, and searching for a network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wherenext.files.errors import InputError
+from wherenext.learn.supervised import Supervised
+from wherenext.runs.checkpoint import load_best
+from wherenext.runs.folder import Run
+from wherenext.runs.loop import Training
+from wherenext.runs.settings import Layer
+from wherenext.study.splits import split_by_group
+from wherenext.tuning.agent.belief import FEATURES
+from wherenext.tuning.agent.policy import KIND, LEARNER, SHIPPED, SHORTLIST
+from wherenext.tuning.history import read_table_history
+from wherenext.tuning.networks import searching
+from wherenext.tuning.pool import pools_of
+from wherenext.tuning.teaching.episodes import synthetic_practice, table_practice
+from wherenext.tuning.teaching.lesson import PolicyLesson, PolicyNetwork, PolicySettings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "tiny": {"steps": 12, "warmup_steps": 2, "validation_rounds": 1, "remembered": 200},
+    "shipped": {
+        **{"steps": 6000, "decay_steps": 6000, "evaluate_every": 500, "learning_rate": 3e-3},
+        **{"validation_rounds": 80, "remembered": 40_000, "checkpoint_seconds": 180},
+    },
+}
+
+
+def start(
+    table: Path | None, layers: Sequence[Layer], *, out: Path | None = None, warm_start: Path | None = None
+) -> Training:
+    """On a table, the policy starts as the shipped one. With none, it learns from synthetic tasks, from nothing."""
+    settings = PolicySettings.layered(*layers)
+    Run.require_room(out)
+    data = {"table": table} if table else {}
+    task = table.stem if table else "synthetic"
+    return Training.start(
+        _trainer(table, settings),
+        settings,
+        kind=KIND,
+        task=task,
+        learner=LEARNER,
+        out=out,
+        warm_start=warm_start,
+        data=data,
+    )
+
+
+def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
+    if run.config.learner != LEARNER:
+        return searching.reopen(run, layers)
+    settings, table = run.settings(PolicySettings, layers), run.config.data.get("table")
+    return Training(run, _trainer(table.unchanged() if table else None, settings), settings)
+
+
+def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    if run.config.learner != LEARNER:
+        return searching.examine(run)
+    load_best(network := PolicyNetwork(), run.best)
+    return network, (torch.from_numpy(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
+
+
+def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+    return ({}, "") if run.config.learner == LEARNER else searching.conclude(run)
+
+
+def _trainer(path: Path | None, settings: PolicySettings) -> Supervised:
+    if path is None:
+        return Supervised(PolicyLesson(synthetic_practice, synthetic_practice, settings), settings)
+    table = read_table_history(path, settings.direction)
+    if len(pools := pools_of(table)) < 2:
+        raise InputError(f"training needs two tasks whose scores vary, and there are {len(pools)}", path)
+    shares = 1 - settings.validation_share, settings.validation_share
+    parts = [[pools[row] for row in rows] for rows in split_by_group(np.arange(len(pools)), shares, settings.seed)]
+    history = table[np.isin(table.tasks, [pool.name for pool in parts[0]])]
+    lesson = PolicyLesson(table_practice(history, parts[0]), table_practice(history, parts[1]), settings)
+    load_best(lesson.network, SHIPPED)
+    return Supervised(lesson, settings)
