@@ -1,4 +1,4 @@
-"""Training one trial's network, by Nesterov SGD."""
+"""Training one trial's network, by Nesterov SGD in Keras's form, in which the velocity includes the rate."""
 
 from __future__ import annotations
 
@@ -41,8 +41,11 @@ def fit(network: nn.Module, recipe: Recipe, images: Images, rng: np.random.Gener
     """Take a step and give its loss, epoch after epoch. A loss that isn't finite raises `Diverged` at once."""
     weights = list(network.parameters())
     velocities, step = [torch.zeros_like(weight) for weight in weights], 0
+    norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
     while True:
         for rows in np.array_split(rng.permutation(len(images)), steps_per_epoch(images, recipe.batch_size)):
+            for norm in norms:  # on a small dataset, the statistics that it starts with would never wash out
+                norm.momentum = max(0.1, 2 / (step + 2))
             batch = images[rows]
             inputs = recipe.augment(as_tensor(batch), rng) if recipe.augment else as_tensor(batch)
             with torch.random.fork_rng(devices=[]):  # dropout draws from torch's generator

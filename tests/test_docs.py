@@ -1,0 +1,41 @@
+"""The manual's examples run as they are written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+
+def run_examples(page, wherenext, extra=lambda command: []):
+    names = {}
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            continue
+        for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
+            assert program == "wherenext"
+            wherenext(*arguments, *extra(arguments))
+    return names
+
+
+def test_tuning(wherenext):
+    names = run_examples("tuning.md", wherenext)
+    assert abs(names["study"].best_params["layers"] - 4) <= 1
+    assert names["search"].result().score < 0.1
+
+
+def test_finding_a_network(wherenext):
+    assert run_examples("tuning-networks.md", wherenext)["classes"] == list("0123456789")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_histology(wherenext, monkeypatch):
+    """With the real encoder, which is downloaded once, but on fewer images and steps."""
+    monkeypatch.setenv("WHERENEXT_CACHE", "cache")
+    shorter = {"plant": ["--count=24"], "train": ["--steps=100"], "compare": ["--preset=tiny", "--folds=2"]}
+    names = run_examples("histology.md", wherenext, lambda command: shorter.get(command[1], []))
+    assert names["diagnosis"].best_guess == "dots"
+    assert Path("reports/histology-compare.html").exists()
