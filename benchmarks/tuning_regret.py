@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from common import TUNING, interval, print_markdown, wherenext
 
-NAMES = ["wherenext", "wherenext:ei", "gp", "portfolio", "random", "tpe"]
+NAMES = ["wherenext", "wherenext:shipped", "wherenext:ei", "gp", "portfolio", "random", "tpe"]
 
 rows, unseen = [], []
 for table, flag in (
@@ -15,9 +15,11 @@ for table, flag in (
     ("xgboost", "--no-history"),
 ):
     with TemporaryDirectory() as scratch:
-        results = wherenext("tuning", "compare", TUNING / f"{table}.csv", flag, "--policy=ei", "--out", scratch)[
+        default, other = ("ei", "shipped") if flag == "--history" else ("shipped", "ei")
+        results = wherenext("tuning", "compare", TUNING / f"{table}.csv", flag, "--policy", other, "--out", scratch)[
             "results"
         ]
+    results.append(results[0] | {"name": f"wherenext:{default}"})
     found, title = {result["name"]: result for result in results}, f"`{table}.csv`, {flag.strip('-').replace('-', ' ')}"
     rest = (f"{found[name]['regret']:.3f}" if name in found else "" for name in NAMES[1:])
     rows.append(

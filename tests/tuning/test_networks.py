@@ -17,7 +17,7 @@ from wherenext.tuning import load_network
 from wherenext.tuning.networks.datasets import Images, read_dataset
 from wherenext.tuning.networks.environment import published_network, published_recipe
 from wherenext.tuning.networks.fitting import Diverged, as_tensor, fit
-from wherenext.tuning.networks.searcher import hopeless
+from wherenext.tuning.networks.trials import hopeless
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(60) % 3
@@ -194,7 +194,7 @@ def test_a_search_in_which_every_trial_fails_says_so_and_keeps_its_history(shade
     def diverge(*_):
         raise Diverged
 
-    monkeypatch.setattr("wherenext.tuning.networks.searcher.hits", diverge)
+    monkeypatch.setattr("wherenext.tuning.networks.trials.hits", diverge)
     assert main(["tuning", "search", shades, "--trials=3", "--out=run"]) == 1
     assert "all 3 trials failed (diverged)" in capsys.readouterr().err
     assert [row["score"] for row in trials_of("run")] == [""] * 3
@@ -219,3 +219,13 @@ def test_the_policy_learns_from_the_live_environment(wherenext, monkeypatch):
     both = Path("played.csv").read_text().splitlines()
     assert (len(first), len(both)) == (21, 31)
     assert [line.split(",")[-1] for line in both[:21]] == [line.split(",")[-1] for line in first]
+
+
+def test_test_images_change_neither_the_scale_nor_the_classes():
+    np.savez("alone.npz", x_train=GREY / 100 - 1, y_train=LABELS)
+    np.savez("with.npz", x_train=GREY / 100 - 1, y_train=LABELS, x_test=GREY / 10, y_test=LABELS + 1)
+    alone = read_dataset("alone.npz")
+    with pytest.warns(UserWarning, match="20 test images are of no training class"):
+        both = read_dataset("with.npz")
+    assert np.array_equal(alone.training.pixels, both.training.pixels)
+    assert (both.classes, both.value_range) == (["0", "1", "2"], pytest.approx((-1, GREY.max() / 100 - 1)))

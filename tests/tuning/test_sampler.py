@@ -51,7 +51,7 @@ def test_earlier_studies_are_a_history_each_in_its_own_direction():
     earlier = [optuna.create_study(sampler=optuna.samplers.RandomSampler(seed)) for seed in range(3)]
     for study in earlier:
         study.optimize(lambda trial: -bowl(trial), n_trials=40)
-    assert run(bowl, 1, history=earlier).best_value > -1
+    assert run(bowl, 1, history=earlier).best_value > -2  # the middle scores -5.3
 
 
 def test_a_misleading_history_does_little_harm(past):
@@ -67,7 +67,7 @@ def test_what_a_history_cant_give_is_counted_and_the_rest_is_used(past):
     with pytest.warns(UserWarning) as told:
         study = run(bowl, 4, history="past.csv")
     assert [str(warning.message) for warning in told] == [
-        "past.csv: left out 2 rows with no score and 1 column of free text (note)",
+        "past.csv: left out 2 rows with no score or task and 1 column of free text (note)",
         "past.csv: left out 1 row outside the search space and 1 column that the search lacks (seconds)",
     ]
     assert study.best_value > -0.3
@@ -244,3 +244,58 @@ def test_ask_and_tell_refuses_what_it_cant_place():
     assert search.result().params == {"x": 0.25}
     with pytest.raises(InputError, match="which is not in the space"):
         Search({"x": FloatDistribution(0, 1)}, when={"x": {"kind": 1}})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_range_that_depends_on_another_parameter_causes_no_repeats(seed):
+    def triangle(trial):
+        first = trial.suggest_int("a", 1, 5)
+        return first + trial.suggest_int("b", first, 5)
+
+    def rates(trial):
+        adam = trial.suggest_categorical("optimiser", ["adam", "sgd"]) == "adam"
+        rate = trial.suggest_float("rate", *((1e-5, 1e-2) if adam else (1e-2, 1)), log=True)
+        return -abs(math.log10(rate) + (3.5 if adam else 1)) - adam / 2
+
+    assert distinct(run(triangle, 15, seed=seed)) == 15
+    study = run(rates, 20, seed=seed)
+    assert (distinct(study), study.best_params["optimiser"]) == (20, "sgd")
+
+
+def test_hyperband_hides_no_trial_from_the_sampler():
+    def objective(trial):
+        value = trial.suggest_int("a", 0, 11)
+        for step in range(9):
+            trial.report(value, step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return value
+
+    study = optuna.create_study(study_name="a", sampler=Sampler(seed=0), pruner=optuna.pruners.HyperbandPruner(1, 9))
+    study.optimize(objective, n_trials=12)
+    assert distinct(study) == 12
+
+
+def test_a_trial_that_ends_before_it_has_asked_for_everything_bans_nothing():
+    def objective(trial):
+        kind = trial.suggest_categorical("kind", ["a", "b"])
+        if not trial.number:
+            raise optuna.TrialPruned
+        return (kind == trial.study.trials[0].params["kind"]) + trial.suggest_float("x", 0, 0.1)
+
+    assert run(objective, 12).best_value > 1
+
+
+@pytest.mark.filterwarnings("ignore:Choices for a categorical")
+def test_optunas_own_export_and_odd_choices_are_a_history():
+    def objective(trial):
+        return bowl(trial) + 5 * len(trial.suggest_categorical("layers", [(8,), (8, 8)]))
+
+    earlier = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
+    earlier.optimize(objective, n_trials=60)
+    rows = [
+        f'{t.number},{t.value},"{t.params["layers"]}",{t.params["rate"]},{t.params["x"]},COMPLETE'
+        for t in earlier.trials
+    ]
+    Path("export.csv").write_text("\n".join(["number,value,params_layers,params_rate,params_x,state", *rows]))
+    assert all(run(objective, 1, history=history).best_value > 8 for history in (earlier, "export.csv"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -51,14 +52,15 @@ def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | Non
     """Take a run to its end, and say how it did: on validation, and by `test` if there is one."""
     from wherenext.runs.loop import Interrupted
 
-    path, trained = training.run.path, False
+    path, trained, seconds = training.run.path, False, math.ceil(60 * (training.settings.minutes or 0))
     try:
-        with progress(str(path), training.settings.steps) as update:
+        with progress(str(path) + " (seconds)" * bool(seconds), seconds or training.settings.steps) as update:
 
             def watch(standing: Standing) -> None:
                 nonlocal trained
                 trained = True
-                update(completed=standing.step, note="" if standing.score is None else f"best {standing.score:.4g}")
+                done = min(int(standing.seconds), seconds) if seconds else standing.step
+                update(completed=done, note="" if standing.score is None else f"best {standing.score:.4g}")
 
             standing = training.complete(watch)
     except Interrupted as stop:
@@ -81,7 +83,7 @@ def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | Non
         print_json({"run": path, "score": standing.score, **tested, **totals, "validation": validation})
         return
     figures = ", ".join(f"{name} {value:.4g}" for name, value in validation.items())
-    length = f"{standing.step:,} {settings.unit}s in {standing.seconds:,.0f} s"
+    length = f"{standing.step:,} {settings.unit}{'s' * (standing.step != 1)} in {standing.seconds:,.0f} s"
     print_lines(
         f"Trained for {length}{', and reached target_score' * reached}.",
         f"Best on validation, at {settings.unit} {best_step:,}: {figures}.",

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, track
@@ -23,7 +23,7 @@ def compare(
     history: Annotated[bool, Option(help="Whether a search may use the table's other tasks.")] = True,
     direction: Direction = "maximize",
     policy: Annotated[
-        list[str] | None, Option(metavar="RUN", help="Add ours with another policy: a run's folder, or ei. Repeatable.")
+        list[str] | None, Option(metavar="RUN", help="Add ours with another policy: shipped, ei or a run. Repeatable.")
     ] = None,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Searches of each task.")] = 20,
     seed: Seed = 0,
@@ -70,13 +70,18 @@ def search(
 ) -> None:
     """Find a convolutional network for your images. `runs resume` goes on with it."""
     from wherenext.runs.settings import merged
-    from wherenext.tuning.networks import searching
+    from wherenext.tuning.networks import run as searching
 
     flags = {"minutes": minutes, "epochs": epochs, "history": history, "sampler": sampler, "seed": seed}
     layers = [("DATA", {"data": data}), *training.user_layers(config, assignments, **flags)]
     layers += [] if trials is None else [("--trials", {"steps": trials})]
-    unlimited = [("--minutes", {"steps": 1000})] if merged(layers).get("minutes") else []
-    training.train(searching.start([*unlimited, *layers], out), as_json, searching.conclude)
+    unlimited = [("--minutes", {"steps": 100_000})] if merged(layers).get("minutes") else []
+    run = searching.start([*unlimited, *layers], out)
+    try:
+        training.train(run, as_json, searching.conclude)
+    except Exit:  # Ctrl-C
+        searching.write_history(run.run)
+        raise
 
 
 @app.command()
@@ -114,6 +119,8 @@ def train(
             raise InputError(
                 "name the TABLE that is to keep the episodes, as in: tuning train played.csv --live digits"
             )
+        if (settings := PolicySettings.layered(*layers)).direction != "maximize":
+            raise InputError("the live environment's score is an accuracy, which is maximised", "--direction")
         Run.require_room(out)
-        play(CNNTrainingEnv(live, epochs), episodes, PolicySettings.layered(*layers).seed, table, track)
+        play(CNNTrainingEnv(live, epochs), episodes, settings.seed, table, track)
     training.train(start(table, layers, out=out, warm_start=warm_start), as_json)

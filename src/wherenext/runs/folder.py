@@ -139,9 +139,7 @@ class Run:
         before, after = kind.layered(stored), kind.layered(stored, *changes)
         for key in sorted(kind.fixed):
             if getattr(before, key) != getattr(after, key):
-                raise InputError(
-                    f"{key} can't change during a run; start a new one, perhaps with --warm-start", self.path
-                )
+                raise InputError(f"{key} can't change during a run; start a new one", self.path)
         return after
 
     @property

@@ -14,7 +14,7 @@ __all__ = ["Sampler", "Search", "load_network"]
 
 def __getattr__(name: str) -> Any:
     if name == "load_network":  # it alone needs torch, which takes seconds to import
-        from wherenext.tuning.networks.searching import load_network
+        from wherenext.tuning.networks.run import load_network
 
         return load_network
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,11 +9,9 @@ from collections.abc import Sequence
 from wherenext.files.errors import InputError
 from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import find_policy
-from wherenext.tuning.agent.proposer import Proposer
 from wherenext.tuning.history import History, Source, read_history, warn_of
 from wherenext.tuning.space import Space
 
-DEFAULT_POLICY = "shipped"
 _LEAST_ROWS = 3
 
 
@@ -23,24 +21,25 @@ class Advisor:
     ) -> None:
         if seed is not None and (not hasattr(seed, "__index__") or seed < 0):
             raise InputError(f"a seed is a whole number from 0, not {seed!r}")
-        self.seed, self._policy = secrets.randbits(63) if seed is None else int(seed), find_policy(policy)
-        self._histories = {} if history is None else read_history(history)
-        self._fitted_to: object = None
-        self._kept: object = None
-        self._memory: Memory | None = None
-        self._warned: list[str] = []
+        self.seed = secrets.randbits(63) if seed is None else int(seed)
+        self.histories = {} if history is None else read_history(history)
+        """By the sign of the search."""
+        self.policies = {informed: find_policy(policy, informed) for informed in (False, True)}
+        """By whether there is a history to use."""
+        self._usable: tuple[object, History] | None = None
+        self._fitted: tuple[object, Memory | None] | None = None
 
-    def history(self, sign: float) -> History | None:
-        return self._histories.get(sign)
-
-    def proposer(self, space: Space, sign: float, settled: bool = True) -> Proposer:
-        """Until the space is `settled`, the history is used whole, and nothing is said of what doesn't fit."""
-        key = sign, dict(space.distributions) if settled else None
-        if (history := self.history(sign)) and key != self._fitted_to:
-            usable, left_out = history.within(space) if settled else (history, [])
-            if left_out != self._warned:
-                warn_of(history.name, left_out)
-            if (sign, left_out) != self._kept:
-                self._memory = Memory(usable) if len(usable.trials) >= _LEAST_ROWS else None
-            self._fitted_to, self._kept, self._warned = key, (sign, left_out), left_out
-        return Proposer(space, self._memory, self._policy, self.seed)
+    def memory(self, sign: float, space: Space | None) -> Memory | None:
+        """Of as much history as fits the space. With no space, of all of it. It is fitted again only if need be."""
+        if not (history := self.histories.get(sign)):
+            return None
+        asked, left_out = (sign, space and space.distributions), list[str]()
+        if not self._usable or self._usable[0] != asked:
+            usable, left_out = history.within(space) if space else (history, [])
+            self._usable = asked, usable
+        usable = self._usable[1]
+        kept = sign, len(usable.trials), list(usable.columns)
+        if not self._fitted or self._fitted[0] != kept:
+            warn_of(history.name, left_out)
+            self._fitted = kept, Memory(usable) if len(usable.trials) >= _LEAST_ROWS else None
+        return self._fitted[1]

@@ -55,7 +55,7 @@ class History:
     """The space, if it needn't be inferred."""
 
     def __getitem__(self, rows: NDArray[np.bool_]) -> History:
-        trials = [self.trials[row] for row in np.flatnonzero(rows)]
+        trials = [self.trials[row] for row in np.flatnonzero(rows).tolist()]
         return History(self.name, self.tasks[rows], trials, self.scores[rows], self.stated)
 
     @cached_property
@@ -102,20 +102,22 @@ def read_history(sources: Source | Sequence[Source]) -> dict[float, History]:
 
     It is empty if no trial has a score.
     """
-    listed = [sources] if isinstance(sources, str | os.PathLike | Study) else list(sources)
+    listed: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
     rows: list[_Row] = []
     for number, source in enumerate(listed):
         if isinstance(source, Study):
             rows += _from_study(source, f"{source.study_name} ({number + 1})")
         elif isinstance(source, str | os.PathLike):
-            rows += _from_table(Path(source))
+            rows += _from_table(Path(source, "trials.csv") if Path(source).is_dir() else Path(source))
         else:
-            raise InputError(f"a history is a CSV file's path, an Optuna study or a list of those, not {source!r:.60}")
+            raise InputError(
+                f"a history is a CSV file's path, an Optuna study or a list of those, not a {type(source).__name__}"
+            )
     name = str(listed[0]) if len(listed) == 1 and not isinstance(listed[0], Study) else "the history"
-    scored = [row for row in rows if math.isfinite(row.score)]
+    scored = [row for row in rows if math.isfinite(row.score) and row.task]
     texts = Counter(key for key, _ in {pair for row in scored for pair in row.params.items() if _is_text(pair[1])})
     notes = sorted(key for key, count in texts.items() if count > MAX_CHOICES)
-    left_out = [_count(len(rows) - len(scored), "row", "with no score")] * (len(rows) > len(scored))
+    left_out = [_count(len(rows) - len(scored), "row", "with no score or task")] * (len(rows) > len(scored))
     warn_of(name, left_out + [_count(len(notes), "column", f"of free text ({', '.join(notes)})")] * bool(notes))
 
     trials: list[Params] = [{key: value for key, value in row.params.items() if key not in notes} for row in scored]
@@ -142,17 +144,29 @@ def _from_study(study: Study, task: str) -> list[_Row]:
     if len(study.directions) > 1:
         raise InputError("a study with several objectives can't be a history", study.study_name)
     sign = 1 if study.direction == StudyDirection.MAXIMIZE else -1
-    trials = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    return [_Row(task, {name.casefold(): v for name, v in t.params.items()}, t.values[0], sign) for t in trials]
+    rows = []
+    for trial in study.get_trials(deepcopy=False):
+        # Names are matched whatever their case, so two that differ only in that can't be told apart.
+        folded = Counter(name.casefold() for name in trial.params)
+        params = {
+            k.casefold(): spelling(v) if _is_text(v) else v
+            for k, v in trial.params.items()
+            if folded[k.casefold()] == 1
+        }
+        rows.append(_Row(task, params, trial.values[0] if trial.state == TrialState.COMPLETE else math.nan, sign))
+    return rows
 
 
 def _from_table(path: Path) -> list[_Row]:
-    table = read_table(path, ("task", "score").__contains__, "the columns task, score and one for each parameter")
-    scores = table.numbers("score", words=_NO_SCORE)
+    table = read_table(path, ("task", "score", "value").__contains__, "a column score, and one for each parameter")
+    # Optuna's `trials_dataframe` calls the score value, and marks its parameters among other columns.
+    exported = [name for name in table.columns if name.startswith("params_")]
+    scores = table.numbers("value" if exported and "score" not in table.columns else "score", words=_NO_SCORE)
+    if exported and "state" in table.columns:
+        scores[np.array(table.text("state")) != "COMPLETE"] = np.nan
     tasks = table.text("task") if "task" in table.columns else [path.stem] * len(scores)
-    if "" in tasks:
-        raise table.error("no value", tasks.index(""), "task")
-    columns = {name: _values(table, name) for name in table.columns if name not in ("task", "score", "")}
+    names = exported or [name for name in table.columns if name not in ("task", "score", "")]
+    columns = {name.removeprefix("params_"): _values(table, name) for name in names}
     if not columns:
         raise table.header_error("there is no column for a parameter")
     trials = [{name: v[row] for name, v in columns.items() if v[row] is not None} for row in range(len(scores))]
@@ -184,7 +198,7 @@ def _number_or_text(cell: str) -> float | str:
 
 
 def _is_text(value: Any) -> bool:
-    return isinstance(value, str | bool) or value is None
+    return isinstance(value, bool) or not isinstance(value, int | float | np.number)
 
 
 def _span(values: list[Any]) -> BaseDistribution:

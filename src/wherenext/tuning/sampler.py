@@ -6,6 +6,7 @@ import math
 import os
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,13 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from wherenext.files.errors import InputError
-from wherenext.tuning.advisor import DEFAULT_POLICY, Advisor
-from wherenext.tuning.agent.belief import FAILED, PENDING, PRUNED, SCORED, Trials
+from wherenext.tuning.advisor import Advisor
 from wherenext.tuning.agent.candidates import scattered
+from wherenext.tuning.agent.proposer import Proposer
 from wherenext.tuning.history import Source
-from wherenext.tuning.space import Params, Space, observed_space
+from wherenext.tuning.space import Params, Space, spelling
+from wherenext.tuning.studies import PLAN, intended, space_of, trials_of, widest
 
-PLAN = "wherenext:plan"
-"""The system attribute in which a running trial shows other workers all that it means to try."""
 _ATTEMPTS = 5
 _lock = threading.RLock()
 
@@ -32,8 +32,8 @@ class Sampler(BaseSampler):
     """Makes every trial count, from the first.
 
     `history` is a CSV file with `task`, the parameters and `score`; an earlier study; or a list of those. A file's
-    scores follow this study's direction. `policy` is `shipped`, the folder of a run of `wherenext tuning train`, or
-    `ei` for plain expected improvement.
+    scores follow this study's direction. `policy` is `shipped`, `ei` for plain expected improvement, or the folder
+    of a run of `wherenext tuning train`. `auto` is `ei` with a history, and `shipped` without.
 
     An objective reveals its space one parameter at a time. So each trial follows a plan over all the parameters seen
     so far, and makes a new one, around the values it has already taken, when it is asked for one that the plan lacks.
@@ -44,7 +44,7 @@ class Sampler(BaseSampler):
         history: Source | Sequence[Source] | None = None,
         seed: int | None = None,
         *,
-        policy: str | os.PathLike[str] = DEFAULT_POLICY,
+        policy: str | os.PathLike[str] = "auto",
     ) -> None:
         self._advisor = Advisor(history, seed, policy)
 
@@ -61,26 +61,27 @@ class Sampler(BaseSampler):
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        parameter = Space({param_name: param_distribution}).parameters[param_name]
         plan = study._storage.get_trial_system_attrs(trial._trial_id).get(PLAN, {})
-        followed = all(plan.get(name, value) == value for name, value in trial.params.items())
-        if not (followed and param_name in plan and parameter.holds(plan[param_name])):
+        parameter = Space({param_name: param_distribution}).parameters[param_name]
+        followed = all(spelling(plan.get(name, value)) == spelling(value) for name, value in trial.params.items())
+        if not (followed and param_name in plan and parameter.allows(plan[param_name])):
             with _lock:
                 plan = self._claim(study, trial, param_name, param_distribution)
-        if math.isinf(parameter.levels) and param_distribution._contains(plan[param_name]):
-            return plan[param_name]
-        return parameter.decode(parameter.encode([plan[param_name]]))[0]
+        value = plan[param_name]
+        return value if math.isinf(parameter.levels) else parameter.decode(parameter.encode([value]))[0]
 
     def _claim(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Params:
         """Publish a plan, then look: of two processes that chose alike, at least one sees the other, and moves."""
         plan: Params = {}
         for attempt in range(_ATTEMPTS):
-            others = [other for other in study.get_trials(deepcopy=False) if other.number != trial.number]
-            if attempt and plan not in map(_params, others):
+            # Under Hyperband, the study itself shows only the trials of one bracket.
+            every = study._storage.get_all_trials(study._study_id, deepcopy=False)
+            others = [other for other in every if other.number != trial.number]
+            if attempt and plan not in map(intended, others):
                 break
             plan = self._plan(study, trial, others, name, distribution, attempt)
             study._storage.set_trial_system_attr(trial._trial_id, PLAN, dict(plan))
-            if plan in map(_params, others):  # nothing else is left
+            if plan in map(intended, others):  # nothing else is left
                 break
         return plan
 
@@ -94,25 +95,20 @@ class Sampler(BaseSampler):
         attempt: int,
     ) -> Params:
         sign = 1.0 if study.direction == StudyDirection.MAXIMIZE else -1.0
-        finished = [other for other in others if other.state in (TrialState.COMPLETE, TrialState.PRUNED)]
-        known = {key: own for each in (*others, trial) for key, own in each.distributions.items()} | {
-            name: distribution
-        }
-        foreseen = {} if finished else self._foreseen(known, sign)
-        space = observed_space(known | foreseen, [other.params for other in finished])
-        space = Space(space.distributions, {child: rule for child, rule in space.conditions.items() if child != name})
-
-        begun = [other for other in others if _params(other)]
-        scores = np.array(
-            [sign * other.values[0] if other.state == TrialState.COMPLETE else math.nan for other in begun]
-        )
-        states = np.array([_state(other) for other in begun], dtype=np.intp)
-        trials = Trials(space.encode(map(_params, begun)), scores, states)
+        known = widest([*(each.distributions for each in (*others, trial)), {name: distribution}])
+        settled = any(other.state in (TrialState.COMPLETE, TrialState.PRUNED) for other in others)
+        memory = self._advisor.memory(sign, Space(known) if settled else None)
+        foreseen = {} if settled else self._foreseen(known, sign)
+        space = space_of(known | foreseen | {name: distribution}, others)
+        # Whatever was inferred, this parameter is now known to be active, and over just this range.
+        conditions = {child: rule for child, rule in space.conditions.items() if child != name}
+        space = replace(space, conditions=conditions, limits=[limit for limit in space.limits if limit.name != name])
+        proposer = Proposer(space, memory, self._advisor.policies[memory is not None], self._advisor.seed)
 
         fixed = {key: value for key, value in trial.system_attrs.get("fixed_params", {}).items() if key in known}
         held = space.encode([fixed | trial.params])[0]
         rng = np.random.default_rng([self._advisor.seed, trial.number, len(trial.params), attempt])
-        choice = self._advisor.proposer(space, sign, settled=bool(finished)).propose(trials, rng, held)
+        choice = proposer.propose(trials_of(space, others, sign), rng, held)
         if choice is None:
             point = scattered(space, 1, rng)[0]
         else:  # after a clash, the two must not make the same second choice as well
@@ -122,19 +118,7 @@ class Sampler(BaseSampler):
 
     def _foreseen(self, known: dict[str, BaseDistribution], sign: float) -> dict[str, BaseDistribution]:
         """The history's other columns, which a first trial has probably yet to ask for."""
-        history, names = self._advisor.history(sign), {name.casefold() for name in known}
+        history, names = self._advisor.histories.get(sign), {name.casefold() for name in known}
         if history is None or not names & set(history.columns):
             return {}
         return {name: own for name, own in history.space.distributions.items() if name not in names}
-
-
-def _params(trial: FrozenTrial) -> Params:
-    if trial.state.is_finished():
-        return trial.params
-    return dict(trial.system_attrs.get(PLAN, {}) | trial.params)
-
-
-def _state(trial: FrozenTrial) -> int:
-    if trial.state == TrialState.COMPLETE:
-        return SCORED if math.isfinite(trial.values[0]) else FAILED
-    return {TrialState.FAIL: FAILED, TrialState.PRUNED: PRUNED}.get(trial.state, PENDING)

@@ -12,8 +12,9 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 
 from wherenext.files.errors import InputError
-from wherenext.tuning.advisor import DEFAULT_POLICY, Advisor
+from wherenext.tuning.advisor import Advisor
 from wherenext.tuning.agent.belief import FAILED, PENDING, PRUNED, SCORED, Trials
+from wherenext.tuning.agent.proposer import Proposer
 from wherenext.tuning.history import Source, sign_of
 from wherenext.tuning.space import Params, stated_space
 
@@ -45,10 +46,12 @@ class Search:
         when: Mapping[str, Params] | None = None,
         history: Source | Sequence[Source] | None = None,
         seed: int | None = None,
-        policy: str | os.PathLike[str] = DEFAULT_POLICY,
+        policy: str | os.PathLike[str] = "auto",
     ) -> None:
         self._space, self._sign = stated_space(space, when or {}), sign_of(direction)
-        self._proposer = Advisor(history, seed, policy).proposer(self._space, self._sign)
+        advisor = Advisor(history, seed, policy)
+        memory = advisor.memory(self._sign, self._space)
+        self._proposer = Proposer(self._space, memory, advisor.policies[memory is not None], advisor.seed)
         self._trials: list[_Trial] = []
 
     def ask(self) -> dict[str, Any] | None:

@@ -36,7 +36,9 @@ class Number:
 
     def encode(self, values: Sequence[Any]) -> Floats:
         """NaN for what isn't a number. One beyond the range lies outside 0..1."""
-        return self.coordinates(np.array([None if isinstance(value, str) else value for value in values], dtype=float))
+        return self.coordinates(
+            np.array([value if isinstance(value, int | float | np.number) else None for value in values], dtype=float)
+        )
 
     def decode(self, places: Floats) -> list[Any]:
         values, ends = self.values(places).tolist(), self._distribution
@@ -50,6 +52,10 @@ class Number:
         return isinstance(value, int | float | np.number) and low - 1e-5 * abs(low) <= float(
             value
         ) <= high + 1e-5 * abs(high)
+
+    def allows(self, value: Any) -> bool:
+        """Whether it is exactly one of the parameter's values."""
+        return self.holds(value) and self._distribution._contains(value)
 
     def snap(self, units: Floats) -> Floats:
         """Any numbers -> the coordinates of the nearest values that the parameter can take."""
@@ -92,6 +98,8 @@ class Category:
     def holds(self, value: Any) -> bool:
         return spelling(value) in self._index
 
+    allows = holds
+
     def snap(self, units: Floats) -> Floats:
         """Uniform numbers -> uniform choices."""
         return np.floor(units * self.levels).clip(0, self.levels - 1)
@@ -102,7 +110,7 @@ class Category:
 
 def spelling(value: Any) -> str:
     """One text for a choice and for the ways that a table may write it: `True` and `TRUE`, or 32 and `32.0`."""
-    text = str(value).strip().casefold()
+    text = str(tuple(value) if isinstance(value, list) else value).strip().casefold()
     try:
         return repr(float(text))
     except ValueError:
@@ -117,11 +125,21 @@ class Condition(NamedTuple):
     active: NDArray[np.bool_]
 
 
+class Limit(NamedTuple):
+    """The narrower range that a parameter has at one coordinate of its parent."""
+
+    name: str
+    distribution: BaseDistribution
+    parent: str
+    coordinate: float
+
+
 @dataclass(frozen=True)
 class Space:
     distributions: Mapping[str, BaseDistribution]
     conditions: Mapping[str, Condition] = field(default_factory=dict)
     """A parent's condition comes before its children's."""
+    limits: Sequence[Limit] = ()
 
     def __post_init__(self) -> None:
         if not 0 < len(self.distributions) <= MAX_PARAMETERS:
@@ -172,6 +190,18 @@ class Space:
             known = gaps.min(1) < (np.inf if self.numeric[column] else 0.5)
             points[~(known & active[gaps.argmin(1)]), self.names.index(name)] = np.nan
         return points
+
+    def permits(self, points: Floats) -> NDArray[np.bool_]:
+        """Whether each point is within every limit."""
+        within = np.ones(len(points), dtype=bool)
+        for name, distribution, parent, coordinate in self.limits:
+            places = points[:, self.names.index(name)]
+            rows = np.flatnonzero(np.isclose(points[:, self.names.index(parent)], coordinate) & ~np.isnan(places))
+            allows = _parameter(name, distribution).allows
+            within[rows] &= np.array(
+                [allows(value) for value in self.parameters[name].decode(places[rows])], dtype=bool
+            )
+        return within
 
     def embed(self, points: Floats) -> Floats:
         """[points, columns], between which plain distances make sense. `owners` gives each column's parameter."""

@@ -20,7 +20,7 @@ from wherenext.study.splits import split_by_group
 from wherenext.tuning.agent.belief import FEATURES
 from wherenext.tuning.agent.policy import KIND, LEARNER, SHIPPED, SHORTLIST
 from wherenext.tuning.history import read_table_history
-from wherenext.tuning.networks import searching
+from wherenext.tuning.networks import run as searching
 from wherenext.tuning.pool import pools_of
 from wherenext.tuning.teaching.episodes import synthetic_practice, table_practice
 from wherenext.tuning.teaching.lesson import PolicyLesson, PolicyNetwork, PolicySettings
@@ -82,6 +82,5 @@ def _trainer(path: Path | None, settings: PolicySettings) -> Supervised:
     shares = 1 - settings.validation_share, settings.validation_share
     parts = [[pools[row] for row in rows] for rows in split_by_group(np.arange(len(pools)), shares, settings.seed)]
     history = table[np.isin(table.tasks, [pool.name for pool in parts[0]])]
-    lesson = PolicyLesson(table_practice(history, parts[0]), table_practice(history, parts[1]), settings)
-    load_best(lesson.network, SHIPPED)
+    lesson = PolicyLesson(table_practice(history, parts[0]), table_practice(history, parts[1]), settings, SHIPPED)
     return Supervised(lesson, settings)

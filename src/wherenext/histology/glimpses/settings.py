@@ -35,7 +35,8 @@ class GlimpseSettings(TissueSettings):
     """On the mean size of the log attention: a rare, telling site may stand out, but common ones count alike."""
     steps: PositiveInt = 400
     decay_steps: PositiveInt | None = 400
-    evaluate_every: PositiveInt = 100
+    evaluate_every: PositiveInt = 300
+    """Earlier, attention is not yet held even, and a few validation cases can make that look better than it is."""
     warmup_steps: NonNegativeInt = 20
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 1e-2

@@ -42,8 +42,10 @@ class Trials(NamedTuple):
     def filled(self) -> Floats:
         """A failure counts as the worst score, a pruned trial as a poor one, and a running one as the median."""
         known = self.scores[self.states == SCORED]
-        stand_ins = np.quantile(known, [0, 0, 0.25, 0.5]) if len(known) else np.zeros(4)
-        return np.where(self.states == SCORED, self.scores, stand_ins[self.states])
+        filled = self.scores.copy()
+        for state, rank in ((FAILED, 0), (PRUNED, 0.25), (PENDING, 0.5)):
+            filled[self.states == state] = np.quantile(known, rank, method="lower") if len(known) else 0
+        return filled
 
 
 class Candidates(NamedTuple):
@@ -117,8 +119,8 @@ class Belief:
             unexplained = _UNEXPLAINED + 1 / (1 + memory.tasks) + 5 / (5 + memory.rows_per_task)
             prior = Scales(np.sqrt(usual.lengths * lengths), unexplained, _MIXTURE, _NOISE)
             self._informed = Model(tried.informed.take(rows), scores, space, prior)
-            self._log_odds = _TRUST + (self._informed.evidence - self._plain.evidence) * scores.any()
-        self._failures = None
+            self._log_odds = _TRUST + (self._informed.evidence - self._plain.evidence if scores.any() else 0)
+        self._failures: _Failures | None = None
         ended = np.flatnonzero(trials.states != PENDING)[-_MOST_FITTED:]
         if (failed := trials.states[ended] == FAILED).any():
             self._failures = _Failures(tried.plain.take(ended), failed, space)
@@ -128,7 +130,7 @@ class Belief:
         return np.asarray(self._mix(*self._forecasts(candidates)) + self.safety(candidates))
 
     def safety(self, candidates: Candidates) -> Floats | float:
-        return _CAUTION * self._failures.log_success(candidates.plain) if self._failures else 0.0
+        return np.asarray(_CAUTION * self._failures.log_success(candidates.plain)) if self._failures else 0.0
 
     def features(self, candidates: Candidates) -> NDArray[np.float32]:
         """What the policy reads, [candidates, FEATURES]. The first is how far its promise is behind the best's."""

@@ -43,12 +43,14 @@ def shortlist(promise: Floats) -> NDArray[np.intp]:
     return np.asarray(order[steps + (np.geomspace(1, len(order) - SHORTLIST + 1, SHORTLIST) - 1).astype(int)])
 
 
-def find_policy(source: str | os.PathLike[str]) -> Policy | None:
-    """`shipped`, a run's folder, or `ei` for none: plain expected improvement."""
-    if source in ("shipped", "ei"):
-        return _shipped() if source == "shipped" else None
+def find_policy(source: str | os.PathLike[str], informed: bool = False) -> Policy | None:
+    """`shipped`, a run's folder, or `ei` for none: plain expected improvement. `auto` is whichever of `shipped` and
+    `ei` won on validation tasks, which depends on whether a search is `informed` by a history.
+    """
+    if source in ("auto", "shipped", "ei"):
+        return None if source == "ei" or (source == "auto" and informed) else _shipped()
     if not Path(source).exists():
-        raise InputError("a policy is shipped, ei, or the folder of a run of `tuning train`", source)
+        raise InputError("a policy is auto, shipped, ei, or the folder of a run of `tuning train`", source)
     run = Run.open(Path(source), KIND)
     if run.config.learner != LEARNER:
         raise InputError("this run is a search, and has no policy", source)

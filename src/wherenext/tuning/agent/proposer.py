@@ -54,7 +54,7 @@ class Proposer:
 
         def admit(points: Floats) -> Floats:
             points = hold(space, points, held)
-            return np.asarray(points[untried(points, trials.points)])
+            return np.asarray(points[untried(points, trials.points) & space.permits(points)])
 
         listed = every_point(space, held, _MOST_CANDIDATES)
         points = admit(self._draw(trials, rng) if listed is None else listed)
@@ -90,8 +90,8 @@ class Proposer:
         if self.memory:
             names = {name.casefold(): name for name in space.names}
             liked = space.encode({names.get(k, ""): v for k, v in trial.items()} for trial in self.memory.favourites)
-            liked = np.where(space.numeric, space.snap(np.nan_to_num(liked)), liked) + 0 * liked
-            drawn.append(np.where(np.isnan(liked), scattered(space, len(liked), rng, self._middle), liked))
+            snapped = np.where(space.numeric, space.snap(np.nan_to_num(liked)), liked)
+            drawn.append(np.where(np.isnan(liked), scattered(space, len(liked), rng, self._middle), snapped))
         return np.concatenate(drawn)
 
     @property

@@ -14,18 +14,17 @@ from wherenext.files.errors import InputError
 from wherenext.study.intervals import Interval, bootstrap_mean, flatten
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked
-from wherenext.tuning.advisor import DEFAULT_POLICY
 from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import Policy, find_policy
 from wherenext.tuning.agent.proposer import Proposer
-from wherenext.tuning.comparison import searchers
+from wherenext.tuning.comparison import baselines
 from wherenext.tuning.history import History
 from wherenext.tuning.pool import Pool, pools_of
 from wherenext.tuning.space import Floats
 
 OURS = "wherenext"
 _STEADY = {"gp", "portfolio"}
-"""With a history, these draw no random numbers, so one search stands for every seed."""
+"""These draw no random numbers, so one search stands for every seed."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,9 @@ def compare(
         notices.append("There is one task, so it has no history.")
     if short := sum(len(pool.scores) <= trials for pool in pools):
         notices.append(f"{short:,} tasks have no more rows than there are trials, so every searcher finds their best.")
-    agents = {OURS: find_policy(DEFAULT_POLICY)} | {f"{OURS}:{name}": find_policy(name) for name in policies}
+    agents = {OURS: find_policy("auto", with_history)} | {
+        f"{OURS}:{name}": find_policy(name, with_history) for name in policies
+    }
 
     regrets: dict[str, list[Floats]] = {}
     for number, pool in enumerate(track(pools, "Searching tasks")):
@@ -98,15 +99,15 @@ def compare(
         count = min(trials, len(pool.scores))
         searches: dict[str, Callable[[int], list[int]]] = {
             **{name: partial(_ours, pool, memory, policy, count) for name, policy in agents.items()},
-            "random": partial(searchers.random_search, pool, count),
-            "tpe": partial(searchers.tpe, pool, count),
-            "gp": partial(searchers.gaussian_process, pool, memory, count),
+            "random": partial(baselines.random_search, pool, count),
+            "tpe": partial(baselines.tpe, pool, count),
+            "gp": partial(baselines.gaussian_process, pool, memory, count),
         }
         if with_history:
-            searches["portfolio"] = partial(searchers.portfolio, pool, pools[:number] + pools[number + 1 :], count)
+            searches["portfolio"] = partial(baselines.portfolio, pool, pools[:number] + pools[number + 1 :], count)
         drawn = np.random.SeedSequence([seed, number]).generate_state(seeds).tolist()
         for name, search in searches.items():
-            own = drawn[:1] if with_history and name in _STEADY else drawn
+            own = drawn[:1] if name in _STEADY else drawn
             regrets.setdefault(name, []).append(np.mean([pool.regrets(search(each), trials) for each in own], axis=0))
     stacked = {name: np.array(rows) for name, rows in regrets.items()}
     return Results(table, [pool.name for pool in pools], seeds, with_history, stacked, notices)

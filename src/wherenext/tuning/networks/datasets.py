@@ -10,7 +10,7 @@ import struct
 import warnings
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,9 @@ class Dataset:
     classes: list[str]
     training: Images
     test: Images
-    """It is empty if the source has no test set."""
+    """It is empty if the source has no test set. A label that training lacks is -1."""
+    value_range: tuple[float, float] = (0, 255)
+    """The source's values that became 0 and 255."""
 
     def hold_out(self) -> tuple[Images, Images]:
         """Training and validation. The latter is the last 10,000 images, or the last fifth of fewer than 50,000."""
@@ -73,7 +75,8 @@ def read_dataset(source: str | os.PathLike[str], side: int = 32) -> Dataset:
     elif not path.exists():
         raise InputError("no such file or folder", path)
     elif path.is_file() and path.suffix.casefold() == ".npz":
-        parts = _from_npz(path)
+        parts, value_range = _from_npz(path)
+        return replace(_checked(path, parts), value_range=value_range)
     elif path.is_file():
         raise InputError("expected a .npz file, or the folder of unpacked MNIST, CIFAR or class folders", path)
     else:
@@ -87,15 +90,18 @@ def _checked(path: Path, parts: list[_Part]) -> Dataset:
             raise InputError(f"there are {len(pixels):,} images but {len(labels):,} labels", path)
         if pixels.shape[1:] != parts[0][0].shape[1:]:
             raise InputError("the test images are not the size of the training images", path)
-    classes = np.unique(np.concatenate([labels for _, labels in parts]))
-    if len(parts[0][1]) < LEAST_IMAGES or not 2 <= len(set(parts[0][1].tolist())) <= len(classes) <= MAX_CLASSES:
+    classes = np.unique(parts[0][1]).tolist()
+    if len(parts[0][1]) < LEAST_IMAGES or not 2 <= len(classes) <= MAX_CLASSES:
         needed = f"at least {LEAST_IMAGES} training images of 2 to {MAX_CLASSES:,} classes"
-        raise InputError(f"{needed} are needed, not {len(parts[0][1]):,} of {len(set(parts[0][1].tolist())):,}", path)
-    training, *test = (Images(pixels, np.searchsorted(classes, labels).astype(np.int64)) for pixels, labels in parts)
-    return Dataset(path.resolve().stem, list(map(str, classes.tolist())), training, test[0] if test else training[:0])
+        raise InputError(f"{needed} are needed, not {len(parts[0][1]):,} of {len(classes):,}", path)
+    index = {name: number for number, name in enumerate(classes)}
+    training, *test = (Images(x, np.array([index.get(name, -1) for name in y.tolist()], np.int64)) for x, y in parts)
+    if test and (unknown := int((test[0].labels < 0).sum())):
+        warnings.warn(f"{path}: {unknown:,} test images are of no training class, and count as wrong", stacklevel=1)
+    return Dataset(path.resolve().stem, list(map(str, classes)), training, test[0] if test else training[:0])
 
 
-def _from_npz(path: Path) -> list[_Part]:
+def _from_npz(path: Path) -> tuple[list[_Part], tuple[float, float]]:
     try:
         with zipfile.ZipFile(path) as archive:
             _limit(sum(member.file_size for member in archive.infolist()), path)
@@ -116,12 +122,14 @@ def _from_npz(path: Path) -> list[_Part]:
         raise InputError(f"not a .npz file of plain arrays, or damaged: {error!s:.100}", path) from error
     if any(x.dtype.kind not in "buif" or not np.isfinite(x).all() for x, _ in arrays):
         raise InputError("the images are not all finite numbers", path)
-    low, high = min(x.min(initial=0) for x, _ in arrays), max(x.max(initial=0) for x, _ in arrays)
-    return [(_as_pixels(x, float(low), float(high), path), _as_labels(y, path)) for x, y in arrays]
+    low, high = float(arrays[0][0].min(initial=0)), float(arrays[0][0].max(initial=0))
+    if arrays[0][0].dtype == np.uint8 or (low == 0 and 2 < high <= 255):
+        high = 255
+    return [(_as_pixels(x, low, high, path), _as_labels(y, path)) for x, y in arrays], (low, high)
 
 
 def _as_pixels(values: NDArray[Any], low: float, high: float, path: Path) -> Pixels:
-    """Values that aren't 8-bit are stretched to that, alike in every part."""
+    """Values that aren't 8-bit are stretched to that, by the training images' range."""
     if values.ndim == 3:
         values = values[..., None]
     elif values.ndim == 4 and values.shape[3] not in (1, 3) and values.shape[1] in (1, 3):
@@ -130,9 +138,8 @@ def _as_pixels(values: NDArray[Any], low: float, high: float, path: Path) -> Pix
         raise InputError(
             f"expected images of shape (count, height, width) or with 1 or 3 channels, not {values.shape}", path
         )
-    if values.dtype != np.uint8:
-        white = 255 if low == 0 and 1 < high <= 255 else high
-        values = np.rint((values - np.float32(low)) * np.float32(255 / ((white - low) or 1)))
+    if values.dtype != np.uint8 or (low, high) != (0, 255):
+        values = np.rint((values - np.float32(low)) * np.float32(255 / ((high - low) or 1))).clip(0, 255)
     return np.asarray(values, dtype=np.uint8)
 
 

@@ -68,6 +68,8 @@ class CNNTrainingEnv(gymnasium.Env[Vector, Vector]):
         return np.array([size, 0], np.float32), {"dataset": dataset.name}
 
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
+        if self._tried >= self._trials:
+            raise gymnasium.error.ResetNeeded("the episode is over")
         numbers = np.asarray(action, dtype=np.float64)
         if numbers.shape != (len(BOUNDS),) or np.isnan(numbers).any():
             raise InputError(f"an action is {len(BOUNDS)} numbers, not {action!r:.80}")

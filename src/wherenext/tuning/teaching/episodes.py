@@ -50,9 +50,10 @@ def table_practice(table: History, searched: list[Pool]) -> Practice:
         pools = [searched[index] for index in rng.integers(len(searched), size=2)]
         others = np.setdiff1d(table.tasks, [pool.name for pool in pools])
         memory = _thinned(table[np.isin(table.tasks, rng.permutation(others)[:16])], rng) if len(others) else None
-        for pool in pools:
+        # A table's tasks can be so alike that the policy wins at once, and would forget how to search.
+        for pool, chooser in zip(pools, (policy, None), strict=True):
             for own in (memory, None):
-                yield from _among_rows(pool, Proposer(pool.space, own, policy, _seed(rng)), rng)
+                yield from _among_rows(pool, Proposer(pool.space, own, chooser, _seed(rng)), rng)
 
     return practise
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from wherenext.learn.supervised import SupervisedSettings
 from wherenext.learn.targets import best_allowed, chosen, forbid
+from wherenext.runs.checkpoint import load_best
 from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
 from wherenext.runs.trainer import seeded
@@ -92,7 +94,9 @@ class PolicyLesson(Stateful):
 
     saved = ("_decisions",)
 
-    def __init__(self, training: Practice, validation: Practice, settings: PolicySettings) -> None:
+    def __init__(
+        self, training: Practice, validation: Practice, settings: PolicySettings, start: Path | None = None
+    ) -> None:
         with seeded(settings.seed):
             self.network = PolicyNetwork()
         self._training, self._settings, self._decisions = training, settings, Decisions(settings.remembered)
@@ -100,6 +104,11 @@ class PolicyLesson(Stateful):
         held_out = [decision for _ in range(settings.validation_rounds) for decision in validation(None, rng)]
         self._validation = Decisions(len(held_out))
         self._validation.add(held_out)
+        if start:
+            load_best(self.network, start)
+        self._starting_score = 0.0
+        with torch.no_grad():
+            self._starting_score = self.evaluate()["score"]
 
     def loss(self, step: int, rng: np.random.Generator) -> tuple[Tensor, Row]:
         if step % self._settings.practise_every == 0:
@@ -115,6 +124,7 @@ class PolicyLesson(Stateful):
         ours, plain = self.network(features), features[..., 0]
         return {
             "score": -_surprise(ours, progress, real).item(),
+            "starting_score": self._starting_score,
             "progress": chosen(progress, best_allowed(ours, real)).mean().item(),
             "ei_progress": chosen(progress, best_allowed(plain, real)).mean().item(),
         }

@@ -29,7 +29,9 @@ def play(env: CNNTrainingEnv, episodes: int, seed: int, table: Path, track: Trac
     """
     rows: list[Sequence[object]] = []
     if table.exists():
-        earlier = read_table(table, _COLUMNS.__contains__, "the columns of an earlier `tuning train --live`")
+        earlier = read_table(table, ("task", "score").__contains__, "the columns of an earlier `tuning train --live`")
+        if earlier.columns != _COLUMNS:
+            raise earlier.header_error("this table was not written by --live, which would replace its columns")
         numbers = (earlier.numbers(column).tolist() for column in _COLUMNS[1:])
         rows += zip(earlier.text("task"), *numbers, strict=True)
     for number in track(range(len({row[0] for row in rows}), episodes), "Playing episodes"):

@@ -8,7 +8,7 @@ from collections.abc import Generator
 from copy import deepcopy
 from itertools import islice
 from statistics import fmean, median
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 import optuna
@@ -24,19 +24,30 @@ from wherenext.runs.trainer import seeded
 from wherenext.tuning.networks.datasets import Dataset, Images
 from wherenext.tuning.networks.design import build_network, build_recipe, suggest
 from wherenext.tuning.networks.fitting import Diverged, as_tensor, fit, hits, steps_per_epoch
-from wherenext.tuning.quiet import private_study
 from wherenext.tuning.sampler import Sampler
+from wherenext.tuning.studies import private_study
 
-Record = dict[str, Any]
-"""A finished trial: its `params` and their `distributions`, its `state`, its `accuracies` by epoch, and `seconds`."""
+Ending = Literal["complete", "pruned", "out of time", "diverged", "out of memory"]
 _STEPS_AT_ONCE = 25
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "out of time": TrialState.PRUNED}
+
+
+class Record(TypedDict):
+    """A finished trial."""
+
+    params: dict[str, Any]
+    distributions: dict[str, str]
+    state: Ending
+    accuracies: list[float]
+    """On validation, after each epoch."""
+    loss: float
+    seconds: float
 
 
 class SearchSettings(Settings):
     """A step is a trial."""
 
-    fixed = Settings.fixed | {"data", "side", "epochs", "sampler"}
+    fixed = Settings.fixed | {"data", "history", "side", "epochs", "sampler"}
 
     unit, later_wins_ties = "trial", False
 
@@ -90,6 +101,7 @@ class Searcher:
         self.about: dict[str, Any] = {
             "classes": dataset.classes,
             "shape": list(self._shape),
+            "value_range": list(dataset.value_range),
             "digest": dataset.digest(),
         }
         """With the `params` of the best trial, once there is one."""
@@ -136,7 +148,8 @@ class Searcher:
         settings, began = self._settings, self._spent
         trial, rng = self._study().ask(), np.random.default_rng([settings.seed, self.step])
         params = suggest(trial, self._shape)
-        state, accuracies, losses = "complete", list[float](), list[float]()
+        state: Ending = "complete"
+        accuracies, losses = list[float](), list[float]()
         try:
             with seeded(int(rng.integers(2**63))):
                 network = build_network(params, self._shape, self._classes)
@@ -160,8 +173,10 @@ class Searcher:
             state = "out of memory"
 
         distributions = {name: distribution_to_json(own) for name, own in trial.distributions.items()}
-        record: Record = {"params": params, "distributions": distributions, "state": state, "accuracies": accuracies}
-        record |= {"loss": fmean(losses) if losses else math.nan, "seconds": self._spent - began}
+        loss, seconds = fmean(losses) if losses else math.nan, self._spent - began
+        record = Record(
+            params=params, distributions=distributions, state=state, accuracies=accuracies, loss=loss, seconds=seconds
+        )
         if score_of(record) > (-1 if (best := self._best_score()) is None else best):
             self.network = deepcopy(network).eval()
             self.about.update(params=params, trial=self.step + 1)
@@ -172,7 +187,7 @@ class Searcher:
         seed = int(np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)[0])
         baseline = optuna.samplers.TPESampler if self._settings.sampler == "tpe" else optuna.samplers.RandomSampler
         study = private_study(self._own_sampler or baseline(seed=seed))
-        for record in (record for record in self.records if record["state"] != "out of time"):
+        for record in self.records:
             state = _STATES.get(record["state"], TrialState.FAIL)
             study.add_trial(
                 optuna.trial.create_trial(

@@ -8,17 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 import optuna
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
-from wherenext.tuning.agent.belief import Model
 from wherenext.tuning.agent.memory import Memory
-from wherenext.tuning.agent.process import Inputs, Scales, warp
+from wherenext.tuning.agent.process import log_improvement, matern, warp
 from wherenext.tuning.pool import Pool
-from wherenext.tuning.quiet import private_study
 from wherenext.tuning.space import Floats
+from wherenext.tuning.studies import private_study
 
-_START = 3
-"""The points of the plain process's space-filling start."""
+_START, _LENGTH, _CATEGORY, _NOISE, _UNEXPLAINED = 3, 0.15, 2.8, 0.01, 0.7
+"""The plain process's space-filling points, length, stretch of categories, noise, and SD about a history's mean."""
 _MOST_PORTFOLIO_POINTS = 2000
 
 
@@ -46,22 +44,24 @@ def tpe(pool: Pool, trials: int, seed: int) -> list[int]:
     return tried
 
 
-def gaussian_process(pool: Pool, memory: Memory | None, trials: int, seed: int) -> list[int]:
-    """Expected improvement under our own kernel and fit. The prior mean is the history's, or else the start is
-    space-filling.
+def gaussian_process(pool: Pool, memory: Memory | None, trials: int, seed: int = 0) -> list[int]:
+    """Expected improvement on standardised scores, under a fixed Matérn kernel. The prior mean is the history's. With
+    none, it starts at the middle, and then at the points that are furthest from those before.
+
+    Its constants were the best of sixteen tried on the validation tasks. Fitting the kernel did worse.
     """
-    space, tried = pool.space, list[int]()
-    mean = memory.recall(space, pool.points)[0] if memory else np.zeros(len(pool.scores))
-    inputs, usual = Inputs(pool.embedded, mean, np.zeros((len(mean), 0))), Scales.usual(len(space.names))
-    if memory is None:
-        start = qmc.LatinHypercube(len(space.names), seed=seed).random(min(_START, trials))
-        for point in space.deactivate(space.snap(start)):
-            tried.append(nearest_untried(pool, point, tried))
+    space = pool.space
+    x = pool.embedded * np.where(space.numeric[space.owners], 1, _CATEGORY) / (_LENGTH * math.sqrt(len(space.names)))
+    mean = memory.recall(space, pool.points)[0] if memory else np.zeros(len(x))
+    tried = [int(mean.argmax() if memory else cdist(x, x.mean(0)[None]).argmin())]
+    while not memory and len(tried) < min(_START, trials):
+        tried.append(int(cdist(x, x[tried]).min(1).argmax()))
     while len(tried) < trials:
-        seen = np.array(tried, dtype=np.intp)
-        model = Model(inputs.take(seen), warp(pool.scores[seen]), space, usual._replace(smooth=0.5 if memory else 1))
-        promise = model.forecast(inputs).promise
-        promise[seen] = -math.inf
+        scores, between = warp(pool.scores[tried]) + mean[tried].mean(), matern(x, x[tried])[0]
+        gain = np.linalg.solve(between[tried] + _NOISE * np.eye(len(tried)), between.T).T
+        sd = np.sqrt((1 - (gain * between).sum(1)).clip(min=1e-9)) * (_UNEXPLAINED if memory else 1)
+        promise = log_improvement(mean + gain @ (scores - mean[tried]) - scores.max(), sd)
+        promise[tried] = -math.inf
         tried.append(int(promise.argmax()))
     return tried
 
