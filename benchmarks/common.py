@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PERIMETRY = ROOT.parent / "shared/data/perimetry"
 HISTOLOGY = ROOT.parent / "shared/data/histology"
 TUNING = ROOT.parent / "shared/data/tuning"
+DEMOS = ROOT.parent / "shared/data/demos"
 COMMAND = [sys.executable, "-m", "wherenext"]
 
 

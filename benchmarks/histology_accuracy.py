@@ -12,7 +12,7 @@ STUDIES = {
     "case": [],
     "subtype": ["--task=subtype"],
     "planted": [],
-    "slow": ["--group=slide", f"--fold-file={HISTOLOGY / 'folds/dsfold1.txt'}", *SLOW],
+    "slow": ["--group=slide", f"--fold-file={HISTOLOGY / 'folds/dsfold1.txt'}", *SLOW, "--set=threads=1"],
 }
 COLUMNS = {"accuracy": ".1%", "patient_accuracy": ".1%", "auc": ".2f", "calibration_error": ".2f"}
 

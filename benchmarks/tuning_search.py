@@ -15,7 +15,7 @@ def search(data, *flags):
 
 
 if "mnist" in sys.argv or not sys.argv[1:]:
-    found = search("mnist", "--minutes=4.8")
+    found = search("mnist", "--minutes=4.8", "--set=threads=1")
     row = [found["steps"], f"{found['seconds']:.0f}", f"{found['score']:.1%}", interval(found, "test_accuracy", ".1%")]
     print_markdown(["Trials", "Seconds", "Validation", "Test"], [row])
 

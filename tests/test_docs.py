@@ -39,3 +39,10 @@ def test_histology(wherenext, monkeypatch):
     names = run_examples("histology.md", wherenext, lambda command: shorter.get(command[1], []))
     assert names["diagnosis"].best_guess == "dots"
     assert Path("reports/histology-compare.html").exists()
+
+
+def test_demos(wherenext):
+    shorter = {"assemble": ["--episodes=10"], "train": ["--steps=5"]}
+    agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]
+    assert agent.ask() == "wait"
+    assert Path("reports/demos-run.csv").read_text().startswith("time,action\n10.0,prompt")

@@ -9,6 +9,7 @@ from types import ModuleType
 ENVIRONMENTS = {
     "wherenext/CNNTraining-v0": "wherenext.tuning.networks.environment:CNNTrainingEnv",
     "wherenext/Glimpse-v0": "wherenext.histology.environment:GlimpseEnv",
+    "wherenext/Greeting-v0": "wherenext.demos.environment:GreetingEnv",
     "wherenext/Maze-v0": "wherenext.control.maze:Maze",
     "wherenext/Perimetry-v0": "wherenext.perimetry.environment:PerimetryEnv",
     "wherenext/RLPeri-v0": "wherenext.perimetry.rlperi.environment:RLPeriEnv",

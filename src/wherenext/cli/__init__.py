@@ -9,13 +9,14 @@ from typing import Annotated
 
 import typer
 
-from wherenext.cli import control, histology, perimetry, runs, tuning
+from wherenext.cli import control, demos, histology, perimetry, runs, tuning
 from wherenext.files.errors import InputError, NothingWorked, printable
 
 app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(perimetry.app, name="perimetry")
 app.add_typer(histology.app, name="histology")
 app.add_typer(tuning.app, name="tuning")
+app.add_typer(demos.app, name="demos")
 app.add_typer(control.app, name="control")
 app.add_typer(runs.app, name="runs")
 

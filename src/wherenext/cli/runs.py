@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 app = Typer(help="List, report, inspect and resume training runs.", no_args_is_help=True)
 
-_KINDS = ("perimetry", "histology", "tuning", "control")
+_KINDS = ("perimetry", "histology", "tuning", "demos", "control")
 """Each has a module `training`, with `reopen(run, layers)` and `examine(run)`. One that holds out a test set
 also has `score_on_test(run)`."""
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any
 
@@ -121,6 +122,19 @@ class Training:
             raise InputError(f"{error.cause}; {_RESCUE}", self.run.latest) from error
         except (KeyError, TypeError, ValueError, RuntimeError, IndexError) as error:
             raise InputError("the checkpoint doesn't fit this run's config", self.run.latest) from error
+
+
+@contextmanager
+def train_aside(begin: Callable[[Path], Training]) -> Iterator[Training]:
+    """Train a run that no one keeps, such as one fold's, and leave its network with the best weights."""
+    with TemporaryDirectory(prefix="wherenext-") as folder:
+        training = begin(Path(folder))
+        try:
+            training.complete()
+        except Interrupted:
+            raise KeyboardInterrupt from None
+        load_best(training.trainer.network, training.run.best)
+        yield training
 
 
 class _Sitting:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
@@ -21,10 +21,34 @@ _SYNONYMS = {"gamma": "discount", "lr": "learning_rate", "gae_lambda": "trace", 
 _ELSEWHERE = {flag: f"use the flag --{flag}" for flag in ("learner", "method", "preset", "out")}
 
 
-class Settings(BaseModel):
-    """What every run has. Each learner adds its own settings, and says what a step is."""
+class Layered(BaseModel):
+    """Any settings that a user can give."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def layered(cls, *layers: Layer) -> Self:
+        """Settings from layers, later ones winning. An error names the source at fault."""
+        sources = {}
+        for source, layer in layers:
+            for spelling in layer:
+                if (key := _key(spelling)) not in cls.model_fields:
+                    hint = _ELSEWHERE.get(key) or suggest(_SYNONYMS.get(key, key), cls.model_fields, most=100)
+                    raise InputError(f"no setting of this run is called {spelling}; {hint}", source)
+                sources[key] = source
+        try:
+            return cls(**merged(layers))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            if not fault["loc"]:
+                raise InputError(cause, "settings") from None
+            key = str(fault["loc"][0])
+            raise InputError(f"{cause}, not {fault['input']!r:.60}", sources.get(key), key) from None
+
+
+class Settings(Layered):
+    """What every run has. Each learner adds its own settings, and says what a step is."""
 
     fixed: ClassVar[frozenset[str]] = frozenset({"seed"})
     """The settings that a resume can't change, as the saved state is shaped by them."""
@@ -57,26 +81,6 @@ class Settings(BaseModel):
         reached = self.target_score is not None and score is not None and score >= self.target_score
         return reached or step >= self.steps or seconds >= 60 * (self.minutes or math.inf)
 
-    @classmethod
-    def layered(cls, *layers: Layer) -> Self:
-        """Settings from layers, later ones winning. An error names the source at fault."""
-        sources = {}
-        for source, layer in layers:
-            for spelling in layer:
-                if (key := _key(spelling)) not in cls.model_fields:
-                    hint = _ELSEWHERE.get(key) or suggest(_SYNONYMS.get(key, key), cls.model_fields, most=100)
-                    raise InputError(f"no setting of this run is called {spelling}; {hint}", source)
-                sources[key] = source
-        try:
-            return cls(**merged(layers))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
-            if not fault["loc"]:
-                raise InputError(cause, "settings") from None
-            key = str(fault["loc"][0])
-            raise InputError(f"{cause}, not {fault['input']!r:.60}", sources.get(key), key) from None
-
 
 def merged(layers: Iterable[Layer]) -> dict[str, Any]:
     """The values that layers come to, unchecked. A table adds to the one below it."""
@@ -86,6 +90,35 @@ def merged(layers: Iterable[Layer]) -> dict[str, Any]:
             below = values.get(_key(spelling))
             values[_key(spelling)] = below | value if isinstance(below, dict) and isinstance(value, dict) else value
     return values
+
+
+class Routed(NamedTuple):
+    plain: list[Layer]
+    """The settings that are for every method which has them."""
+    own: list[Layer]
+    """Those from the table of this method's name."""
+
+
+def route_layers(
+    layers: Iterable[Layer], kinds: Mapping[str, type[Settings]], shared: Collection[str]
+) -> dict[str, Routed]:
+    """Deal a comparison's settings out to its methods. No method may have its own value of one that is `shared`."""
+    routed = {name: Routed([], []) for name in kinds}
+    known, tables = (
+        {key: None for kind in kinds.values() for key in kind.model_fields},
+        {_key(name): name for name in kinds},
+    )
+    for source, layer in layers:
+        for key, value in merged([(source, layer)]).items():
+            if key in tables and isinstance(value, dict):
+                if clash := set(map(_key, value)) & set(shared):
+                    raise InputError(f"{min(clash)} must be the same for every method", source)
+                routed[tables[key]].own.append((source, value))
+            elif key not in known:
+                raise InputError(f"no method here has a setting called {key}; {suggest(key, known)}", source)
+            for name in (name for name, kind in kinds.items() if key in kind.model_fields):
+                routed[name].plain.append((source, {key: value}))
+    return routed
 
 
 def read_toml(path: Path) -> dict[str, Any]:

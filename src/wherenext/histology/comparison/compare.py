@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from wherenext.files.errors import InputError
-from wherenext.files.suggest import look_up, suggest
+from wherenext.files.suggest import look_up
 from wherenext.histology.catalogue import METHODS, OURS, find_method
 from wherenext.histology.data.collection import Collection, read_collection
 from wherenext.histology.data.lens import PLAIN
@@ -24,10 +24,9 @@ from wherenext.histology.method import Method
 from wherenext.histology.scores import Predictions
 from wherenext.histology.settings import TissueSettings
 from wherenext.histology.training import begin
-from wherenext.runs.checkpoint import load_best
 from wherenext.runs.curves import Curves, read_curves
-from wherenext.runs.loop import Interrupted
-from wherenext.runs.settings import Layer, merged
+from wherenext.runs.loop import train_aside
+from wherenext.runs.settings import Layer, merged, route_layers
 from wherenext.study.tracking import Track, untracked
 
 RANDOM, WHOLE = "random", "whole-image"
@@ -68,7 +67,7 @@ class Comparison:
         self.names, self._track = list(dict.fromkeys([*DEFAULT_METHODS, *extra])), track
         kinds = {name: find_method(name) for name in self.names if name != RANDOM}
         look_up("preset", preset, {key: None for kind in kinds.values() for key in kind.presets})
-        self.settings = {name: _settings_for(name, kinds, preset, layers) for name in kinds}
+        self.settings = _settings(kinds, preset, layers)
         shared = self.settings[OURS]
         collection = read_collection(source, shared, track)
         for name, kind in kinds.items():
@@ -135,35 +134,19 @@ class Comparison:
 
 def _train(name: str, method: Method[Any], collection: Collection, split: Split) -> Curves:
     """Leave the method with the weights that did best on validation."""
-    with TemporaryDirectory(prefix="wherenext-") as folder:
-        training = begin(name, method, collection, split, Path(folder))
-        try:
-            training.complete()
-        except Interrupted:
-            raise KeyboardInterrupt from None
-        load_best(method.network, training.run.best)
+    with train_aside(partial(begin, name, method, collection, split)) as training:
         return read_curves(training.run, window=max(1, method.settings.steps // 20))
 
 
-def _settings_for(
-    name: str, kinds: Mapping[str, type[Method[Any]]], preset: str, layers: Sequence[Layer]
-) -> TissueSettings:
-    """A plain setting goes to every method that has it and isn't defined by it. A table goes to its own method."""
-    kind = kinds[name]
-    known = {key: None for other in kinds.values() for key in other.settings_type.model_fields}
-    tables = {other.replace("-", "_"): other for other in kinds}
-    plain: list[Layer] = [(f"preset {preset}", kind.presets.get(preset, kind.presets["default"]))]
-    own: list[Layer] = []
-    for source, layer in layers:
-        for key, value in merged([(source, layer)]).items():
-            if key in tables and isinstance(value, dict):
-                shared = _SHARED | ({"encoder"} if tables[key] in DEFAULT_METHODS else set())
-                if clash := shared & merged([(source, value)]).keys():
-                    raise InputError(f"{min(clash)} must be the same for every method", source)
-                own += [(source, value)] if tables[key] == name else []
-            elif key not in known:
-                raise InputError(f"no method here has a setting called {key}; {suggest(key, known)}", source)
-            elif key in kind.settings_type.model_fields and key not in kind.defined_by:
-                plain.append((source, {key: value}))
-    settings: TissueSettings = kind.settings_type.layered(*plain, *own)
+def _settings(
+    kinds: Mapping[str, type[Method[Any]]], preset: str, layers: Sequence[Layer]
+) -> dict[str, TissueSettings]:
+    """A plain setting leaves alone a method that is defined by it."""
+    routed, settings = route_layers(layers, {name: kind.settings_type for name, kind in kinds.items()}, _SHARED), {}
+    for name, kind in kinds.items():
+        if name in DEFAULT_METHODS and "encoder" in merged(routed[name].own):
+            raise InputError("encoder must be the same for every method that has it frozen", routed[name].own[0][0])
+        plain = [layer for layer in routed[name].plain if not kind.defined_by & layer[1].keys()]
+        chosen: Layer = f"preset {preset}", kind.presets.get(preset, kind.presets["default"])
+        settings[name] = kind.settings_type.layered(chosen, *plain, *routed[name].own)
     return settings

@@ -1,0 +1,1 @@
+"""Episodes spliced together from clips, with scripted labels."""

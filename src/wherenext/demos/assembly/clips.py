@@ -1,0 +1,82 @@
+"""The clips that episodes are assembled from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wherenext.demos.importing.media import SOUND_SUFFIXES, VIDEO_SUFFIXES, read_media
+from wherenext.demos.streams import SIDE, Frame, Samples, Sound, square
+from wherenext.files.errors import InputError
+from wherenext.files.pictures import find_files
+
+FPS, RATE = 25, 8000
+_LONGEST = 60
+"""Seconds of a clip that are used."""
+Film = NDArray[np.uint8]
+"""[frames, side, side, 3], at `FPS`."""
+
+
+@dataclass(frozen=True)
+class Clips:
+    """Each by the person, the speaker or the fold that it belongs to."""
+
+    waves: dict[str, list[Film]]
+    other_moves: dict[str, list[Film]]
+    speech: dict[str, list[Samples]]
+    noises: dict[str, list[Samples]]
+
+
+def read_clips(folder: Path, skipped: list[InputError]) -> Clips:
+    """`video/PERSON_ACTION`, where an action that starts with `wave` is a response; `speech/SPEAKER_...`; and
+    `noise/FOLD_...`.
+    """
+    clips = Clips(*(defaultdict(list) for _ in range(4)))
+    for part, suffixes in (("video", VIDEO_SUFFIXES), ("speech", SOUND_SUFFIXES), ("noise", SOUND_SUFFIXES)):
+        for path in find_files(folder / part, suffixes):
+            owner, _, rest = path.stem.casefold().partition("_")
+            try:
+                if part == "video":
+                    film = _film(path)
+                    (clips.waves if rest.startswith("wave") else clips.other_moves)[owner].append(film)
+                else:
+                    samples = _samples(path)
+                    (clips.speech if part == "speech" else clips.noises)[owner].append(samples)
+            except InputError as error:
+                skipped.append(error)
+    for person in sorted(clips.waves.keys() ^ clips.other_moves.keys()):
+        skipped.append(InputError(f"{person} needs both a wave and some other movement", folder / "video"))
+        clips.waves.pop(person, None)
+    for part, owners in (
+        ("video/PERSON_wave.mp4", clips.waves),
+        ("speech/SPEAKER_x.wav", clips.speech),
+        ("noise/FOLD_x.wav", clips.noises),
+    ):
+        if len(owners) < 3:
+            raise InputError(
+                f"to be split three ways, clips such as {part} need 3 owners, and have {len(owners)}", folder
+            )
+    return clips
+
+
+def _film(path: Path) -> Film:
+    events = takewhile(lambda event: event.time < _LONGEST, read_media(path))
+    frames = [Frame(event.time, square(event.pixels, SIDE)) for event in events if isinstance(event, Frame)]
+    if len(frames) < 2:
+        raise InputError("it has no moving picture", path)
+    times = np.array([frame.time for frame in frames])
+    shown = np.searchsorted(times, np.arange(times[0], times[-1] + 1e-3, 1 / FPS) + 1e-3) - 1
+    return np.stack([frames[index].pixels for index in shown])
+
+
+def _samples(path: Path) -> Samples:
+    events = takewhile(lambda event: event.time < _LONGEST, read_media(path, RATE))
+    pieces = [event.samples for event in events if isinstance(event, Sound)]
+    if not any(piece.any() for piece in pieces):
+        raise InputError("it is silent", path)
+    return np.concatenate(pieces)

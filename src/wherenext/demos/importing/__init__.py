@@ -1,0 +1,1 @@
+"""Recordings of a robot being operated: ROS bags, TFRecords and videos."""

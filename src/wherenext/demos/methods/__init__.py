@@ -1,0 +1,1 @@
+"""The networks that decide, and how each is taught."""

@@ -1,0 +1,142 @@
+"""Observations as padded tensors, perhaps augmented."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
+
+from wherenext.demos.settings import DemoSettings, Stream
+from wherenext.demos.streams import BANDS, FLOW_SIDE, Ticks
+from wherenext.learn.pretrained.backbone import pooled
+from wherenext.learn.pretrained.loading import load_backbone
+
+FLOOR_TICKS = 8
+"""A room's own noise is the least that each band has had over this many."""
+_MARGIN, _RANGE = 9.0, 35.0
+"""In decibels: sound counts from this far above the room's noise, and to this far below its tick's peak."""
+_MOST_ENCODED = 200_000
+_BRISK = 0.1
+"""Frame widths a second."""
+
+
+class Window(NamedTuple):
+    """Some ticks of one observation."""
+
+    ticks: Ticks
+    prompts: int
+    voice: int = 0
+
+
+class Batch(NamedTuple):
+    inputs: dict[Stream, Tensor]
+    """[batch, time, ...], with channels first."""
+    present: dict[Stream, Tensor]
+    """[batch, time]. It is false for padding too."""
+    lengths: Tensor
+    prompted: Tensor
+    speaking: Tensor
+    """[batch, time]: whether the robot was."""
+
+
+class Batcher:
+    def __init__(self, settings: DemoSettings) -> None:
+        self._settings = settings
+        self.backbone = (
+            load_backbone(settings.rgb_encoder) if settings.rgb_encoder and "rgb" in settings.streams else None
+        )
+        self._encoded: dict[int, Tensor] = {}
+
+    def __call__(self, windows: Sequence[Window], rng: np.random.Generator | None = None) -> Batch:
+        """With `rng`, it is for training."""
+        own = [self._inputs(window.ticks, rng) for window in windows]
+        inputs = {name: pad_sequence([each[name] for each in own], batch_first=True) for name in self._settings.streams}
+        flags = {
+            name: [torch.tensor(w.ticks["heard" if name == "audio" else "seen"].copy()) for w in windows]
+            for name in inputs
+        }
+        lengths, prompts, voice = torch.tensor([(len(w.ticks), w.prompts, w.voice) for w in windows]).T
+        present = {name: pad_sequence(flag, batch_first=True) for name, flag in flags.items()}
+        return Batch(inputs, present, lengths, prompts > 0, torch.arange(int(lengths.max())) < voice[:, None])
+
+    def _inputs(self, ticks: Ticks, rng: np.random.Generator | None) -> dict[Stream, Tensor]:
+        settings, inputs = self._settings, dict[Stream, Tensor]()
+        mirror = bool(rng and settings.mirror and rng.random() < 0.5)
+        rng = rng if settings.augment else None
+        frame = _framing(rng)
+        if "rgb" in settings.streams and self.backbone:
+            inputs["rgb"] = self._encode(ticks["rgb"][:, :, ::-1] if mirror else ticks["rgb"])
+        elif "rgb" in settings.streams:
+            side = ticks["rgb"].shape[1]
+            strip = cv2.resize(
+                ticks["rgb"].reshape(-1, side, 3), (FLOW_SIDE, len(ticks) * FLOW_SIDE), interpolation=cv2.INTER_AREA
+            )
+            rgb = _reframe(torch.from_numpy(strip).view(-1, FLOW_SIDE, FLOW_SIDE, 3).float(), frame, mirror)
+            inputs["rgb"] = (rgb - rgb.mean((2, 3), keepdim=True)) / 40  # so a room's light and tint drop out
+        if "flow" in settings.streams:
+            flow = _reframe(torch.from_numpy(ticks["flow"].copy()).float(), frame, mirror)
+            flow = (
+                flow
+                * torch.tensor([-1.0 if mirror else 1.0, 1.0]).view(2, 1, 1)
+                * (np.exp(rng.normal(0, 0.25)) if rng else 1)
+            )
+            inputs["flow"] = flow / (_BRISK + flow.abs() / 3)
+        if "audio" in settings.streams:
+            audio = ticks["audio"].astype(np.float32)
+            audio = torch.from_numpy(_recolour(audio, rng) if rng else audio)
+            inputs["audio"] = _standing_out(audio, torch.tensor(ticks["heard"].copy()))[:, None]
+        return inputs
+
+    @torch.no_grad()
+    def _encode(self, frames: np.ndarray) -> Tensor:
+        """Each distinct frame is encoded once."""
+        assert self.backbone
+        keys = [hash(frame.tobytes()) for frame in frames]
+        if len(self._encoded) > _MOST_ENCODED:
+            self._encoded.clear()
+        if new := {key: frame for key, frame in zip(keys, frames, strict=True) if key not in self._encoded}:
+            images = torch.from_numpy(np.stack(list(new.values()))).permute(0, 3, 1, 2) / 255
+            features = torch.cat([pooled(self.backbone(some)) for some in images.split(64)])
+            self._encoded.update(zip(new, features.half(), strict=True))
+        return torch.stack([self._encoded[key] for key in keys]).float()
+
+
+def _framing(rng: np.random.Generator | None) -> Tensor | None:
+    """The rows and the columns to take, for a zoom and a shift."""
+    if rng is None:
+        return None
+    middle, zoom = (FLOW_SIDE - 1) / 2, np.exp(rng.uniform(-0.2, 0.2) + rng.uniform(-0.08, 0.08, (2, 1)))
+    places = (np.arange(FLOW_SIDE) - middle) * zoom + middle + rng.uniform(-4, 4, (2, 1))
+    return torch.from_numpy(np.rint(places).clip(0, FLOW_SIDE - 1).astype(np.int64))
+
+
+def _reframe(pictures: Tensor, frame: Tensor | None, mirror: bool) -> Tensor:
+    """[time, rows, columns, channels] -> [time, channels, rows, columns]."""
+    if frame is not None:
+        pictures = (
+            pictures.flatten(1, 2)
+            .index_select(1, (frame[0, :, None] * FLOW_SIDE + frame[1]).flatten())
+            .view(pictures.shape)
+        )
+    return (pictures.flip(2) if mirror else pictures).permute(0, 3, 1, 2)
+
+
+def _standing_out(audio: Tensor, heard: Tensor) -> Tensor:
+    """[time, hops, bands] of decibels -> what stands out from the room, in 0..1 whatever the microphone's gain."""
+    levels = pad(audio.mean(1).where(heard[:, None], torch.inf), (0, 0, FLOOR_TICKS - 1, 0), value=torch.inf)
+    floor = levels.unfold(0, FLOOR_TICKS, 1).amin(2)[:, None] + _MARGIN
+    return (audio - floor.maximum(audio.amax((1, 2), keepdim=True) - _RANGE)).clamp(min=0) / _RANGE
+
+
+def _recolour(audio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As another voice, microphone and room would: a shift in pitch and a smooth change of tone."""
+    places = (np.arange(BANDS) * rng.uniform(0.88, 1.12) + rng.uniform(-1.5, 1.5)).clip(0, BANDS - 1)
+    warp = np.maximum(0, 1 - abs(np.arange(BANDS)[:, None] - places)).astype(np.float32)
+    tone = np.interp(np.arange(BANDS), np.linspace(0, BANDS - 1, 5), rng.normal(0, 4, 5))
+    return np.asarray(audio @ warp + tone, dtype=np.float32)

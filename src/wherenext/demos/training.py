@@ -1,0 +1,131 @@
+"""Training runs of any method."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from torch import Tensor, nn
+
+from wherenext.demos.comparison.scores import Decisions
+from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset
+from wherenext.demos.methods.catalogue import find_method
+from wherenext.demos.methods.lesson import DemoLesson
+from wherenext.demos.methods.method import Method
+from wherenext.demos.splits import Split, hold_out
+from wherenext.demos.streams import TICK
+from wherenext.files.errors import InputError
+from wherenext.learn.pretrained.loading import lasting_name
+from wherenext.learn.supervised import Supervised
+from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.folder import Run
+from wherenext.runs.loop import Training
+from wherenext.runs.settings import Layer
+from wherenext.study.intervals import flatten
+
+KIND = "demos"
+
+
+def start(
+    name: str, folder: Path, layers: Sequence[Layer], *, out: Path | None = None, warm_starts: Sequence[Path] = ()
+) -> Training:
+    """Each of `warm_starts` gives its weights to the streams that it has."""
+    kind, dataset = find_method(name).kind, Dataset.open(folder)
+    settings = kind.settings_type.layered(*layers)
+    settings = settings.model_copy(update={"rgb_encoder": settings.rgb_encoder and lasting_name(settings.rgb_encoder)})
+    Run.require_room(out)
+    dataset.verify()
+    method, split = kind(settings, dataset.index.side), hold_out(dataset, settings.seed, settings.hold_out_test)
+    tested, data = {case.episode.participant for case in split.test}, {"dataset": folder / INDEX}
+    for number, path in enumerate(warm_starts, start=1):
+        best = load_checkpoint(file := Run.open(path, KIND).best)
+        if seen := tested & set(best["about"]["participants"]):
+            cause = f"this run has learned from {min(seen)}, who is now held out for test; keep its --seed"
+            raise InputError(cause, path)
+        adopt(method, best["network"], path)
+        data[f"warm start {number}"] = file
+    return begin(name, method, dataset, split, out, data)
+
+
+def begin(
+    name: str,
+    method: Method[Any],
+    dataset: Dataset,
+    split: Split,
+    out: Path | None,
+    data: Mapping[str, Path] | None = None,
+) -> Training:
+    trainer, about = _trainer(method, dataset, split)
+    return Training.start(trainer, method.settings, kind=KIND, task=KIND, learner=name, out=out, data=data, about=about)
+
+
+def adopt(method: Method[Any], weights: Mapping[str, Tensor], source: Path | str) -> None:
+    own = method.network.state_dict()
+    shared = {name: tensor for name, tensor in weights.items() if name in own}
+    if not shared or any(tensor.shape != own[name].shape for name, tensor in shared.items()):
+        raise InputError("these weights are for another method, other streams or another width", source)
+    method.network.load_state_dict(shared, strict=False)
+
+
+def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
+    kind = find_method(run.config.learner).kind
+    settings, dataset = run.settings(kind.settings_type, layers), _dataset(run)
+    dataset.verify()
+    split = hold_out(dataset, settings.seed, settings.hold_out_test)
+    trainer, about = _trainer(kind(settings, dataset.index.side), dataset, split)
+    return Training(run, trainer, settings, about)
+
+
+def restore(run: Run) -> tuple[Method[Any], dict[str, Any]]:
+    """A run's method with its best weights, and what it learned of the demonstrator's ways."""
+    kind, about = find_method(run.config.learner).kind, load_checkpoint(run.best).get("about", {})
+    if "deadline" not in about:
+        raise InputError("this checkpoint is not a demos run's", run.best)
+    method = kind(run.settings(kind.settings_type), about["side"])
+    if _fingerprint(method) != about["encoder"]:
+        raise InputError("the RGB encoder is not the one that the run was trained with", run.path)
+    load_best(method.network, run.best)
+    method.network.eval()
+    return method, about
+
+
+def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    method = restore(run)[0]
+    return method.network, method.sample()
+
+
+def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+    (method, about), dataset = restore(run), _dataset(run)
+    test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test).test
+    notice = [SCRIPTED] if dataset.index.scripted else []
+    if not test:
+        return {"notices": notice}, "".join(notice)
+    figures = Decisions(test, method.judge(dataset, test, about["prompts"])).figures()
+    line = f"On {len(test):,} decisions of held-out people, with a 95% interval: accuracy {figures['accuracy']:.1%}."
+    return {"test": {"decisions": len(test), **flatten(figures)}, "notices": notice}, "\n".join([line, *notice])
+
+
+def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
+    seen = [case.observation for case in split.training]
+    unanswered = [own for own in seen if own.action != "reward"] or seen
+    about = {
+        "side": dataset.index.side,
+        "scripted": dataset.index.scripted,
+        "encoder": _fingerprint(method),
+        "participants": sorted({case.episode.participant for case in (*split.training, *split.validation)}),
+        "deadline": round(TICK * median(own.end - own.start for own in unanswered), 6),
+        "voice": round(TICK * median(own.voice for own in seen), 6),
+        "prompts": round(median([own.prompts for own in seen if own.action == "end"] or [1])),
+    }
+    lesson = DemoLesson(method, dataset, split.training, split.validation, about["prompts"])  # type: ignore[arg-type]
+    return Supervised(lesson, method.settings), about
+
+
+def _dataset(run: Run) -> Dataset:
+    return Dataset.open(run.config.data["dataset"].unchanged().parent)
+
+
+def _fingerprint(method: Method[Any]) -> str | None:
+    return method.batcher.backbone.fingerprint() if method.batcher.backbone else None

@@ -1,0 +1,205 @@
+import math
+from collections import Counter
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import load_file
+from transformers import ResNetConfig, ResNetModel
+
+from wherenext import InputError
+from wherenext.demos import Agent
+from wherenext.demos.assembly.clips import read_clips
+from wherenext.demos.assembly.script import Cast, assemble, script
+from wherenext.demos.assembly.synthetic import synthetic_clips
+from wherenext.demos.dataset import Dataset
+from wherenext.demos.methods.batches import Window
+from wherenext.demos.methods.catalogue import METHODS
+from wherenext.demos.methods.drqn import q_targets
+from wherenext.demos.methods.waiting import stopping_loss
+from wherenext.demos.splits import cross_validation
+from wherenext.demos.training import restore
+from wherenext.runs.folder import Run
+
+
+@pytest.fixture(scope="module")
+def cast():
+    return Cast(*(next(iter(own.values())) for own in vars(synthetic_clips(np.random.default_rng(0))).values()))
+
+
+def scene(cast, response, seed=0, earliest=2):
+    rng = np.random.default_rng(seed)
+    return next(own for own in iter(lambda: cast.observe(response, rng), None) if earliest <= own[2] < earliest + 3)
+
+
+def stream(agent, film, sound, camera=True, microphone=True, start=1e9, **options):
+    """Feeds a live agent at 25 frames a second, and gives what it said besides `wait`."""
+    said = []
+    for number, frame in enumerate(film):
+        chunk = sound[320 * number : 320 * (number + 1)]
+        agent.tell(start + number / 25, frame if camera else None, chunk if microphone else None, 8000, **options)
+        said.append(agent.ask())
+    return [action for action in said if action not in ("wait", None)]
+
+
+@pytest.mark.parametrize(
+    ("response", "lost"), [("wave", {"microphone": False}), ("speech", {"camera": False}), ("both", {})]
+)
+def test_it_rewards_soon_after_a_response_with_either_sense(run, cast, response, lost):
+    (film, sound, onset), agent = scene(cast, response), Agent(run)
+    assert stream(agent, film, sound, **lost) == ["reward"]
+    assert onset < agent.result()[0].seconds < onset + 2
+    assert agent.ask() is None
+
+
+@pytest.mark.parametrize(
+    ("prompts", "expected"), [(None, ["prompt", "end"]), (0, ["end"]), (2, ["prompt", "prompt", "end"])]
+)
+def test_with_no_response_it_prompts_at_each_deadline_up_to_the_limit(run, cast, prompts, expected):
+    (film, sound, _), agent = scene(cast, "none"), Agent(run, deadline=3, prompts=prompts)
+    assert stream(agent, film[:1].repeat(250, 0), 0 * sound) == expected
+    assert [decision.seconds for decision in agent.result()] == [3, 6, 9][: len(expected)]
+
+
+def test_it_ignores_its_own_voice(run, cast):
+    film, sound, _ = scene(cast, "speech")
+    assert stream(Agent(run), film[:200], sound, camera=False) == ["reward"]
+    assert stream(Agent(run, voice=7), film[:200], sound, camera=False) == []
+    assert stream(Agent(run), film[:200], sound, camera=False, speaking=True) == []
+
+
+def test_a_response_in_the_first_tenth_of_a_long_observation_is_rewarded(run, drawn):
+    dataset, (method, _) = Dataset.open(drawn), restore(Run.open(run))
+    waved, idle = (next(c for c in dataset.cases if c.observation.response == kind) for kind in ("wave", "none"))
+    ticks = np.concatenate([dataset.ticks(waved), dataset.ticks(idle)[:1].repeat(450)])
+    values = method.values(method.batcher([Window(ticks, 0)]))[0]
+    assert values[:50, 1].max() > 0.5 > values[70:, 1].max()
+
+
+def test_streaming_and_scoring_decide_alike(wherenext, run, drawn):
+    dataset, (method, _) = Dataset.open(drawn), restore(Run.open(run))
+    cases = [case for case in dataset.cases if not case.number][:8]
+    agent = Agent(run)
+    for case, verdict in zip(cases, method.judge(dataset, cases, 1), strict=True):
+        agent.reset()
+        for tick in dataset.ticks(case)[:, None]:
+            if not agent.result():
+                agent.step(tick)
+        assert agent.result()[0][:2] == pytest.approx(verdict)
+    played = wherenext.json("demos", "run", run, drawn, "--episode=8")
+    assert played["decisions"][0]["action"] == verdict.action
+    assert "scripted" in Path(played["report"]).read_text()
+
+
+@pytest.mark.parametrize("name", ["wherenext", "drqn"])
+@given(order=st.permutations(range(3)), lengths=st.lists(st.integers(1, 20), min_size=3, max_size=3))
+def test_padding_and_batch_order_never_change_a_value(drawn, name, order, lengths):
+    dataset, kind = Dataset.open(drawn), METHODS[name].kind
+    method = kind(kind.settings_type(width=2), 64)
+    method.network.eval()
+    windows = [Window(dataset.ticks(dataset.cases[n])[: lengths[n]], n % 2) for n in order]
+    together = method.values(method.batcher(windows))
+    for window, values in zip(windows, together, strict=True):
+        assert torch.allclose(values[: len(window.ticks)], method.values(method.batcher([window]))[0], atol=1e-5)
+
+
+def test_the_published_targets():
+    targets = q_targets(action_t=torch.tensor([0, 1, 2]), q_next=torch.tensor([[0.1, 0.5, 0.3]] * 3))
+    assert targets.flatten().tolist() == pytest.approx([0.65, 0, 0, 0, 1, 0, 0, 0, 1])
+
+
+def test_the_stopping_loss_by_hand():
+    """Each of two ticks stops half the time: the first with chance 1/2, the second with 1/4."""
+    losses = stopping_loss(torch.full((2, 2), math.log(2)), torch.tensor([True, False]), cost=0.3)
+    assert losses.tolist() == pytest.approx([0.3 / 3 - math.log(0.75), -math.log(0.25)])
+
+
+def test_the_script_has_the_stated_shares_and_no_level_gives_the_class_away(cast):
+    rng = np.random.default_rng(0)
+    episodes = [script(cast, rng) for _ in range(300)]
+    shares = Counter(seen[0].response for *_, seen in episodes)
+    assert [shares[kind] / 300 for kind in ("none", "wave", "speech", "both")] == pytest.approx(
+        [0.4, 0.24, 0.24, 0.12], abs=0.07
+    )
+    assert {tuple(own.action for own in seen) for *_, seen in episodes} == {
+        ("reward",),
+        ("prompt", "reward"),
+        ("prompt", "end"),
+    }
+    spoken = np.array([seen[0].response in ("speech", "both") for *_, seen in episodes])
+    assert abs(np.corrcoef(spoken, [np.log(sound[:80_000].std()) for _, sound, _ in episodes])[0, 1]) < 0.2
+
+
+def test_no_fold_of_the_real_clips_shares_a_person_a_speaker_or_a_noise(shared):
+    dataset = assemble(read_clips(shared / "demos", []), Path("set"), 27, seed=0)
+    splits = list(cross_validation(dataset, 5, 0))
+    for split in splits:
+        training, validation, test = (
+            {n for case in part for n in (case.episode.participant, *case.episode.shares)} for part in split
+        )
+        assert not (training & validation or training & test or validation & test)
+    assert sum(len(split.test) for split in splits) == len(dataset.cases)
+    assert len({episode.participant for episode in dataset.index.episodes}) == 9
+
+
+def weights(run):
+    return load_file(Path(run, "checkpoints/best.safetensors"))
+
+
+def test_streams_trained_alone_start_the_full_model_which_resumes_exactly(wherenext, drawn):
+    train = "demos", "train", drawn, "--preset=tiny", "--set=target_every=3", "--set=balance=true"
+    wherenext(*train, "--method=flow", "--steps=2", "--out=flow")
+    start = *train, "--method=drqn", "--warm-start=flow", "--set=learning_rate=1e-7"
+    wherenext(*start, "--steps=4", "--out=whole")
+    wherenext(*start, "--steps=2", "--out=halves")
+    wherenext("runs", "resume", "halves", "--steps=4")
+    flow, whole, halves = map(weights, ("flow", "whole", "halves"))
+    assert all(np.array_equal(whole[name], halves[name]) for name in whole)
+    assert all(np.allclose(whole[name], flow[name], atol=1e-5) for name in flow if name.endswith("weight"))
+    assert "held out for test" in wherenext.refusal(*start, "--seed=3")
+    assert wherenext.json("demos", "run", "whole", drawn, "--deadline=1")["decisions"][0]["seconds"] == 1
+
+
+def test_the_rgb_encoder_can_be_a_pretrained_one(wherenext, drawn):
+    ResNetModel(ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1], layer_type="basic")).save_pretrained("net")
+    wherenext(
+        "demos", "train", drawn, "--method=rgb", "--preset=tiny", "--steps=2", "--set=rgb_encoder=net", "--out=run"
+    )
+    assert not any("convolutions" in name for name in weights("run"))
+    assert Path(wherenext.json("runs", "inspect", "run")["page"]).exists()
+
+
+def test_compare_scores_one_decision_for_each_observation(wherenext):
+    decisions = wherenext.json("demos", "assemble", "--episodes=10", "--out=set")["decisions"]
+    result = wherenext.json("demos", "compare", "set", "--preset=tiny", "--set=steps=1", "--folds=2")
+    assert [each["name"] for each in result["results"]] == ["wherenext", "drqn", "cloning", "rgb", "flow", "audio"]
+    unanswered = np.mean([case.observation.action != "reward" for case in Dataset.open(Path("set")).cases])
+    ours = result["results"][0]  # untrained, it always waits to the end
+    assert (ours["accuracy"], ours["seconds"], ours["reward_recall"], ours["prompt_recall"]) == pytest.approx(
+        (unanswered, 10, 0, 1)
+    )
+    assert (result["decisions"], ours["reward_precision"]) == (decisions, None)
+    assert "scripted" in Path(result["report"]).read_text()
+
+
+def test_wrong_frames_and_sound_are_refused(run):
+    agent = Agent(run)
+    for arguments in (
+        {"frame": np.zeros((8, 8, 3))},
+        {"audio": np.zeros(8, np.int64)},
+        {"audio": np.zeros(8), "rate": 16},
+    ):
+        with pytest.raises(InputError):
+            agent.tell(0, **arguments)
+    assert agent.ask() == "wait"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_environment_passes_gymnasiums_checks(drawn):
+    for arguments in ({}, {"source": drawn, "part": "test"}):
+        check_env(gymnasium.make("wherenext/Greeting-v0", **arguments).unwrapped)
