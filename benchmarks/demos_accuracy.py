@@ -40,7 +40,7 @@ with TemporaryDirectory() as folder:
         )
     else:
         print_markdown(
-            ["Method", "Accuracy", "Our lead", *(kind.capitalize() for kind in KINDS), "Delay (s)"],
+            ["Method", "Accuracy", "Our lead", *(kind.capitalize() for kind in KINDS), "Delay (s)", "Too soon"],
             (
                 [
                     *(
@@ -50,6 +50,7 @@ with TemporaryDirectory() as folder:
                     ),
                     *(f"{result[f'accuracy_{kind}']:.0%}" for kind in KINDS),
                     interval(result, "delay", ".1f"),
+                    f"{result['premature'] or 0:.1%}",
                 ]
                 for result in wherenext("demos", "compare", dataset)["results"]
             ),

@@ -16,7 +16,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from wherenext.demos.dataset import Dataset
-from wherenext.demos.streams import Frame, Sound, Ticker, log_mel
+from wherenext.demos.streams import Frame, Ticker, log_mel
 
 IMAGE, AUDIO = "/nao_robot/camera/top/camera/image_raw", "/nao_robot/microphone/naoqi_microphone/audio_raw"
 ACTIONS = [(2.5, 0), (8.5, 1), (10, 2)]
@@ -35,7 +35,16 @@ def sound(start, seconds, rate=16_000):
 
 
 def write_bag(
-    path, span=(0, 11), actions=ACTIONS, ros=1, storage="SQLITE3", compressed=False, audio="nao", clock=0, keep=1.0
+    path,
+    span=(0, 11),
+    actions=ACTIONS,
+    ros=1,
+    storage="SQLITE3",
+    compressed=False,
+    audio="nao",
+    clock=0,
+    keep=1.0,
+    late=lambda time: 0,
 ):
     """Messages arrive late, by a random time. `clock` is how far ahead their stamps' clock is."""
     store, rng = get_typestore(Stores.ROS1_NOETIC if ros == 1 else Stores.ROS2_HUMBLE), np.random.default_rng(0)
@@ -55,7 +64,11 @@ def write_bag(
         packed = kinds["CompressedImage"](header(time), "jpeg", cv2.imencode(".jpg", bgr)[1].ravel())
         if rng.random() < keep:
             messages.append(
-                (time + rng.uniform(0, 0.15), IMAGE + "/compressed" * compressed, packed if compressed else raw)
+                (
+                    time + (late(time) or rng.uniform(0, 0.15)),
+                    IMAGE + "/compressed" * compressed,
+                    packed if compressed else raw,
+                )
             )
     for time in np.arange(*span, 0.125) if audio else ():
         four = np.stack([sound(time, 0.125), *np.zeros((3, 2000), np.int16)], axis=1).ravel()
@@ -113,6 +126,8 @@ def check_scene(folder="set", heard=True):
         ("a.bag", {}),
         ("a.bag", {"compressed": True, "audio": "common", "keep": 0.7}),
         ("a.bag", {"clock": -4000}),
+        ("a.bag", {"late": lambda time: 0.7}),
+        ("a.bag", {"late": lambda time: 0.99 * max(0, 3.5 - time) * (time > 2)}),
         ("a", {"ros": 2}),
         ("a", {"ros": 2, "storage": "MCAP", "audio": "common"}),
     ],
@@ -185,7 +200,7 @@ def test_videos_with_a_table_of_actions(wherenext):
 
 def test_a_video_finds_the_table_of_its_name_and_can_hold_several_episodes(wherenext):
     write_video("ann/a.mp4")
-    Path("ann/a.csv").write_text("time,action\n1,greet\n3,reward\n4,greet\n6,prompt\n8,end\n")
+    Path("ann/a.csv").write_text("time,action\n1,greet\n3,reward\n4,greet\n6,prompt\n8,end\n8.5,greet\n9,prompt\n")
     wherenext("demos", "import", "ann/a.mp4", "--out=set")
     spans = [
         [(own.start, own.end, own.prompts) for own in e.observations] for e in Dataset.open(Path("set")).index.episodes
@@ -218,19 +233,17 @@ def test_the_published_records_give_a_transition_once(wherenext):
     check_scene()
 
 
-def test_memory_does_not_grow_with_a_recording():
+def test_memory_does_not_grow_with_a_bag(wherenext):
     def peak(seconds):
-        ticker = Ticker(0)
+        write_bag(f"ann/{seconds}", span=(0, seconds), actions=[(2.5, 0), (seconds - 1, 3)], ros=2)
         tracemalloc.start()
-        for number in range(10 * seconds):
-            ticker.add(Frame(number / 10, picture(0)))
-            ticker.add(Sound(number / 10, np.ones(800, np.float32), 8000))
-            list(ticker.ready())
+        wherenext("demos", "import", f"ann/{seconds}", f"--out=set{seconds}")
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
-    assert peak(60) < 1.3 * peak(6)
+    short = peak(8)
+    assert peak(48) < short + 500_000  # the extra ticks alone come to 3.4 MB
 
 
 @given(st.sampled_from([8000, 16_000, 44_100, 48_000]), st.floats(0.01, 1))

@@ -23,13 +23,14 @@ from wherenext.demos.methods.catalogue import METHODS
 from wherenext.demos.methods.drqn import q_targets
 from wherenext.demos.methods.waiting import stopping_loss
 from wherenext.demos.splits import cross_validation
+from wherenext.demos.streams import Sound, Ticker
 from wherenext.demos.training import restore
 from wherenext.runs.folder import Run
 
 
 @pytest.fixture(scope="module")
 def cast():
-    return Cast(*(next(iter(own.values())) for own in vars(synthetic_clips(np.random.default_rng(0))).values()))
+    return Cast.of(synthetic_clips(np.random.default_rng(0)), "figure1", "voice1", "fold1")
 
 
 def scene(cast, response, seed=0, earliest=2):
@@ -51,7 +52,7 @@ def stream(agent, film, sound, camera=True, microphone=True, start=1e9, **option
     ("response", "lost"), [("wave", {"microphone": False}), ("speech", {"camera": False}), ("both", {})]
 )
 def test_it_rewards_soon_after_a_response_with_either_sense(run, cast, response, lost):
-    (film, sound, onset), agent = scene(cast, response), Agent(run)
+    (film, sound, onset), agent = scene(cast, response), Agent(run, voice=0)
     assert stream(agent, film, sound, **lost) == ["reward"]
     assert onset < agent.result()[0].seconds < onset + 2
     assert agent.ask() is None
@@ -68,9 +69,9 @@ def test_with_no_response_it_prompts_at_each_deadline_up_to_the_limit(run, cast,
 
 def test_it_ignores_its_own_voice(run, cast):
     film, sound, _ = scene(cast, "speech")
-    assert stream(Agent(run), film[:200], sound, camera=False) == ["reward"]
+    assert stream(Agent(run, voice=0), film[:200], sound, camera=False) == ["reward"]
     assert stream(Agent(run, voice=7), film[:200], sound, camera=False) == []
-    assert stream(Agent(run), film[:200], sound, camera=False, speaking=True) == []
+    assert stream(Agent(run, voice=0), film[:200], sound, camera=False, speaking=True) == []
 
 
 def test_a_response_in_the_first_tenth_of_a_long_observation_is_rewarded(run, drawn):
@@ -84,7 +85,7 @@ def test_a_response_in_the_first_tenth_of_a_long_observation_is_rewarded(run, dr
 def test_streaming_and_scoring_decide_alike(wherenext, run, drawn):
     dataset, (method, _) = Dataset.open(drawn), restore(Run.open(run))
     cases = [case for case in dataset.cases if not case.number][:8]
-    agent = Agent(run)
+    agent = Agent(run, voice=0)
     for case, verdict in zip(cases, method.judge(dataset, cases, 1), strict=True):
         agent.reset()
         for tick in dataset.ticks(case)[:, None]:
@@ -203,3 +204,29 @@ def test_wrong_frames_and_sound_are_refused(run):
 def test_the_environment_passes_gymnasiums_checks(drawn):
     for arguments in ({}, {"source": drawn, "part": "test"}):
         check_env(gymnasium.make("wherenext/Greeting-v0", **arguments).unwrapped)
+
+
+def test_a_room_is_no_louder_after_the_robot_stops_speaking(run):
+    method, ticker, rng = restore(Run.open(run))[0], Ticker(0), np.random.default_rng(0)
+    for start in np.r_[0:1:0.04, 2.08:4:0.04]:
+        ticker.add(Sound(start, rng.normal(0, 0.01, 320).astype(np.float32), 8000))
+    batch = method.batcher([Window(np.concatenate(list(ticker.ready(until=4))), 0)])
+    assert batch.inputs["audio"][batch.present["audio"]].mean() < 0.01
+
+
+def test_sound_in_long_late_chunks_is_still_heard(run, cast):
+    (film, sound, _), agent = scene(cast, "speech"), Agent(run, voice=0)
+    for number in range(200):
+        agent.tell(number / 25, film[0])
+        if number % 25 == 24:
+            agent.tell(number // 25, audio=sound[8000 * (number // 25) :][:8000], rate=8000)
+    assert agent.ask() == "reward"
+
+
+def test_a_jump_in_the_clock_costs_at_most_one_wait(run):
+    agent = Agent(run)
+    for time in (100, 101, 900, 102):
+        agent.tell(time)
+    assert [agent.ask(), agent.tell(103), agent.tell(104), agent.ask()] == ["prompt", None, None, "wait"]
+    with pytest.raises(InputError, match="gone back"):
+        agent.tell(40)

@@ -93,7 +93,7 @@ def compare(
     for table in results.tables().values():
         print_lines("")
         print_table(*table)
-    print_lines("", "Brackets are 95% intervals, from resampling people.", *results.notices, f"Report: {page}")
+    print_lines("", "Brackets are 95% intervals, from resampling groups.", *results.notices, f"Report: {page}")
 
 
 @app.command()
@@ -139,23 +139,24 @@ def run(
     """Play a recording through an agent, and write its decisions and a timeline. Defaults are the demonstrations'."""
     from wherenext.demos.agent import Agent
     from wherenext.demos.importing.settings import ImportSettings
-    from wherenext.demos.playback import play, ticks_in
+    from wherenext.demos.playback import play, ticks_in, voice_in
     from wherenext.files.tables import write_table
 
-    agent = Agent(run, deadline=deadline, prompts=prompts, voice=voice)
+    agent = Agent(
+        run, deadline=deadline, prompts=prompts, voice=voice_in(recording, episode) if voice is None else voice
+    )
     settings = ImportSettings.layered(*training.user_layers(config, assignments, side=agent.side))
     page = output_file(out or Path("reports"), "demos-run.html")
-    played = play(agent, ticks_in(recording, episode, settings), str(recording))
+    played = play(agent, ticks_in(recording, episode, settings), f"{recording}{f', episode {episode}' * (episode > 1)}")
     played.page().write(page)
-    write_table(
-        table := page.with_suffix(".csv"), ["time", "action"], [(d.seconds, d.action) for d in played.decisions]
-    )
+    table = page.with_suffix(".decisions.csv")  # never the name of a video's own table of actions
+    write_table(table, ["seconds", "decision"], [(decision.seconds, decision.action) for decision in played.decisions])
     if as_json:
         decisions = [decision._asdict() for decision in played.decisions]
         print_json({"decisions": decisions, "notices": played.notices, "report": page, "csv": table})
     else:
         print_table(*played.table())
-        print_lines("", *played.notices, f"Report: {page}")
+        print_lines("", *played.notices, f"Report: {page}", f"Decisions: {table}")
 
 
 def _describe(dataset: "Dataset", skipped: list[InputError], as_json: bool) -> None:
@@ -171,7 +172,7 @@ def _describe(dataset: "Dataset", skipped: list[InputError], as_json: bool) -> N
         counts = {"episodes": episodes, "decisions": decisions, "participants": people}
         print_json({"dataset": dataset.path, **counts, "errors": list(map(str, skipped)), "notices": notices})
     else:
-        listed = f"{', '.join(people[:12])}{', ...' * (len(people) > 12)}"
+        listed = ", ".join(people)
         print_lines(
             f"Episodes: {episodes:,}. Decisions: {decisions:,}. Participants: {listed}.",
             *notices,

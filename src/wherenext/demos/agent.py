@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from wherenext.demos.dataset import USUAL_VOICE
 from wherenext.demos.methods.batches import Window
 from wherenext.demos.methods.method import CHOICES, PROMPT, WAIT
 from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks
@@ -19,7 +20,10 @@ from wherenext.demos.training import KIND, restore
 from wherenext.files.errors import InputError
 from wherenext.runs.folder import Run
 
-MAX_DEADLINE = 3600
+MAX_DEADLINE, MAX_LAG = 3600, 3.0
+"""Seconds. Nothing may be told that is older than the lag."""
+_LOUDEST = 4
+"""Filters overshoot full scale a little, but not this far."""
 
 
 class Decision(NamedTuple):
@@ -33,7 +37,8 @@ class Agent:
     """One episode: start it as the robot begins to greet. Each default is what the demonstrations had.
 
     With no response after `deadline` seconds it prompts, up to `prompts` times, and then ends. It doesn't listen for
-    `voice` seconds after the greeting and each prompt, while the robot is speaking.
+    `voice` seconds after the greeting and each prompt, while the robot is speaking. Assembled episodes have no robot in
+    them, so a run that learned from those takes 2.5.
     """
 
     def __init__(
@@ -47,7 +52,7 @@ class Agent:
         self._method, about = restore(Run.open(Path(run), KIND))
         self.deadline: float = about["deadline"] if deadline is None else deadline
         self.prompts: int = about["prompts"] if prompts is None else prompts
-        self.voice: float = about["voice"] if voice is None else voice
+        self.voice: float = (USUAL_VOICE if about["scripted"] else about["voice"]) if voice is None else voice
         self.side: int = about["side"]
         self.scripted: bool = about["scripted"]
         if not (TICK <= self.deadline <= MAX_DEADLINE and self.prompts >= 0 and 0 <= self.voice <= MAX_DEADLINE):
@@ -59,6 +64,7 @@ class Agent:
     def reset(self) -> None:
         """Start a new episode, at the next time that it is told of."""
         self._ticker: Ticker | None = None
+        self._latest = 0.0
         self._recent: deque[Ticks] = deque(maxlen=self._method.memory)
         self._decisions: list[Decision] = []
         self._announced = self._ticks = self._began = 0
@@ -80,16 +86,21 @@ class Agent:
         if not math.isfinite(time):
             raise InputError(f"a time must be finite, not {time}")
         events: list[Frame | Sound] = [] if frame is None else [Frame(time, _checked_frame(frame))]
-        events += [] if audio is None else [Sound(time, _checked_sound(audio) * (not speaking), int(rate))]
-        if self.over:
+        events += [] if audio is None or speaking else [Sound(time, _checked_sound(audio), int(rate))]
+        if self.over or self._announced < len(self._decisions):
             return
-        self._ticker = self._ticker or Ticker(time, self._method.side)
-        self._ticker.pass_time(time)
+        if self._ticker is None:
+            self._ticker, self._latest = Ticker(time, self.side), time
+        if time < self._latest - MAX_LAG:
+            raise InputError(f"the time has gone back from {self._latest:.1f} to {time:.1f} s; use a monotonic clock")
+        ticker, self._latest = self._ticker, max(self._latest, time)
+        ticker.pass_time(time)
         for event in events:
-            self._ticker.add(event)
-        for tick in self._ticker.ready():
+            ticker.add(event)
+        for tick in ticker.ready():
             self.step(tick)
-            if self.over:
+            if self._announced < len(self._decisions):
+                self._ticker = None  # the wait for a reply starts once the robot has been told to prompt
                 break
 
     def ask(self) -> str | None:
@@ -135,13 +146,12 @@ def _checked_frame(frame: ArrayLike) -> np.ndarray:
 
 def _checked_sound(audio: ArrayLike) -> np.ndarray:
     samples = np.asarray(audio)
-    if (
-        samples.ndim not in (1, 2)
-        or not (samples.dtype == np.int16 or samples.dtype.kind == "f")
-        or not np.isfinite(samples).all()
-    ):
+    channels_first = samples.ndim == 2 and samples.shape[1] > max(len(samples), 8)
+    if samples.ndim not in (1, 2) or channels_first or not (samples.dtype == np.int16 or samples.dtype.kind == "f"):
         raise InputError(
-            f"sound is int16 or finite floats, perhaps with channels last, not {samples.dtype} of {samples.shape}"
+            f"sound is int16 or floats, perhaps with channels last, not {samples.dtype} of {samples.shape}"
         )
-    first = samples if samples.ndim == 1 else samples[:, 0]
-    return np.asarray(first / (32768 if samples.dtype == np.int16 else 1), dtype=np.float32)
+    first = (samples if samples.ndim == 1 else samples[:, 0]) / (32768 if samples.dtype == np.int16 else 1)
+    if not (abs(first) <= _LOUDEST).all():
+        raise InputError("sound in floats must be within -1..1, and not NaN")
+    return np.asarray(first, dtype=np.float32)

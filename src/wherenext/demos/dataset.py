@@ -22,6 +22,10 @@ FORMAT = 1
 INDEX = "dataset.json"
 Action = Literal["prompt", "reward", "end"]
 ACTIONS: tuple[Action, ...] = ("prompt", "reward", "end")
+RESPONSES = {"none": 0.4, "wave": 0.24, "speech": 0.24, "both": 0.12}
+"""What a scripted observation holds, and how often."""
+USUAL_VOICE = 2.5
+"""The seconds that the published robot takes to greet or prompt."""
 SCRIPTED = "The labels are scripted: these episodes were assembled from clips, and no person operated a robot."
 
 
@@ -123,15 +127,15 @@ class Dataset:
 class Written(NamedTuple):
     file: str
     checksum: int
-    seen: list[bool]
-    heard: list[bool]
+    coverage: dict[str, float]
+    """The share of ticks that were `seen`, and that were `heard`."""
 
 
 def write_ticks(folder: Path, number: int, side: int, ticks: Iterable[Ticks]) -> Written:
     """Write ticks as they come. If they raise an error, nothing is left."""
     path = folder / "ticks" / f"{number:06}.npy"
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft, seen, heard, checksum = path.with_name(f".{path.name}.part"), list[bool](), list[bool](), 0
+    draft, count, checksum, present = path.with_name(f".{path.name}.part"), 0, 0, {"seen": 0, "heard": 0}
     header = {"descr": tick_type(side).descr, "fortran_order": False}
     try:
         with draft.open("wb") as file:
@@ -140,13 +144,13 @@ def write_ticks(folder: Path, number: int, side: int, ticks: Iterable[Ticks]) ->
             for some in ticks:
                 file.write(content := some.tobytes())
                 checksum = zlib.crc32(content, checksum)
-                seen += some["seen"].tolist()
-                heard += some["heard"].tolist()
+                count += len(some)
+                present = {flag: total + int(some[flag].sum()) for flag, total in present.items()}
             file.seek(0)
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (len(seen),)})
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (count,)})
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    return Written(path.name, checksum, seen, heard)
+    return Written(path.name, checksum, {flag: total / max(count, 1) for flag, total in present.items()})

@@ -53,8 +53,8 @@ class GreetingEnv(gymnasium.Env[Mapping[str, Any], np.int64]):
             case = self._cases[rng.integers(len(self._cases))]
             self._shown, self._ticks = case.observation, self._dataset.ticks(case)
         else:
-            owner = rng.integers(len(self._clips.waves))
-            film, sound, seen = script(Cast(*(list(own.values())[owner] for own in vars(self._clips).values())), rng)
+            owners = (self._clips.waves, self._clips.speech, self._clips.noises)
+            film, sound, seen = script(Cast.of(self._clips, *(str(rng.choice(list(own))) for own in owners)), rng)
             self._shown = seen[rng.integers(len(seen))]
             self._ticks = np.concatenate(list(ticks_of(film, sound)))[self._shown.start : self._shown.end]
         return self._observe(), {}

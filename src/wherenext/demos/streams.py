@@ -24,11 +24,13 @@ SIDE, FLOW_SIDE, BANDS, HOPS = 64, 32, 40, 10
 SILENCE = -100.0
 """Decibels below full scale."""
 PATIENCE = 0.5
-"""A stream that is this many seconds behind the other has dropped out, and is not waited for."""
+"""A stream whose next frame or chunk is this many seconds overdue has dropped out, and is not waited for."""
 _WINDOW, _LOWEST, _HIGHEST = 0.032, 60, 3800
 """Seconds and hertz. The top suits a sample rate of 8 kHz, so every microphone gives the same bands."""
 _FLOW_GAP = 0.07
 """Flow is measured from the latest frame that is at least this much older, so that a fast camera still shows motion."""
+_COVERED = 0.85
+"""The share of a tick that sound must fill. A gap would be taken for a quiet room, and all after it for an event."""
 _JITTER = 0.1
 """Sound that is stamped within this of where the last ended follows on from it."""
 
@@ -69,6 +71,7 @@ class Ticker:
         self._frames: list[Frame] = []
         self._sounds: list[Sound] = []
         self._reached = {Frame: origin, Sound: origin}
+        self._expected_by = {Frame: origin + PATIENCE, Sound: origin + PATIENCE}
         self._now = origin
 
     def add(self, event: Frame | Sound) -> None:
@@ -83,6 +86,7 @@ class Ticker:
             end = event.time + len(event.samples) / event.rate
         self._reached[type(event)] = max(self._reached[type(event)], end)
         self._now = max(self._now, event.time)
+        self._expected_by[type(event)] = max(self._now, end) + PATIENCE + (end - event.time)
         if end < self._origin:
             self._forget(self._origin)
 
@@ -92,7 +96,9 @@ class Ticker:
     def ready(self, until: float | None = None) -> Iterator[Ticks]:
         """The ticks that every live stream has passed, each an array of one. With `until`, all that end by then."""
         if until is None:
-            until = min((t for t in self._reached.values() if t > self._now - PATIENCE), default=self._now)
+            until = min(
+                (self._reached[kind] for kind, due in self._expected_by.items() if due > self._now), default=self._now
+            )
         while (end := self._origin + (self.count + 1) * TICK) <= until + 1e-6:
             tick = np.zeros(1, tick_type(self._side))
             self._look(tick, end)
@@ -119,7 +125,7 @@ class Ticker:
             offset = round((sound.time - start) * rate)
             piece = sound.samples[max(0, -offset) : max(0, len(samples) - offset)]
             samples[max(0, offset) : max(0, offset) + len(piece)], filled = piece, filled + len(piece)
-        if filled > len(samples) / 2 and samples.any():
+        if filled > _COVERED * len(samples) and np.count_nonzero(samples) > len(samples) / 4:
             tick["audio"], tick["heard"] = log_mel(samples, rate), True
 
     def _forget(self, before: float) -> None:

@@ -108,16 +108,16 @@ def score_on_test(run: Run) -> tuple[dict[str, object], str]:
 
 
 def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
-    seen = [case.observation for case in split.training]
-    unanswered = [own for own in seen if own.action != "reward"] or seen
+    shown = [case.observation for case in split.training]
+    unanswered = [own for own in shown if own.action != "reward"] or shown
     about = {
         "side": dataset.index.side,
         "scripted": dataset.index.scripted,
         "encoder": _fingerprint(method),
         "participants": sorted({case.episode.participant for case in (*split.training, *split.validation)}),
         "deadline": round(TICK * median(own.end - own.start for own in unanswered), 6),
-        "voice": round(TICK * median(own.voice for own in seen), 6),
-        "prompts": round(median([own.prompts for own in seen if own.action == "end"] or [1])),
+        "voice": round(TICK * median(own.voice for own in shown), 6),
+        "prompts": round(median([own.prompts for own in shown if own.action == "end"] or [1])),
     }
     lesson = DemoLesson(method, dataset, split.training, split.validation, about["prompts"])  # type: ignore[arg-type]
     return Supervised(lesson, method.settings), about

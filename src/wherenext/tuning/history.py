@@ -27,6 +27,8 @@ from wherenext.tuning.space import Floats, Params, Space, observed_space, spelli
 Source = str | os.PathLike[str] | Study
 MAX_CHOICES = 100
 """A column of text with more values than this is taken for notes, not for a parameter."""
+_STRAY = 5
+"""Words that are this many times rarer than a column's distinct values are probably mistakes."""
 _NO_SCORE = dict.fromkeys(("inf", "-inf", "+inf", "infinity", "-infinity", "failed", "fail", "pruned"), math.nan)
 
 
@@ -181,6 +183,8 @@ def _values(table: Table, column: str) -> list[Any]:
     except InputError as error:
         if "could be" in error.cause:  # a number, but an ambiguous one
             raise
+        if len(set(cells)) > _STRAY * sum(isinstance(_number_or_text(cell), str) for cell in cells if cell):
+            warnings.warn(f"{error}, so the column may be taken for choices", stacklevel=1)
         missing = {"", "nan", "na", "n/a", "#n/a"}
         return [None if cell.casefold() in missing else _number_or_text(cell) for cell in cells]
     # `none` is a missing value in most tables, but a common choice in these.

@@ -36,7 +36,7 @@ def read_clips(folder: Path, skipped: list[InputError]) -> Clips:
     """`video/PERSON_ACTION`, where an action that starts with `wave` is a response; `speech/SPEAKER_...`; and
     `noise/FOLD_...`.
     """
-    clips = Clips(*(defaultdict(list) for _ in range(4)))
+    clips = Clips(defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list))
     for part, suffixes in (("video", VIDEO_SUFFIXES), ("speech", SOUND_SUFFIXES), ("noise", SOUND_SUFFIXES)):
         for path in find_files(folder / part, suffixes):
             owner, _, rest = path.stem.casefold().partition("_")

@@ -15,12 +15,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from wherenext.demos.assembly.clips import FPS, RATE, Clips, Film
-from wherenext.demos.dataset import Action, Dataset, Episode, Index, Observation, write_ticks
+from wherenext.demos.dataset import RESPONSES, Action, Dataset, Episode, Index, Observation, write_ticks
 from wherenext.demos.streams import SIDE, TICK, Frame, Samples, Sound, Ticker, Ticks
 from wherenext.study.tracking import Track, untracked
 
 SECONDS = 10
-RESPONSES = {"none": 0.4, "wave": 0.24, "speech": 0.24, "both": 0.12}
 _SHOT = 1.6, 2.4
 """Seconds."""
 _STILL, _NOISY = 0.4, 0.4
@@ -35,6 +34,10 @@ class Cast:
     other_moves: list[Film]
     speech: list[Samples]
     noises: list[Samples]
+
+    @classmethod
+    def of(cls, clips: Clips, person: str, speaker: str, fold: str) -> Cast:
+        return cls(clips.waves[person], clips.other_moves[person], clips.speech[speaker], clips.noises[fold])
 
     def observe(self, response: str, rng: np.random.Generator) -> tuple[Film, Samples, float]:
         """Ten seconds of pictures and sound, and when the marked shot starts."""
@@ -80,7 +83,7 @@ def assemble(clips: Clips, out: Path, episodes: int, seed: int, track: Track = u
         troupe = number % len(people) % troupes
         person = people[number % len(people)]
         speaker, fold = (str(rng.choice(owners[troupe::troupes])) for owners in (speakers, folds))
-        cast = Cast(clips.waves[person], clips.other_moves[person], clips.speech[speaker], clips.noises[fold])
+        cast = Cast.of(clips, person, speaker, fold)
         film, sound, observations = script(cast, rng)
         written = write_ticks(out, number + 1, SIDE, ticks_of(film, sound))
         listed.append(

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from torch import Tensor
 
-from wherenext.demos.comparison.scores import RESPONSES, Decisions
-from wherenext.demos.dataset import ACTIONS, SCRIPTED, Dataset
+from wherenext.demos.comparison.scores import Decisions
+from wherenext.demos.dataset import ACTIONS, RESPONSES, SCRIPTED, Dataset
 from wherenext.demos.methods.catalogue import METHODS, OURS
 from wherenext.demos.methods.method import Verdict
 from wherenext.demos.settings import STREAMS, DemoSettings
@@ -45,7 +46,15 @@ class Results:
 
     @property
     def notices(self) -> list[str]:
-        return [SCRIPTED] * self.dataset.index.scripted
+        if self.dataset.index.scripted:
+            return [SCRIPTED]
+        lengths = [
+            [o.end - o.start for o in (c.observation for c in self.dataset.cases) if (o.action == "reward") == side]
+            for side in (True, False)
+        ]
+        if all(lengths) and median(lengths[0]) < 0.8 * median(lengths[1]):
+            return ["Rewarded observations are shorter, which the LSTMs can use here but not on a robot."]
+        return []
 
     def conditions(self) -> str:
         cases = self.dataset.cases

@@ -12,7 +12,7 @@ from wherenext.study.pages import Page
 
 def report(results: Results) -> Page:
     page = Page("When to prompt, reward or end")
-    page.text(f"{results.conditions()} Brackets and bars are 95% intervals, from resampling people.")
+    page.text(f"{results.conditions()} Brackets and bars are 95% intervals, from resampling groups.")
     for notice in results.notices:
         page.notice(notice)
     page.figure(_accuracy_and_time(results), "Each method's accuracy, and its seconds to decide")

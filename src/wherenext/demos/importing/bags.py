@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from rosbags.highlevel import AnyReader
@@ -25,7 +27,8 @@ _CLOSING = ("reward", "end")
 _SPLIT_GAP = 5.0
 """A bag that starts within this many seconds of an unfinished one is the rest of it."""
 _SAME_CLOCK = 1.0
-"""A stamp that is further than this from the bag's own time is by another machine's clock."""
+"""A stream whose first stamps are usually further than this from the bag's own time is by another machine's clock."""
+_FIRST, _LONGEST_STALL = 50, 10.0
 _AUDIO_TYPES = {
     "audio_common_msgs/msg/AudioData": "uint8[] data",
     "audio_common_msgs/msg/AudioDataStamped": "std_msgs/Header header\naudio_common_msgs/AudioData audio",
@@ -52,7 +55,7 @@ def survey_bag(path: Path, settings: ImportSettings) -> Bag:
     leads = {GREET: settings.voice, "prompt": settings.voice, "reward": settings.reward_seconds, "end": 0}
     with _opened(path) as reader:
         bag = Bag(path, reader.start_time / 1e9, reader.end_time / 1e9, [], sorted(reader.topics))
-        for _, time, message in _messages(reader, [settings.action_topic]):
+        for time, message in _messages(reader, settings.action_topic):
             action = settings.action(getattr(message, "data", message.__msgtype__))
             bag.marks.append(Mark(time - leads[action], action, f"{settings.action_topic} at {time - bag.start:.1f} s"))
             if bag.closed:
@@ -93,6 +96,8 @@ def bag_recording(bags: Sequence[Bag], settings: ImportSettings, actions_needed:
         warnings.warn(
             f"{name}: there is no topic {topic}, so that stream is missing (see {key}); {present}", stacklevel=1
         )
+    if actions_needed and all(mark.action != GREET for bag in bags for mark in bag.marks):
+        warnings.warn(f"{name}: there is no greeting, so the episode's start may be missing", stacklevel=1)
     marks = [mark for bag in bags for mark in bag.marks]
     return Recording(
         name, settings.participant_of(bags[0].path), bags[0].start, marks, partial(_events, bags, settings)
@@ -100,33 +105,45 @@ def bag_recording(bags: Sequence[Bag], settings: ImportSettings, actions_needed:
 
 
 def _events(bags: Sequence[Bag], settings: ImportSettings) -> Iterator[Frame | Sound]:
-    """At the times of their own stamps, where they have any. A stream by another clock keeps its stamps' spacing."""
-    offsets: dict[str, float] = {}
+    """Each stream is read on its own, so that one which reaches the bag late is still there for its ticks."""
+    streams = [_stream(bags, topic, settings) for topic in (settings.image_topic, settings.audio_topic) if topic]
+    return heapq.merge(*streams, key=lambda event: event.time)
+
+
+def _stream(bags: Sequence[Bag], topic: str, settings: ImportSettings) -> Iterator[Frame | Sound]:
+    """At the times of their own stamps, where they have any. Stamps by another clock keep only their spacing."""
+    first = [(event.time, stamp) for event, stamp in islice(_arrivals(bags, topic, settings), _FIRST) if stamp]
+    lags, running = [time - stamp for time, stamp in first], len({stamp for _, stamp in first}) > len(first) / 2
+    offset = median(lags) if lags and abs(median(lags)) > _SAME_CLOCK else 0
+    for event, stamp in _arrivals(bags, topic, settings):
+        credible = running and stamp and abs(event.time - stamp - offset) < _LONGEST_STALL
+        yield event._replace(time=stamp + offset) if credible else event
+
+
+def _arrivals(bags: Sequence[Bag], topic: str, settings: ImportSettings) -> Iterator[tuple[Frame | Sound, float]]:
+    """Each at the time that the bag gives it, with its stamp or 0."""
     for bag in bags:
         with _opened(bag.path) as reader:
-            first = [message for *_, message in islice(_messages(reader, [settings.audio_topic]), 5)]
-            if first and all(map(is_mp3, first)):
+            first = [message for _, message in islice(_messages(reader, topic), 5)]
+            if topic == settings.audio_topic and first and all(map(is_mp3, first)):
                 raise InputError("its sound is MP3; record it with format:=wave, or --set audio_topic=none")
-            for topic, time, message in _messages(reader, [settings.image_topic, settings.audio_topic]):
+            for time, message in _messages(reader, topic):
                 stamp = (
                     message.header.stamp.sec + message.header.stamp.nanosec / 1e9 if hasattr(message, "header") else 0
                 )
                 if topic == settings.image_topic:
-                    event: Frame | Sound = Frame(time, pixels_of(message))
+                    yield Frame(time, pixels_of(message)), stamp
                 else:  # a message is recorded after its last sample
                     samples, rate = samples_of(message, settings)
-                    event = Sound(time - len(samples) / max(rate, 1), samples, rate)
-                if stamp and abs(event.time - stamp - offsets.setdefault(topic, 0)) > _SAME_CLOCK:
-                    offsets[topic] = event.time - stamp
-                yield event._replace(time=stamp + offsets[topic]) if stamp else event
+                    yield Sound(time - len(samples) / max(rate, 1), samples, rate), stamp
 
 
-def _messages(reader: AnyReader, topics: Sequence[str | None]) -> Iterator[tuple[str, float, Any]]:
-    """Each with the topic as it was asked for, and the seconds at which it was recorded."""
-    found = {min(names): topic for topic in topics if topic and (names := _variants(topic) & reader.topics.keys())}
-    if connections := [connection for connection in reader.connections if connection.topic in found]:
+def _messages(reader: AnyReader, topic: str) -> Iterator[tuple[float, Any]]:
+    """Each with the seconds at which it was recorded."""
+    name = min(_variants(topic) & reader.topics.keys(), default=None)
+    if connections := [connection for connection in reader.connections if connection.topic == name]:
         for connection, time, raw in reader.messages(connections):
-            yield found[connection.topic], time / 1e9, reader.deserialize(raw, connection.msgtype)
+            yield time / 1e9, reader.deserialize(raw, connection.msgtype)
 
 
 def _variants(topic: str) -> set[str]:
@@ -143,7 +160,8 @@ def _opened(path: Path) -> Iterator[AnyReader]:
     except (MemoryError, Warning):
         raise
     except Exception as error:  # damage surfaces as the errors of rosbags, SQLite, struct or a decompressor
-        raise InputError(f"the bag is damaged or cut short ({error!s:.120})", path) from error
+        remedy = {".bag": "; try rosbag reindex", ".mcap": "; try mcap recover"}.get(path.suffix, "")
+        raise InputError(f"the bag is damaged or cut short ({error!s:.120}){remedy}", path) from error
 
 
 @cache

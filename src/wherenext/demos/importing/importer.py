@@ -21,6 +21,7 @@ from wherenext.files.errors import InputError
 from wherenext.files.pictures import find_files
 from wherenext.study.tracking import Track, untracked
 
+_PATCHY = 0.8
 _TABLES = (".csv", ".tsv")
 _SUFFIXES = {*bags.SUFFIXES, *records.SUFFIXES, *VIDEO_SUFFIXES, *_TABLES}
 
@@ -106,9 +107,12 @@ class Importer:
             written = write_ticks(self._out, self._next_file(), side, recording.ticks(side))
         except InputError as error:
             raise InputError(error.cause, error.path or recording.name, error.place) from error
-        if not any(written.seen) and not any(written.heard):
+        if not any(written.coverage.values()):
             (self._out / "ticks" / written.file).unlink()
             raise InputError("it has neither pictures nor sound between its actions", recording.name)
+        for stream, share in zip(("pictures", "sound"), written.coverage.values(), strict=True):
+            if 0 < share < _PATCHY:
+                warnings.warn(f"{recording.name}: only {share:.0%} of it has {stream}", stacklevel=1)
         for observations in episodes:
             self._list(written, recording.name, recording.participant, observations)
 
@@ -128,7 +132,7 @@ class Importer:
                 file=written.file,
                 checksum=written.checksum,
                 source=source,
-                participant=participant,
+                participant=participant.casefold(),
                 observations=observations,
             )
         )

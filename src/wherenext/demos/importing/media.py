@@ -14,7 +14,7 @@ from av.container import InputContainer
 from wherenext.demos.streams import Frame, Sound
 from wherenext.files.errors import InputError
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".mts", ".wmv"})
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".mts", ".ts", ".wmv"})
 SOUND_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".mp3", ".m4a"})
 RATE = 16_000
 _FORMATS = "mov,matroska,avi,mpeg,mpegts,asf,wav,flac,ogg,mp3"
@@ -43,7 +43,7 @@ def _track(path: Path, index: int, origin: float, rate: int) -> Iterator[Frame |
                     yield Frame(time, np.rot90(decoded.to_ndarray(format="rgb24"), round(decoded.rotation / 90)))
                 elif isinstance(decoded, av.AudioFrame):
                     for mixed in mixer.resample(decoded):
-                        time = time if mixed.pts is None else mixed.time - origin
+                        time = time if mixed.time is None else mixed.time - origin
                         yield Sound(time, np.nan_to_num(mixed.to_ndarray()[0]).astype(np.float32), rate)
                         time += mixed.samples / rate
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -57,8 +58,12 @@ class Recording:
     def episodes(self, voice: float) -> list[list[Observation]]:
         """An observation is all between two actions. A greeting starts an episode, and a reward or an end closes it."""
         episodes, current, start, speaking = [], list[Observation](), 0, 0
-        for mark in self.marks:
+        for before, mark in zip((None, *self.marks), self.marks, strict=False):
             if mark.action != GREET:
+                if before and before.action in ("reward", "end"):
+                    raise InputError(
+                        f"this {mark.action} follows a {before.action} with no greeting", self.name, mark.place
+                    )
                 if mark.time < self.start:
                     raise self._outside(mark, "before the recording")
                 if self._tick(mark) <= start:
@@ -72,8 +77,12 @@ class Recording:
                 current = []
             start, spoke = max(0, self._tick(mark)), mark.action in (GREET, "prompt")
             speaking = max(0, round((mark.time + voice - self.origin) / TICK) - start) if spoke else 0
-        if current or not episodes:
+        if not episodes:
             raise InputError("it has no reward or end to close its episode", self.name)
+        if current:
+            warnings.warn(
+                f"{self.name}, {self.marks[-1].place}: left out an episode with no reward or end", stacklevel=1
+            )
         return episodes
 
     def _tick(self, mark: Mark) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
+from wherenext.demos.dataset import USUAL_VOICE
 from wherenext.demos.streams import SIDE
 from wherenext.files.errors import InputError
 from wherenext.runs.settings import Layered
@@ -29,7 +30,7 @@ class ImportSettings(Layered):
     reward: str = "2"
     end: str = "3"
     """What each action is called, besides its own name. Commas part several spellings."""
-    voice: float = Field(2.5, ge=0, le=60)
+    voice: float = Field(USUAL_VOICE, ge=0, le=60)
     """The seconds that the robot takes to greet or prompt. A bag marks the end of that, and a CSV file the start."""
     reward_seconds: float = Field(1.0, ge=0, le=60)
     """How long after a reward began a bag marks it."""

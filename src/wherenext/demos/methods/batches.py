@@ -88,8 +88,8 @@ class Batcher:
             )
             inputs["flow"] = flow / (_BRISK + flow.abs() / 3)
         if "audio" in settings.streams:
-            audio = ticks["audio"].astype(np.float32)
-            audio = torch.from_numpy(_recolour(audio, rng) if rng else audio)
+            decibels = ticks["audio"].astype(np.float32)
+            audio = torch.from_numpy(_recolour(decibels, rng) if rng else decibels)
             inputs["audio"] = _standing_out(audio, torch.tensor(ticks["heard"].copy()))[:, None]
         return inputs
 

@@ -23,9 +23,9 @@ class Entry(NamedTuple):
         return [(f"preset {preset}", look_up("preset", preset, self.kind.presets)), ("--method", self.defining)]
 
 
-METHODS = {
+METHODS: dict[str, Entry] = {
     OURS: Entry(Waiting, {}),
-    **{stream: Entry(DRQN, {"streams": [stream]}) for stream in STREAMS},
+    **{str(stream): Entry(DRQN, {"streams": [stream]}) for stream in STREAMS},
     "drqn": Entry(DRQN, {}),
     "cloning": Entry(Cloning, {}),
 }

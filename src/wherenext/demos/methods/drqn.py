@@ -69,8 +69,8 @@ class QNetwork(Network):
         return self.scores(batch)[torch.arange(len(batch.lengths)), batch.lengths - 1]
 
 
-class Cloning(Method[DRQNSettings]):
-    settings_type = DRQNSettings
+class Cloning(Method[DemoSettings]):
+    settings_type = DemoSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": _TINY}
     network: QNetwork
 

@@ -112,7 +112,10 @@ class Waiting(Method[WaitingSettings]):
         return torch.stack([nothing, 1 - nothing, nothing, nothing], dim=2)
 
     def choose(self, values: Tensor, due: bool, prompts_left: int) -> int:
-        return REWARD if values[REWARD] > values[WAIT] else WAIT if not due else PROMPT if prompts_left > 0 else END
+        if values[REWARD] > values[WAIT]:
+            return REWARD
+        unanswered = PROMPT if prompts_left > 0 else END
+        return unanswered if due else WAIT
 
 
 def stopping_loss(hazards: Tensor, rewarded: Tensor, cost: float) -> Tensor:

@@ -127,10 +127,12 @@ class Belief:
 
     def promise(self, candidates: Candidates) -> Floats:
         """The log of the expected improvement, less a charge for the risk of failure."""
-        return np.asarray(self._mix(*self._forecasts(candidates)) + self.safety(candidates))
+        return self._mix(*self._forecasts(candidates)) + self.safety(candidates)
 
-    def safety(self, candidates: Candidates) -> Floats | float:
-        return np.asarray(_CAUTION * self._failures.log_success(candidates.plain)) if self._failures else 0.0
+    def safety(self, candidates: Candidates) -> Floats:
+        if self._failures is None:
+            return np.zeros(len(candidates.points))
+        return np.multiply(_CAUTION, self._failures.log_success(candidates.plain), dtype=np.float64)
 
     def features(self, candidates: Candidates) -> NDArray[np.float32]:
         """What the policy reads, [candidates, FEATURES]. The first is how far its promise is behind the best's."""
@@ -138,7 +140,7 @@ class Belief:
         promise, dimensions, count = self._mix(plain, informed), len(self._space.names), len(self._tried.points)
 
         def behind(values: Floats) -> Floats:
-            return -np.log1p(values.max() - values)
+            return np.asarray(-np.log1p(values.max() - values))
 
         def nearness(others: Floats) -> Floats:
             apart = cdist(candidates.plain.embedded, others).min(1, initial=math.sqrt(dimensions))
