@@ -73,7 +73,7 @@ def _picture(tissue: Tissue, diagnosis: Diagnosis) -> bytes:
         side = max(glimpse.width * zoom, _LEAST_BOX)
         x, y = ((corner + glimpse.width / 2) * zoom - side / 2 for corner in glimpse[:2])
         x, y = max(0, min(x, view.width - side)), top + max(0, min(y, view.height - side))
-        small = side < 2 * _LEAST_BOX
+        small = side < 1.4 * _LEAST_BOX
         draw.rectangle((x, y, x + side, y + side), "black" if small else None, "black", width=5)
         draw.rectangle((x + 1, y + 1, x + side - 1, y + side - 1), outline=_shade(index, diagnosis), width=3 - small)
         place, anchor = ((x + side / 2, y + side / 2), "mm") if small else ((x + 8, y + 6), "la")
