@@ -6,17 +6,18 @@ from tempfile import TemporaryDirectory
 
 from common import HISTOLOGY, interval, print_markdown, wherenext
 
-SLOW = [f"--method={name}" for name in ("sanet-denet", "resnet18", "backbone", "cnn")]
+SLOW = ["sanet-denet", "backbone", "cnn", "resnet18"]
+OFFICIAL = ["--group=slide", f"--fold-file={HISTOLOGY / 'folds/dsfold1.txt'}", "--set=threads=1"]
 STUDIES = {
     "slide": ["--group=slide", "--shuffles=5"],
     "case": [],
     "subtype": ["--task=subtype"],
     "planted": [],
-    "slow": ["--group=slide", f"--fold-file={HISTOLOGY / 'folds/dsfold1.txt'}", *SLOW, "--set=threads=1"],
+    **{name: [*OFFICIAL, f"--method={name}"] for name in SLOW},
 }
 COLUMNS = {"accuracy": ".1%", "patient_accuracy": ".1%", "auc": ".2f", "calibration_error": ".2f"}
 
-for study in sys.argv[1:] or STUDIES:
+for study in [name for asked in sys.argv[1:] or STUDIES for name in (SLOW if asked == "slow" else [asked])]:
     with TemporaryDirectory() as scratch:
         images = HISTOLOGY / "breakhis"
         if study == "planted":

@@ -32,9 +32,7 @@ def report(run: Run, records: list[Record], outcome: str) -> Page:
         ]
         for number, record in enumerate(records, start=1)
     ]
-    page.table(
-        ["trial", "state", "accuracy", "seconds", *(_SHORT.get(name, name) for name in names)], rows, text_columns=2
-    )
+    page.table(["trial", "state", "accuracy", "s", *(_SHORT.get(name, name) for name in names)], rows, text_columns=2)
     return page
 
 
