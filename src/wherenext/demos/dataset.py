@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from wherenext.demos.streams import Ticks, tick_type
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.text import read_text
 
 FORMAT = 1
@@ -88,8 +88,7 @@ class Dataset:
             raise InputError(cause if path.exists() else "no such folder", path)
         try:
             fields = json.loads(read_text(file, max_megabytes=200))
-            if fields["format"] > FORMAT:
-                raise InputError(f"format {fields['format']} is newer than this wherenext reads; upgrade it", file)
+            refuse_newer(fields["format"], FORMAT, file)
             return cls(path, Index.model_validate(fields))
         except (json.JSONDecodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise InputError("the list of episodes is damaged, or is not a wherenext dataset's", file) from error

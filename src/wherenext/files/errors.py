@@ -25,3 +25,9 @@ class NothingWorked(RuntimeError):
 def printable(text: str) -> str:
     """One line with nothing in it that a terminal would act on."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def refuse_newer(found: int, newest: int, path: str | PathLike[str]) -> None:
+    """Stop at a stored file whose format is from a later release."""
+    if found > newest:
+        raise InputError(f"format {found} is newer than this wherenext reads; upgrade it", path)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.tables import write_table
 from wherenext.files.text import read_text
 from wherenext.histology.data.collection import Collection, Entry
@@ -66,6 +66,5 @@ def _read(path: Path) -> _Ledger:
         ledger = _Ledger.model_validate_json(read_text(path, max_megabytes=1000))
     except ValidationError as error:
         raise InputError("the list of the run's images is damaged, or is from a newer wherenext", path) from error
-    if ledger.format > FORMAT:
-        raise InputError(f"format {ledger.format} is newer than this wherenext reads; upgrade it", path)
+    refuse_newer(ledger.format, FORMAT, path)
     return ledger

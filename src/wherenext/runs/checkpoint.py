@@ -19,7 +19,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, refuse_newer
 
 if TYPE_CHECKING:
     import torch
@@ -50,8 +50,7 @@ def load_checkpoint(path: Path, *, tensors: bool = True) -> State:
             if "wherenext" not in metadata:
                 raise InputError("this safetensors file was not written by wherenext", path)
             header = json.loads(metadata["wherenext"])
-            if header["format"] > FORMAT:
-                raise InputError(f"format {header['format']} is newer than this wherenext reads; upgrade it", path)
+            refuse_newer(header["format"], FORMAT, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         if _checksum(header["state"], arrays) != header["checksum"]:
             raise InputError("the checkpoint is damaged: its checksum doesn't match", path)

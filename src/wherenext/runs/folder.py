@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.text import read_text
 from wherenext.runs.settings import Layer, Settings
 
@@ -116,8 +116,7 @@ class Run:
             raise InputError("not a run folder: it has no config.json" if path.exists() else "no such run", path)
         try:
             fields = json.loads(read_text(file, max_megabytes=1))
-            if fields["format"] > FORMAT:
-                raise InputError(f"format {fields['format']} is newer than this wherenext reads; upgrade it", file)
+            refuse_newer(fields["format"], FORMAT, file)
             config = Config.model_validate(fields)
         except (json.JSONDecodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise InputError("the config is damaged, or is not a wherenext run's", file) from error
