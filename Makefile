@@ -24,5 +24,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[histology,tuning,demos,control,dev]'
+	$(INSTALL) --editable '.[clinic,histology,tuning,demos,control,cluster,dev]'
 	@touch $@ .venv/core

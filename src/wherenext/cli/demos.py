@@ -7,8 +7,9 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Json, PageOut, RunFolder, Seed, new_folder, output_file
+from wherenext.cli.options import Json, PageOut, RunFolder, Seed, output_file
 from wherenext.files.errors import InputError
+from wherenext.files.folders import new_folder
 
 if TYPE_CHECKING:
     from wherenext.demos.dataset import Dataset

@@ -7,7 +7,8 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Json, PageOut, RunFolder, Seed, make_folder, new_folder, output_file
+from wherenext.cli.options import Json, PageOut, RunFolder, Seed, make_folder, output_file
+from wherenext.files.folders import new_folder
 
 app = Typer(help="Classify tissue from a few glimpses. Research software, not a medical device.", no_args_is_help=True)
 

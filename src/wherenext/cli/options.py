@@ -32,9 +32,3 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"can't make this folder: {(error.strerror or '').lower()}", folder) from error
-
-
-def new_folder(folder: Path) -> Path:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError("this is in use; choose a new or empty folder", folder)
-    return folder

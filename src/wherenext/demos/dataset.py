@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from wherenext.demos.streams import Ticks, tick_type
-from wherenext.files.atomic import write_atomically
+from wherenext.files.atomic import open_atomically, write_atomically
 from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.text import read_text
 
@@ -133,23 +132,16 @@ class Written(NamedTuple):
 def write_ticks(folder: Path, number: int, side: int, ticks: Iterable[Ticks]) -> Written:
     """Write ticks as they come. If they raise an error, nothing is left."""
     path = folder / "ticks" / f"{number:06}.npy"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft, count, checksum, present = path.with_name(f".{path.name}.part"), 0, 0, {"seen": 0, "heard": 0}
+    count, checksum, present = 0, 0, {"seen": 0, "heard": 0}
     header = {"descr": tick_type(side).descr, "fortran_order": False}
-    try:
-        with draft.open("wb") as file:
-            # NumPy pads the header so that the length of the first axis can be rewritten in place.
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (0,)})
-            for some in ticks:
-                file.write(content := some.tobytes())
-                checksum = zlib.crc32(content, checksum)
-                count += len(some)
-                present = {flag: total + int(some[flag].sum()) for flag, total in present.items()}
-            file.seek(0)
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (count,)})
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with open_atomically(path) as file:
+        # NumPy pads the header so that the length of the first axis can be rewritten in place.
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (0,)})
+        for some in ticks:
+            file.write(content := some.tobytes())
+            checksum = zlib.crc32(content, checksum)
+            count += len(some)
+            present = {flag: total + int(some[flag].sum()) for flag, total in present.items()}
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (count,)})
     return Written(path.name, checksum, {flag: total / max(count, 1) for flag, total in present.items()})

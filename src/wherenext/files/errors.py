@@ -1,4 +1,4 @@
-"""The one error that bad input raises, and one for work that comes to nothing."""
+"""The error that bad input raises, and one for work that comes to nothing."""
 
 from os import PathLike
 
@@ -16,6 +16,10 @@ class InputError(ValueError):
     def __str__(self) -> str:
         where = ", ".join(str(part) for part in (self.path, self.place) if part is not None)
         return printable(f"{where}: {self.cause}" if where else self.cause)
+
+
+class WrongKind(InputError):
+    """The file isn't damaged: it holds something else. Whoever reads a whole folder may pass it over."""
 
 
 class NothingWorked(RuntimeError):

@@ -1,11 +1,9 @@
-"""Image files, in whichever colour mode and depth they were saved, and folders of them."""
+"""Image files, in whichever colour mode and depth they were saved."""
 
 from __future__ import annotations
 
 import io
-import os
 import warnings
-from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -59,34 +57,3 @@ def _eight_bits(values: NDArray[np.number]) -> Pixels:
     depths = (1, 8, 16) if values.dtype.kind == "f" else (8, 10, 12, 14, 16)
     white = next(2**bits - 1 for bits in depths if values.max() <= 2**bits - 1)
     return np.asarray(np.rint(values * np.float32(255 / white)), dtype=np.uint8)
-
-
-def find_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> Iterator[Path]:
-    """Every such file at any depth, in order of name. Hidden files, and the litter of archives, are passed over."""
-    visited = set()
-    for root, folders, files in os.walk(folder, followlinks=True):
-        visited.add(Path(root).resolve())
-        shown = (name for name in folders if not name.startswith((".", "__MACOSX")))
-        folders[:] = sorted(name for name in shown if Path(root, name).resolve() not in visited)
-        for name in sorted(files):
-            if not name.startswith(".") and Path(name).suffix.casefold() in suffixes:
-                yield Path(root, name)
-
-
-def read_class_folders(folder: Path, suffixes: Collection[str] = SUFFIXES) -> dict[Path, str]:
-    """Each file's class, which is the name of the top folder that it lies in.
-
-    Folders called `train`, `val` or `test` are not classes, so the class is then the folder below.
-    """
-    classes = {}
-    for path in find_files(folder, suffixes):
-        above = [name for name in path.relative_to(folder).parts[:-1] if not part_named(name)]
-        classes[path] = above[0] if above else ""
-    return classes
-
-
-def part_named(name: str) -> str | None:
-    """Which part of a split this word means, if any."""
-    spellings = {"train": "training", "val": "validation", "valid": "validation", "testing": "test"}
-    word = spellings.get(name.casefold(), name.casefold())
-    return word if word in spellings.values() else None

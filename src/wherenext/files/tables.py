@@ -1,4 +1,4 @@
-"""Delimited tables, as people and spreadsheets save them."""
+"""Tables, as people and spreadsheets save them: delimited text or an .xlsx workbook."""
 
 from __future__ import annotations
 
@@ -6,26 +6,33 @@ import csv
 import io
 import math
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError
-from wherenext.files.text import read_text
+from wherenext.files.errors import InputError, WrongKind
+from wherenext.files.text import as_text, read_whole
+from wherenext.files.workbooks import is_workbook, read_sheets
 
 MAX_MEGABYTES = 100
 MAX_TITLE_ROWS = 50
 
+_CHUNK = 256
+"""Rows are turned into columns this many at a time, so that few lists are alive for the collector to visit."""
 _SEPARATORS = ",;\t| "
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?"}
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+Value = TypeVar("Value")
+Test = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,21 @@ class Table:
     columns: list[str]
     """Names in lower case, without surrounding space."""
     header_line: int
-    rows: list[list[str]]
+    cells: dict[str, list[str]]
+    """The columns that were kept."""
     lines: list[int]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, *names: str) -> str | None:
+        """The first of these spellings that is a column. Spaces, dots, dashes and underscores don't count."""
+        columns = {plain_name(column): column for column in reversed(self.columns)}
+        return next((columns[name] for name in map(plain_name, names) if name in columns), None)
+
+    def rows(self, rows: Sequence[int]) -> Table:
+        cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
+        return replace(self, cells=cells, lines=[self.lines[row] for row in rows])
 
     def header_error(self, cause: str) -> InputError:
         return InputError(cause, self.path, f"row {self.header_line}")
@@ -51,8 +71,17 @@ class Table:
             raise self.header_error(f"missing the column {column}")
         if self.columns.count(column) > 1:
             raise self.header_error(f"two columns are called {column}")
-        index = self.columns.index(column)
-        return [row[index] for row in self.rows]
+        return self.cells[column]
+
+    def parsed(self, column: str, parse: Callable[[str], Value]) -> list[Value]:
+        """A column's values. `parse` is called once for each distinct cell, and raises ValueError with the cause."""
+        cells, values = self.text(column), {}
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = parse(cell)
+            except ValueError as error:
+                raise self.error(str(error), cells.index(cell), column) from None
+        return list(map(values.__getitem__, cells))
 
     def numbers(
         self,
@@ -67,44 +96,39 @@ class Table:
 
         `words` gives the values of spellings that aren't numbers, in lower case and without spaces.
         """
-        cells = self.text(column)
-        values = {}
-        for cell in dict.fromkeys(cells):
-            try:
-                values[cell] = _number(cell, low, high, words or {})
-            except ValueError as error:
-                raise self.error(str(error), cells.index(cell), column) from None
-            if required and math.isnan(values[cell]):
-                raise self.error("no value", cells.index(cell), column)
-        return np.array([values[cell] for cell in cells], dtype=np.float64)
+        values = np.array(self.parsed(column, lambda cell: number(cell, low, high, words)), dtype=np.float64)
+        if required and np.isnan(values).any():
+            raise self.error("no value", int(np.isnan(values).argmax()), column)
+        return values
 
 
-def read_table(path: Path, is_column: Callable[[str], object], expected: str) -> Table:
+def read_table(path: Path, is_column: Test, expected: str, keep: Test = lambda _: True) -> Table:
     """Read the table whose header is the row with most names that `is_column` knows.
 
     Title rows above the header, empty rows, `#` comments and repeats of the header are passed over.
-    `expected` describes the header to a user whose file has none.
+    `expected` describes the header to a user whose file has none. `keep` picks the columns worth their memory.
     """
-    text = read_text(path, MAX_MEGABYTES)
-    if not text.strip():
-        raise InputError("the file is empty", path)
+    raw = read_whole(path, MAX_MEGABYTES)
+    text = _only_sheet(raw, path, is_column) if is_workbook(raw) else as_text(raw, path)
+    del raw
+    if not text or text.isspace():
+        raise WrongKind("the file is empty", path)
     separator, header_line, columns = _find_header(text, is_column)
     if not columns:
-        raise InputError(f"no header found; expected {expected}", path, "row 1")
+        raise WrongKind(f"no header found; expected {expected}", path, "row 1")
 
-    table = Table(path, columns, header_line, [], [])
-    for line, cells in _rows(text, separator, header_line, path):
-        width = len(cells)
-        if not any(cells) or (cells[0].startswith("#") and not any(cells[len(columns) // 2 + 1 :])):
-            continue
-        if cells[0].casefold() == columns[0] and _names(cells) == columns:
-            continue
-        if width < len(columns) or any(cells[len(columns) :]):
-            hint = "; is a decimal comma unquoted, or a column unnamed?" if width > len(columns) else ""
-            raise InputError(f"{width} values, but the header has {len(columns)}{hint}", path, f"row {line}")
-        table.rows.append(cells)
-        table.lines.append(line)
-    if not table.rows:
+    table = Table(path, columns, header_line, {name: [] for name in columns if keep(name)}, [])
+    shared, places = _Shared(), {name: columns.index(name) for name in table.cells}
+    for lines, rows in _chunks(text, separator, header_line, path):
+        if not _all_plain(rows, columns):
+            kept = [(line, row) for line, row in zip(lines, rows, strict=True) if _is_data(row, table, line)]
+            lines, rows = [line for line, _ in kept], [row for _, row in kept]
+        if rows:
+            table.lines.extend(lines)
+            turned = list(zip(*rows, strict=False))
+            for name, cells in table.cells.items():
+                cells.extend(map(shared.__getitem__, turned[places[name]]))
+    if not table.lines:
         raise table.header_error("there are no rows below the header")
     return table
 
@@ -116,21 +140,48 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
     write_atomically(path, text.getvalue())
 
 
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s._-]+", "", name)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
 def _inert(cell: object) -> object:
     if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{cell}"
     return "" if isinstance(cell, float) and math.isnan(cell) else cell
 
 
-def _find_header(text: str, is_column: Callable[[str], object]) -> tuple[str, int, list[str]]:
+class _Shared(dict[str, str]):
+    """Cells without their surrounding space. Most cells repeat, and sharing them keeps a large table small."""
+
+    def __missing__(self, cell: str) -> str:
+        self[cell] = stripped = cell.strip()
+        return stripped
+
+
+def _only_sheet(raw: bytes, path: Path, is_column: Test) -> str:
+    """The sheet whose header fits best, as delimited text."""
+    sheets = read_sheets(raw, path)
+    fits = {name: sum(map(bool, map(is_column, _find_header(text, is_column)[2]))) for name, text in sheets.items()}
+    best = [name for name, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1 and fits[best[0]]:
+        cause = f"the sheets {best[0]!r} and {best[1]!r} both hold such a table"
+        raise InputError(f"{cause}; save the one to read as a file of its own", path)
+    return sheets[best[0]] if best else ""
+
+
+def _find_header(text: str, is_column: Test) -> tuple[str, int, list[str]]:
     """The separator, the header's line number and its names; no names if no row has a known one."""
     most, found = 0, (",", 0, list[str]())
-    for number, line in enumerate(islice(io.StringIO(text[: 2**20]), MAX_TITLE_ROWS + 1), start=1):
+    for line_number, line in enumerate(islice(io.StringIO(text[: 2**20]), MAX_TITLE_ROWS + 1), start=1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
             names = _names(cells)
             if (known := sum(bool(is_column(name)) for name in names)) > most:
-                most, found = known, (separator, number, names)
+                most, found = known, (separator, line_number, names)
     return found
 
 
@@ -141,25 +192,64 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
-def _rows(text: str, separator: str, skip: int, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row after the first `skip` lines, with the line that it starts on."""
-    lines = (match[0] for match in re.finditer(r".*\n|.+", text))
-    reader = csv.reader(islice(lines, skip, None), delimiter=separator, skipinitialspace=True)
-    line = skip + 1
-    try:
-        for cells in reader:
-            # Most cells repeat, and sharing them keeps a large table small.
-            yield line, list(map(sys.intern, map(str.strip, cells)))
-            line = skip + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{error}; is a quote left open?", path, f"row {line}") from error
+def _chunks(text: str, separator: str, skip: int, path: Path) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+    """The rows after the first `skip` lines, a few at a time, with the line that each starts on."""
+    reader = csv.reader(islice(_lines(text), skip, None), delimiter=separator, skipinitialspace=True)
+    while True:
+        first, rows = skip + reader.line_num + 1, list[list[str]]()
+        try:
+            rows.extend(islice(reader, _CHUNK))
+        except csv.Error as error:
+            raise InputError(f"{error}; is a quote left open?", path, f"row {_starts(rows, first)[-1]}") from error
+        if not rows:
+            return
+        one_line_each = skip + reader.line_num + 1 == first + len(rows)
+        yield range(first, first + len(rows)) if one_line_each else _starts(rows, first)[:-1], rows
 
 
-def _number(cell: str, low: float, high: float, words: Mapping[str, float]) -> float:
+def _lines(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + 2**16) + 1 or len(text)
+        yield from io.StringIO(text[start:end])
+        start = end
+
+
+def _starts(rows: list[list[str]], first: int) -> list[int]:
+    """The line that each row starts on, and then the next."""
+    return list(accumulate((1 + "".join(row).count("\n") for row in rows), initial=first))
+
+
+def _all_plain(rows: list[list[str]], columns: list[str]) -> bool:
+    """A quick test that every row is data."""
+    if set(map(len, rows)) != {len(columns)}:
+        return False
+    firsts = {cell.strip().casefold() for cell in {row[0] for row in rows}}
+    return not any(cell in ("", columns[0]) or cell.startswith("#") for cell in firsts)
+
+
+def _is_data(row: list[str], table: Table, line: int) -> bool:
+    cells, width = [cell.strip() for cell in row], len(table.columns)
+    if not any(cells) or (cells[0].startswith("#") and not any(cells[width // 2 + 1 :])):
+        return False
+    if cells[0].casefold() == table.columns[0] and _names(cells) == table.columns:
+        return False
+    if len(cells) < width or any(cells[width:]):
+        hint = "; is a decimal comma unquoted, or a column unnamed?" if len(cells) > width else ""
+        raise InputError(f"{len(cells)} values, but the header has {width}{hint}", table.path, f"row {line}")
+    return True
+
+
+def number(
+    cell: str, low: float = -math.inf, high: float = math.inf, words: Mapping[str, float] | None = None
+) -> float:
+    """A cell's value, or NaN if it is empty. Raises ValueError with the cause."""
+    if _PLAIN_NUMBER.fullmatch(cell) and low <= (value := float(cell)) <= high and not (words and cell in words):
+        return value
     spelling = cell.casefold().replace("\u2212", "-").replace("\u2013", "-").removeprefix("'")
     if spelling in _MISSING:
         return math.nan
-    if (word := "".join(spelling.split())) in words:
+    if words and (word := "".join(spelling.split())) in words:
         return words[word]
     shown = repr(cell if len(cell) <= 30 else f"{cell[:30]}...")
     if not _NUMBER.fullmatch(spelling) or not math.isfinite(value := float(spelling.replace(",", "."))):

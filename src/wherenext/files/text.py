@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, WrongKind
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
@@ -13,28 +13,40 @@ _BYTE_ORDER_MARKS = (
 )
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
     b"\x1f\x8b": "a gzip archive",
     b"%PDF": "a PDF",
 }
 
 
-def read_text(path: Path, max_megabytes: int) -> str:
-    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with every line ending as a line feed."""
-    limit = max_megabytes * 2**20
+def read_bytes(path: Path, count: int) -> bytes:
+    """The start of a file."""
     try:
         with path.open("rb") as file:
-            raw = file.read(limit + 1)
+            return file.read(count)
     except OSError as error:
         raise InputError((error.strerror or "can't be read").lower(), path) from error
-    if len(raw) > limit:
+
+
+def read_whole(path: Path, max_megabytes: int) -> bytes:
+    limit = max_megabytes * 2**20
+    if (path.is_file() and path.stat().st_size > limit) or len(raw := read_bytes(path, limit + 1)) > limit:
         raise InputError(f"the file is over the limit of {max_megabytes} MB", path)
+    return raw
+
+
+def read_text(path: Path, max_megabytes: int) -> str:
+    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with every line ending as a line feed."""
+    return as_text(read_whole(path, max_megabytes), path)
+
+
+def as_text(raw: bytes, path: Path) -> str:
     for magic, kind in _NOT_TEXT.items():
         if raw.startswith(magic):
-            raise InputError(f"this is {kind}, not plain text", path)
+            raise WrongKind(f"this is {kind}, not plain text", path)
     text = _decode(raw).rstrip("\0\x1a")
     if "\0" in text:
-        raise InputError("this is a binary file, not plain text", path)
+        raise WrongKind("this is a binary file, not plain text", path)
     return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -14,7 +14,8 @@ from gymnasium import spaces
 from PIL import Image
 
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import Pixels, part_named
+from wherenext.files.folders import part_named
+from wherenext.files.pictures import Pixels
 from wherenext.files.suggest import look_up
 from wherenext.histology.data import planted
 from wherenext.histology.data.collection import read_collection

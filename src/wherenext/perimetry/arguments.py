@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.arrays import MAX_DB, Floats
-from wherenext.perimetry.cohort import HIGHEST_DB, LOWEST_DB
 from wherenext.perimetry.grid import Grid
+from wherenext.perimetry.record import HIGHEST_DB, LOWEST_DB
 
 
 def is_yes_or_no(value: object) -> bool:

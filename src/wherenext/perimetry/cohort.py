@@ -1,8 +1,9 @@
-"""Tables of visual fields, a row a field."""
+"""Visual fields to take as the truth."""
 
 from __future__ import annotations
 
-import re
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,29 +12,23 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from wherenext.files.tables import Table, read_table
+from wherenext.files.errors import InputError
 from wherenext.perimetry.arrays import MAX_DB, Floats
-from wherenext.perimetry.grid import GRID_10_2, GRID_24_2, Grid
+from wherenext.perimetry.formats.columns import Hints
+from wherenext.perimetry.formats.reading import read_as_measured
+from wherenext.perimetry.grid import GRID_24_2, Grid
 from wherenext.perimetry.population import BUNDLED
-
-HIGHEST_DB, LOWEST_DB = 50, -10
-"""The values that a file may hold. Beyond these it is on another scale, or holds deviations."""
-OLDEST = 120
-
-_POINT = re.compile(r"(?:l|sens)[ _]?0*(\d{1,4})", re.ASCII)
-_PATIENT = ("id", "patid", "patient", "patient_id", "patient id")
-_NOT_SEEN = dict.fromkeys(["<0", "<0.0", "<0,0"], -2.0)
-_DE_IDENTIFIED = dict.fromkeys(["90+", ">89", ">=90"], 90.0)
+from wherenext.perimetry.record import Record
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """Fields to take as the truth in simulations."""
+    """Whole fields on one grid."""
 
     name: str
     grid: Grid
     fields: Floats
-    """dB from 0 to 40, in right-eye form, [fields, locations]."""
+    """dB, in right-eye form, [fields, locations]."""
     patient: NDArray[np.str_]
     age: Floats
     """Years, or NaN, [fields]."""
@@ -57,22 +52,36 @@ class Cohort:
 
 
 def read_cohort(path: str | PathLike[str], grid: Grid | None = None) -> Cohort:
-    """Read a table with the columns `id`, `l1`..`lN` and, if known, `age`.
+    """The fields of a file or folder, from 0 to 40 dB as a simulation needs them."""
+    cohort = read_unclipped(Path(path), grid)
+    return replace(cohort, fields=cohort.fields.clip(0, MAX_DB))
 
-    Without `grid`, the number of points says whether it is the 24-2 or the 10-2.
-    """
-    path = Path(path)
-    table = read_table(path, _POINT.fullmatch, expected="the columns id and l1..l54")
-    grid, points = _point_columns(table, [grid] if grid else [GRID_24_2, GRID_10_2])
-    columns = [
-        table.numbers(name, LOWEST_DB, HIGHEST_DB, _NOT_SEEN, required=point not in grid.blind_spot)
-        for point, name in enumerate(points)
-    ]
-    fields = np.stack(columns, axis=1)[:, grid.tested]
 
-    age = table.numbers("age", 0, OLDEST, _DE_IDENTIFIED) if "age" in table.columns else np.full(len(fields), np.nan)
-    synthetic = "type" in table.columns and "synthetic" in {kind.casefold() for kind in table.text("type")}
-    return Cohort(path.name, grid, fields.clip(0, MAX_DB), _patients(table), age, synthetic)
+def read_unclipped(path: Path, grid: Grid | None = None) -> Cohort:
+    """The whole fields on this grid, or by default on the one that most of them have."""
+    everything = read_as_measured([path], Hints(grid, details=False))
+    grid = grid or _commonest(everything)
+    records = [fitted for record in everything if (fitted := record.on(grid))]
+    if not records:
+        raise InputError(f"the fields are on the {everything[0].grid.name} grid, not the {grid.name}", path)
+    if elsewhere := len(everything) - len(records):
+        warnings.warn(
+            f"{path}: left out {elsewhere:,} of the fields, which are not on the {grid.name} grid", stacklevel=1
+        )
+
+    fields = np.array([record.db for record in records])[:, grid.tested]
+    whole = ~np.isnan(fields).any(axis=1)
+    if not whole.any():
+        raise InputError(f"{records[0].gaps} of the field's points have no value", records[0].source)
+    if not whole.all():
+        example = records[whole.argmin()].source
+        warnings.warn(f"left out {(~whole).sum():,} of the fields, which have gaps, such as {example}", stacklevel=1)
+    patient, age = (
+        np.array([r.patient.casefold() for r in records]),
+        np.array([r.age for r in records], dtype=np.float64),
+    )
+    synthetic = "synthetic" in {record.kind.casefold() for record in records}
+    return Cohort(path.name or path.resolve().name, grid, fields, patient, age, synthetic)[np.flatnonzero(whole)]
 
 
 def synthetic_cohort(grid: Grid | None = None) -> Cohort:
@@ -80,37 +89,8 @@ def synthetic_cohort(grid: Grid | None = None) -> Cohort:
     return read_cohort(BUNDLED / "synthetic-cohort.csv", grid)
 
 
-def _point_columns(table: Table, grids: list[Grid]) -> tuple[Grid, list[str]]:
-    """The grid that the header describes, and the name of the column for each of its points."""
-    columns: dict[int, str] = {}
-    for name in table.columns:
-        if match := _POINT.fullmatch(name):
-            if int(match[1]) in columns:
-                raise table.header_error(f"point {int(match[1])} has two columns")
-            columns[int(match[1])] = name
-
-    grid = min(grids, key=lambda grid: abs(len(grid.points) - max(columns)))
-    numbers = range(1, len(grid.points) + 1)
-    missing = [f"l{number}" for number in numbers if number not in columns]
-    extra = [name for number, name in columns.items() if number not in numbers]
-    if missing or extra:
-        faults = [f"{what} {_few(names)}" for what, names in (("missing", missing), ("unexpected", extra)) if names]
-        needs = f"{len(columns)} points, but the {grid.name} grid has {len(numbers)}"
-        raise table.header_error(f"{needs}: {'; '.join(faults)}")
-    return grid, [columns[number] for number in numbers]
-
-
-def _patients(table: Table) -> NDArray[np.str_]:
-    column = next((name for name in _PATIENT if name in table.columns), None)
-    if column is None:
-        raise table.header_error("missing the column id, which says whose field each row is")
-    patients = table.text(column)
-    for row, patient in enumerate(patients):
-        if not 0 < len(patient) <= 100:
-            raise table.error("a patient's id needs 1 to 100 characters", row, column)
-    # A spreadsheet may turn patient 12 into 12.0, and the check for a leak between files must still see one patient.
-    return np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", patient).casefold() for patient in patients])
-
-
-def _few(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+def _commonest(records: list[Record]) -> Grid:
+    counts: Counter[Grid] = Counter()
+    for grid, count in Counter(record.grid for record in records).items():
+        counts[grid if grid.picks(GRID_24_2) is None else GRID_24_2] += count
+    return counts.most_common(1)[0][0]

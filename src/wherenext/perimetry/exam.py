@@ -16,17 +16,15 @@ from wherenext.perimetry.arrays import MAX_DB, Bools, Floats
 from wherenext.perimetry.batch import CAP, ExamBatch, Flashes
 from wherenext.perimetry.catalogue import find_strategy
 from wherenext.perimetry.chance import exam_keys, uniform
-from wherenext.perimetry.cohort import OLDEST
+from wherenext.perimetry.formats.cells import EYES
 from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.observer import Observer, find_observer
+from wherenext.perimetry.record import MOST_FIXATION_LOSSES, OLDEST
 from wherenext.perimetry.strategy import Briefing
-
-_EYES = {"od": "OD", "right": "OD", "r": "OD", "os": "OS", "left": "OS", "l": "OS"}
 
 _CHECK_DB = 10
 _CHECK_SPAN, _CHECK_GAP = 120, 10
 """Fixation checks are spread over this many flashes, with no more than one in each stretch of the gap."""
-_MOST_LOSSES = 0.2
 
 
 class OutOfOrderError(RuntimeError):
@@ -116,9 +114,9 @@ class Exam:
         fixation_checks: int = 0,
         grid: Grid | None = None,
     ) -> None:
-        if str(eye).strip().casefold() not in _EYES:
+        if str(eye).strip().casefold() not in EYES:
             raise InputError(f'eye must be "OD" (right) or "OS" (left), not {eye!r}')
-        self._eye = _EYES[eye.strip().casefold()]
+        self._eye = EYES[eye.strip().casefold()]
         self._seed = secrets.randbits(32) if seed is None else arguments.whole("seed", seed, least=0)
         self._range = arguments.whole_range(db_range)
         if not isinstance(grid, Grid | None):
@@ -192,7 +190,10 @@ class Exam:
         answered, losses = len(checks) - checks.count(None), checks.count(True)
         # Until something is seen, a blind eye can't be told from a dead button.
         lapses = estimate.reliability if any(flash.seen for flash in self._presentations) else None
-        flags = [*([lapses.flagged[0]] if lapses else []), *([losses > _MOST_LOSSES * answered] if answered else [])]
+        flags = [
+            *([lapses.flagged[0]] if lapses else []),
+            *([losses > MOST_FIXATION_LOSSES * answered] if answered else []),
+        ]
         brightest, dimmest = self._range
         return Field(
             threshold,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +43,9 @@ class Grid:
         if not set(self.blind_spot) < set(range(len(self.points))):
             raise InputError("a grid's blind spot must be the indices of some of its points, and not of all")
 
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.points)))  # quick, as every field that is read has its grid looked up
+
     def __repr__(self) -> str:
         return f"Grid({self.name!r}, {len(self.points)} points)"
 
@@ -80,6 +83,10 @@ class Grid:
         """Whether the two differ in name at most."""
         return (self.points, self.blind_spot) == (other.points, other.blind_spot)
 
+    def picks(self, other: Grid) -> Ints | None:
+        """Which of our points each of the other's is, or -1 in a blind spot that we lack. `None` if we lack more."""
+        return _picks(self, other)
+
     def nearest(self, xy: ArrayLike) -> Ints:
         """The location closest to each of `xy`, [n, 2] -> [n]."""
         closest: Ints = np.linalg.norm(np.asarray(xy)[:, None] - self.xy, axis=-1).argmin(axis=1)
@@ -92,6 +99,13 @@ class Grid:
         return points
 
 
+@lru_cache(maxsize=256)
+def _picks(grid: Grid, other: Grid) -> Ints | None:
+    index = {point: number for number, point in enumerate(grid.points)}
+    picks = np.array([index.get(point, -1) for point in other.points])
+    return picks if picks[other.tested].min() >= 0 else None
+
+
 def _rows(step: int, spans: Sequence[tuple[int, int]]) -> tuple[tuple[float, float], ...]:
     """Points in reading order, from the leftmost and rightmost x of each upper row, top first."""
     spans = [*spans, *reversed(spans)]
@@ -101,6 +115,16 @@ def _rows(step: int, spans: Sequence[tuple[int, int]]) -> tuple[tuple[float, flo
 
 GRID_24_2 = Grid("24-2", _rows(6, [(-9, 9), (-15, 15), (-21, 21), (-27, 21)]), blind_spot=(25, 34))
 GRID_10_2 = Grid("10-2", _rows(2, [(-1, 1), (-5, 5), (-7, 7), (-7, 7), (-9, 9)]))
+GRID_30_2 = Grid("30-2", _rows(6, [(-9, 9), (-15, 15), (-21, 21), (-27, 27), (-27, 27)]), blind_spot=(35, 45))
+STANDARD_GRIDS = (GRID_24_2, GRID_10_2, GRID_30_2)
+
+
+def grid_of(name: str, points: Sequence[tuple[float, float]]) -> Grid:
+    """The standard grid with these points, or a new one that leaves out those in the usual blind spot."""
+    grid = Grid(
+        name, tuple(points), tuple(n for n, (x, y) in enumerate(points) if abs(x - 15) <= 2 and abs(y + 1) <= 4)
+    )
+    return next((known for known in STANDARD_GRIDS if known.matches(grid)), grid)
 
 
 def read_grid(path: Path) -> Grid:
@@ -110,9 +134,7 @@ def read_grid(path: Path) -> Grid:
     if "locid" in table.columns:
         order = table.numbers("locid", required=True).argsort()
         x, y = x[order], y[order]
-    blind_spot = np.flatnonzero((abs(x - 15) <= 2) & (abs(y + 1) <= 4))
     try:
-        grid = Grid(path.stem, tuple(zip(x, y, strict=True)), tuple(blind_spot.tolist()))
+        return grid_of(path.stem, list(zip(x, y, strict=True)))
     except InputError as error:
         raise InputError(error.cause, path) from None
-    return next((known for known in (GRID_24_2, GRID_10_2) if known.matches(grid)), grid)

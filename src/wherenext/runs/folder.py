@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError, refuse_newer
+from wherenext.files.folders import find_files, new_folder
 from wherenext.files.text import read_text
 from wherenext.runs.settings import Layer, Settings
 
@@ -30,19 +31,22 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 class DataFile(BaseModel):
-    """A file that a run learns from."""
+    """A file that a run learns from, or a folder of them."""
 
     path: Path
     sha256: str
 
     @classmethod
     def of(cls, path: Path) -> DataFile:
+        if path.is_dir():
+            parts = "".join(cls.of(file).sha256 for file in find_files(path))
+            return cls(path=path.resolve(), sha256=hashlib.sha256(parts.encode()).hexdigest())
         with path.open("rb") as file:
             return cls(path=path.resolve(), sha256=hashlib.file_digest(file, "sha256").hexdigest())
 
     def unchanged(self) -> Path:
         """The path, once it is known to hold what the run started with."""
-        if not self.path.is_file():
+        if not self.path.exists():
             raise InputError("the run was trained on this file, which is gone; put it back", self.path)
         if DataFile.of(self.path).sha256 != self.sha256:
             raise InputError("the file has changed since the run was trained on it", self.path)
@@ -105,8 +109,8 @@ class Run:
     @staticmethod
     def require_room(path: Path | None) -> None:
         """Refuse a folder that is taken. A domain whose data is slow to prepare asks first."""
-        if path and path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise InputError("this is in use; choose a new or empty folder, or resume the run in it", path)
+        if path:
+            new_folder(path, ", or resume the run in it")
 
     @classmethod
     def open(cls, path: Path, kind: str | None = None) -> Run:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wherenext.demos.importing.media import SOUND_SUFFIXES, VIDEO_SUFFIXES, read_media
 from wherenext.demos.streams import SIDE, Frame, Samples, Sound, square
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import find_files
+from wherenext.files.folders import find_files
 
 FPS, RATE = 25, 8000
 _LONGEST = 60

@@ -18,7 +18,7 @@ from wherenext.demos.importing.transitions import read_transition
 from wherenext.demos.importing.videos import listed_videos
 from wherenext.files import records
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import find_files
+from wherenext.files.folders import find_files
 from wherenext.study.tracking import Track, untracked
 
 _PATCHY = 0.8

@@ -55,7 +55,7 @@ def _mark(table: Table, row: int, time: float, settings: ImportSettings) -> Mark
     try:
         return Mark(
             float(time),
-            settings.action(table.rows[row][table.columns.index("action")]),
+            settings.action(table.text("action")[row]),
             f"{table.path.name} row {table.lines[row]}",
         )
     except InputError as error:

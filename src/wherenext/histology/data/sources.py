@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wherenext.files import pictures, records
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import find_files, part_named, read_class_folders
+from wherenext.files.folders import find_files, part_named, read_class_folders
 from wherenext.files.records import Record, read_records
 from wherenext.files.tables import Table, read_table
 from wherenext.histology.data import breakhis
@@ -71,7 +71,7 @@ def _from_manifest(path: Path) -> list[Specimen]:
     table = read_table(path, known.__contains__, "the columns path, label and case")
     cells = {column: _cells(table, column) for column in _COLUMNS}
     specimens = []
-    for row in range(len(table.rows)):
+    for row in range(len(table)):
         file, label, case, slide, magnification, part = (column[row] for column in cells.values())
         if not file:
             raise table.error("no value", row, "path")
@@ -99,7 +99,7 @@ def _cells(table: Table, column: str) -> list[str]:
     found = [spelling for spelling in _COLUMNS[column] if spelling in table.columns]
     if column == "path":
         return table.text(found[0] if found else column)
-    cells = table.text(found[0]) if found else [""] * len(table.rows)
+    cells = table.text(found[0]) if found else [""] * len(table)
     cells = ["" if cell.casefold() in _UNKNOWN else re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in cells]
     commonest = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
     return [commonest[cell.casefold()] for cell in cells]

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import part_named
+from wherenext.files.folders import part_named
 from wherenext.files.text import read_text
 from wherenext.histology.data.breakhis import parse_name
 from wherenext.histology.data.collection import Collection, Rows, some

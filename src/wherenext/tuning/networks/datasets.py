@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from wherenext.files.errors import InputError
-from wherenext.files.pictures import Pixels, part_named, read_class_folders, read_picture
+from wherenext.files.folders import part_named, read_class_folders
+from wherenext.files.pictures import SUFFIXES, Pixels, read_picture
 
 DIGITS = "digits"
 MAX_GIGABYTES, MAX_CLASSES, LEAST_IMAGES = 4, 1000, 20
@@ -203,7 +204,7 @@ def _read_cifar(files: list[Path], label_bytes: int) -> _Part:
 
 
 def _from_folders(folder: Path, side: int) -> list[_Part]:
-    files = {path: label for path, label in read_class_folders(folder).items() if label}
+    files = {path: label for path, label in read_class_folders(folder, SUFFIXES).items() if label}
     if not files:
         raise InputError("there are no MNIST or CIFAR files here, and no folder of images for each class", folder)
     _limit(len(files) * side * side * 3, folder)

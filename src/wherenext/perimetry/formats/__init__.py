@@ -1,0 +1,1 @@
+"""The files that perimeters and labs write. Each reader gives `Record`s; `reading` picks the reader."""

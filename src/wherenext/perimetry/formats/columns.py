@@ -1,0 +1,92 @@
+"""The columns of a table that describe a test, whichever layout holds its thresholds."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from wherenext.files.dates import Order, day_order, parse_date, parse_duration, parse_time, time_in
+from wherenext.files.tables import Table, number, plain_name
+from wherenext.perimetry.formats import cells
+from wherenext.perimetry.grid import Grid
+from wherenext.perimetry.record import OLDEST, age_at
+
+SPELLINGS = {
+    "patient": ("id", "patid", "patient", "patient_id", "study_id", "subject", "subject_id"),
+    "eye": ("eye", "site", "laterality"),
+    "age": ("age",),
+    "kind": ("type",),
+    "date": ("date", "test_date", "exam_date", "visit_date"),
+    "time": ("time",),
+    "false_positive": ("fpr",),
+    "false_negative": ("fnr",),
+    "fixation_losses": ("fl",),
+    "seconds": ("duration",),
+    "name": ("name", "patient_name"),
+    "born": ("birth_date", "dob", "date_of_birth"),
+}
+"""The columns that may give each attribute of a `Record`."""
+NAMES = {plain_name(name) for names in SPELLINGS.values() for name in names}
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "patient": cells.patient,
+    "eye": cells.eye,
+    "age": cells.age,
+    "kind": cells.words,
+    "time": parse_time,
+    "false_positive": cells.rate,
+    "false_negative": cells.rate,
+    "fixation_losses": cells.rate,
+    "seconds": lambda cell: parse_duration(cell) or math.nan,  # visualFields writes 00:00:00 for unknown
+    "name": cells.words,
+}
+_FOR_SIMULATION = ("patient", "age", "kind")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a reader is told beside the file."""
+
+    grid: Grid | None = None
+    """The points that a wide table's columns stand for."""
+    dates: Order | None = None
+    details: bool = True
+    """Whether dates, rates and the like are wanted. A simulation needs none, so there they can't be wrong."""
+
+
+def facts(table: Table, hints: Hints, *, sided: bool = False, age_in_days: bool = False) -> list[dict[str, Any]]:
+    """Attributes of a `Record` for each row. `sided` says that the eye is needed to read the points."""
+    wanted = SPELLINGS if hints.details else (*_FOR_SIMULATION, *["eye"] * sided)
+    parsers = _PARSERS | ({"age": _days_as_years} if age_in_days else {})
+    found: dict[str, list[Any]] = {}
+    for fact in wanted:
+        if column := table.find(*SPELLINGS[fact]):
+            found[fact] = table.parsed(column, parsers.get(fact) or _date_parser(table, column, hints))
+            if fact == "date":
+                found["time"] = table.parsed(column, time_in)
+    if "age" not in found and {"born", "date"} <= found.keys():
+        found["age"] = [
+            _age(table, row, *dates) for row, dates in enumerate(zip(found["born"], found["date"], strict=True))
+        ]
+    found["source"] = [f"{table.path}, row {line}" for line in table.lines]
+    return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
+
+
+def _date_parser(table: Table, column: str, hints: Hints) -> Callable[[str], dt.date | None]:
+    return partial(parse_date, order=hints.dates or day_order(table.text(column)))
+
+
+def _days_as_years(cell: str) -> float:
+    days = number(cell, -1, OLDEST * 366)
+    return round(days / 365.25, 2) if days >= 0 else math.nan
+
+
+def _age(table: Table, row: int, born: dt.date | None, date: dt.date | None) -> float:
+    try:
+        return age_at(born, date)
+    except ValueError as error:
+        raise table.error(str(error), row, table.find(*SPELLINGS["born"]) or "") from None

@@ -1,0 +1,110 @@
+"""Telling what a file is from what it holds, and reading files and folders of any kind."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from wherenext.files.errors import InputError, WrongKind
+from wherenext.files.folders import find_files
+from wherenext.files.tables import plain_name, read_table
+from wherenext.files.text import as_text, read_bytes
+from wherenext.files.workbooks import is_workbook
+from wherenext.perimetry.formats import columns, dicom, eyesuite, long, wide
+from wherenext.perimetry.formats.columns import Hints
+from wherenext.perimetry.formats.humphrey import read_humphrey
+from wherenext.perimetry.formats.uwhvf import read_uwhvf
+from wherenext.perimetry.grid import GRID_24_2
+from wherenext.perimetry.record import Record
+
+_START = 2**15
+"""The bytes that are enough to tell formats apart."""
+_EXPECTED = "the columns id and l1..l54, or x, y and dB"
+
+
+def read_records(paths: Iterable[Path], hints: Hints) -> list[Record]:
+    """Every field in these files and folders, each file once. One that holds all of the 24-2 is cut down to it."""
+    return [record.on(GRID_24_2) or record for record in read_as_measured(paths, hints)]
+
+
+def read_as_measured(paths: Iterable[Path], hints: Hints) -> list[Record]:
+    reader = _Reader(hints)
+    records = [record for path in paths for record in reader.read(path)]
+    return list(_identified(records))
+
+
+class _Reader:
+    def __init__(self, hints: Hints) -> None:
+        self._hints = hints
+        self._done: set[Path] = set()
+
+    def read(self, path: Path) -> list[Record]:
+        if path.resolve() in self._done:
+            return []
+        self._done.add(path.resolve())
+        return self._folder(path) if path.is_dir() else self._file(path)
+
+    def _folder(self, folder: Path) -> list[Record]:
+        records, others = [], []
+        for path in find_files(folder):
+            try:
+                if path.is_file() and not path.name.endswith(wide.GRID_SUFFIX):
+                    records += self.read(path)
+            except WrongKind as error:
+                others.append(error)
+        if not records and not any(folder.resolve() in path.parents for path in self._done - _paths(others)):
+            raise InputError(f"no visual field is in this folder{f'; {others[0]}' if others else ''}", folder)
+        if others:
+            count = f"{len(others):,} files that hold no fields, such as" if others[1:] else "the file"
+            warnings.warn(f"passed over {count} {others[0]}", stacklevel=1)
+        return records
+
+    def _file(self, path: Path) -> list[Record]:
+        if path.exists() and not path.is_file():  # a pipe can be read only once, so it is taken for a table
+            return self._table(path)
+        start = read_bytes(path, _START)
+        if dicom.is_dicom(start):
+            return dicom.read_dicom(path, start)
+        text = "" if is_workbook(start) else as_text(start, path).lstrip("\n ")
+        if text.startswith("<"):
+            return read_humphrey(path, self._hints)
+        if text.startswith("{"):
+            from wherenext.perimetry.sittings.transcript import is_transcript, read_transcript
+
+            records = [read_transcript(path).record(str(path))] if is_transcript(text) else read_uwhvf(path)
+        elif separator := eyesuite.separator_of(text):
+            records = eyesuite.read_eyesuite(path, separator, self._hints)
+        else:
+            return self._table(path)
+        if not records:
+            raise WrongKind("the file holds no field of one eye", path)
+        return records
+
+    def _table(self, path: Path) -> list[Record]:
+        table = read_table(path, _is_known, _EXPECTED, keep=_is_known)
+        if any(map(wide.POINT.fullmatch, table.columns)):
+            return wide.read_wide(table, self._hints)
+        if long.has_points(table):
+            return long.read_long(table, self._hints)
+        if points := long.points_of(table):
+            return self.read(points)
+        raise WrongKind(f"expected {_EXPECTED}", path, f"row {table.header_line}")
+
+
+def _is_known(column: str) -> bool:
+    return bool(wide.POINT.fullmatch(column)) or plain_name(column) in columns.NAMES | long.NAMES
+
+
+def _paths(errors: list[WrongKind]) -> set[Path]:
+    return {Path(error.path).resolve() for error in errors if error.path}
+
+
+def _identified(records: list[Record]) -> Iterator[Record]:
+    """A field with no id is given one, which says nothing about the person. One name and birth date are one person."""
+    strangers: dict[object, str] = {}
+    for record in records:
+        if not record.patient:
+            person = (record.name, record.born) if record.name else record.source.partition(", row ")[0]
+            record = record._replace(patient=strangers.setdefault(person, f"unnamed-{len(strangers) + 1}"))
+        yield record
