@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 
 from wherenext.perimetry.arrays import Floats, Keys
 
+STRIDE, ROUNDS, LAST_SHIFT = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)), 31
+"""SplitMix64's constants. Each round is a shift and a multiplier."""
+
 
 def exam_keys(seed: int, exams: ArrayLike, stream: int = 0) -> Keys:
     """A key for each exam number. Different streams under one seed are independent."""
@@ -25,8 +28,8 @@ def uniform(keys: Keys, counter: ArrayLike) -> Floats:
 
 def _splitmix(keys: Keys, counter: ArrayLike) -> Keys:
     """Output number `counter` of the SplitMix64 generators that start at `keys`."""
-    z: Any = keys + (np.array(counter, dtype=np.uint64, ndmin=1) + 1) * 0x9E3779B97F4A7C15
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-    hashed: Keys = z ^ (z >> 31)
+    z: Any = keys + (np.array(counter, dtype=np.uint64, ndmin=1) + 1) * STRIDE
+    for shift, multiplier in ROUNDS:
+        z = (z ^ (z >> shift)) * multiplier
+    hashed: Keys = z ^ (z >> LAST_SHIFT)
     return hashed

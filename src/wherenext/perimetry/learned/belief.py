@@ -19,7 +19,7 @@ from wherenext.perimetry.strategy import Briefing
 _CHUNK = 64
 """Exams in one pass of the network: few enough to stay in the processor's cache."""
 
-_ANSWERS_PER_RATE = 16
+ANSWERS_PER_RATE = 16
 """The lapse rates and the drift move slowly, so they are worked out again only after this many answers."""
 
 
@@ -63,10 +63,10 @@ class Belief:
 
         Those in `fully` have their lapse rates worked out too, whether or not that is due.
         """
-        self._unweighed[fully] = _ANSWERS_PER_RATE
+        self._unweighed[fully] = ANSWERS_PER_RATE
         for chunk in _chunks(exams):
             rows, prior = torch.from_numpy(chunk), self._prior(chunk)
-            due = self._unweighed[chunk] >= _ANSWERS_PER_RATE
+            due = self._unweighed[chunk] >= ANSWERS_PER_RATE
             if (returning := due & self._followed_up[chunk]).any():
                 some = torch.from_numpy(returning)
                 likelihood = self._lapses.as_assumed(rows[some])

@@ -23,12 +23,15 @@ from wherenext.perimetry.strategy import STOP, Briefing
 Policy = Callable[[Tensor, Flashing, Preset], Tensor]
 """From posteriors, [exams, locations, levels], to what each flash is worth in dB^2, [exams, locations, stimuli]."""
 
-_SHARPNESS = 3
+SHARPNESS = 3
 """Of the locations worth their price, one is drawn with odds of its worth to this power, so none can be foreseen."""
 
-_UNDECIDED, _MOST_CATCH_TRIALS = (0.05, 0.9), 30
+UNWANTED_WAIT, LEAST_WORTH = 1e12, 0.01
+"""The other locations wait this much longer in that draw, and no worth counts as less than this."""
+
+UNDECIDED, MOST_CATCH_TRIALS = (0.05, 0.9), 30
 """An exam doesn't end while the probability that the patient is unreliable lies between these."""
-_PLAIN_DB = 18
+PLAIN_DB = 18
 """A flash this much brighter than the threshold is missed only by a lapse."""
 
 
@@ -44,22 +47,28 @@ class Learned:
     def start(self, briefing: Briefing) -> _Examiner:
         return _Examiner(self, briefing)
 
+    def offers(self, briefing: Briefing) -> list[tuple[slice, Tensor]]:
+        """All the stimuli and then every other one, each with its `Flashing.curve`.
+
+        Every other stimulus is enough to rank locations; the chosen one then gets the best of them all.
+        """
+        usual = (briefing.assume.sd, briefing.brightest, briefing.dimmest) == (None, 0, MAX_DB)
+        if not (usual or self.policy is greedy_worth):
+            raise InputError("a learned policy knows only Henson's spread and the full 0-40 dB; use the greedy one")
+        curve = replace(briefing.assume, false_positive=0, false_negative=0).likelihood[1].T
+        return [
+            (stimuli, torch.tensor(curve[:, stimuli].copy(), dtype=torch.float32))
+            for stimuli in (slice(briefing.brightest, briefing.dimmest + 1, step) for step in (1, 2))
+        ]
+
 
 class _Examiner:
     """News is spread through the field as soon as it adds up to `preset.news`, and always before a stop."""
 
     def __init__(self, strategy: Learned, briefing: Briefing) -> None:
-        usual = (briefing.assume.sd, briefing.brightest, briefing.dimmest) == (None, 0, MAX_DB)
-        if not (usual or strategy.policy is greedy_worth):
-            raise InputError("a learned policy knows only Henson's spread and the full 0-40 dB; use the greedy one")
+        self._fine, self._coarse = strategy.offers(briefing)
         self._policy, self._preset, self._keys = strategy.policy, strategy.preset.suited_to(briefing), briefing.keys
         self._belief = Belief(strategy.network, briefing)
-        curve = replace(briefing.assume, false_positive=0, false_negative=0).likelihood[1].T
-        # Every other stimulus is enough to rank locations; the chosen one then gets the best of them all.
-        self._fine, self._coarse = (
-            (stimuli, torch.tensor(curve[:, stimuli].copy(), dtype=torch.float32))
-            for stimuli in (slice(briefing.brightest, briefing.dimmest + 1, step) for step in (1, 2))
-        )
         self._worth = np.zeros((len(briefing.keys), strategy.grid.size), dtype=np.float32)
         self._untested = np.ones(self._worth.shape, dtype=np.bool_)
         self._catch_trials = np.zeros(len(briefing.keys), dtype=np.int64)
@@ -75,7 +84,8 @@ class _Examiner:
         wanted, locations = self._wanted(exams), np.arange(self._worth.shape[1])
         chance = uniform(self._keys[exams, None], step * len(locations) + locations)
         # The shortest wait wins. If only the spot just flashed is wanted, another comes between.
-        wait = -np.log1p(-chance) * np.where(wanted, 1, 1e12) / self._worth[exams].clip(min=0.01) ** _SHARPNESS
+        wait = -np.log1p(-chance) * np.where(wanted, 1, UNWANTED_WAIT)
+        wait /= self._worth[exams].clip(min=LEAST_WORTH) ** SHARPNESS
         wait[locations == self._last[exams, None]] = np.inf
         self._last[exams] = location = wait.argmin(axis=1)
         best = self._value(exams, self._belief.posterior[exams, location, None], self._fine)[:, 0].argmax(-1)
@@ -107,9 +117,9 @@ class _Examiner:
         """
         doubt, shown, stimuli = self._belief.doubt(exams), self._catch_trials[exams], self._fine[0]
         owed = shown < self._preset.catch_trials
-        needed = owed | ((doubt > _UNDECIDED[0]) & (doubt < _UNDECIDED[1]) & (shown < _MOST_CATCH_TRIALS))
+        needed = owed | ((doubt > UNDECIDED[0]) & (doubt < UNDECIDED[1]) & (shown < MOST_CATCH_TRIALS))
         self._catch_trials[exams] += needed
-        plain = (self._belief.posterior[exams, location] @ DB).numpy() > stimuli.start + _PLAIN_DB
+        plain = (self._belief.posterior[exams, location] @ DB).numpy() > stimuli.start + PLAIN_DB
         bright = plain & ~owed & (shown % 2 == 1)
         return np.where(needed, location, STOP), np.where(bright, stimuli.start, stimuli.stop - 1)
 

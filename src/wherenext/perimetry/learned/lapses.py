@@ -36,7 +36,7 @@ class Lapses:
     """
 
     def __init__(self, assume: Observer, exams: int, locations: int) -> None:
-        self._rates, self._prior, self._evidence = _hypotheses(assume)
+        self._rates, self._prior, self._evidence = hypotheses(assume)
         self._likelihood = torch.ones(exams, locations, len(self._rates), len(LEVELS))
         self.inferred = len(self._rates) > 1
         self.start = self._prior.repeat(exams, 1)
@@ -51,11 +51,7 @@ class Lapses:
 
     def weigh(self, exams: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         """The probability of each pair, and each location's likelihood with the rates averaged out."""
-        likelihood = self._likelihood.index_select(0, exams)
-        fit = (likelihood * prior[:, :, None]).sum(-1)
-        weight = (self._prior.log() + fit.log().sum(1)).softmax(-1)
-        # Dividing by the fit keeps a location's own answers from counting twice.
-        return weight, rescale((likelihood * (weight[:, None] / fit)[..., None]).sum(2))
+        return weigh_pairs(self._prior, self._likelihood.index_select(0, exams), prior)
 
     def as_assumed(self, exams: Tensor) -> Tensor:
         """Each location's likelihood under the assumed rates."""
@@ -70,8 +66,16 @@ class Lapses:
         return weight @ (self._rates >= _UNRELIABLE).any(-1).float()
 
 
+def weigh_pairs(start: Tensor, likelihood: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """`Lapses.weigh`, from the pairs' own prior and likelihoods of [exams, locations, pairs, levels]."""
+    fit = (likelihood * prior[:, :, None]).sum(-1)
+    weight = (start.log() + fit.log().sum(1)).softmax(-1)
+    # Dividing by the fit keeps a location's own answers from counting twice.
+    return weight, rescale((likelihood * (weight[:, None] / fit)[..., None]).sum(2))
+
+
 @lru_cache
-def _hypotheses(assume: Observer) -> tuple[Tensor, Tensor, Tensor]:
+def hypotheses(assume: Observer) -> tuple[Tensor, Tensor, Tensor]:
     """Rates, [pairs, 2]; their prior; and evidence, [answer, stimulus, pairs, levels].
 
     An observer who is said never to lapse is taken at that.

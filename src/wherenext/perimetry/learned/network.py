@@ -61,8 +61,8 @@ class BeliefNet(nn.Module):
         """What the patient and the rest of the field imply at each location."""
         years = torch.stack([((age - 60) / 30).nan_to_num().clamp(-2, 2), age.isnan().float()])
         hidden = self.place + (self.age @ years)[..., None]
-        if not previous.isnan().all():
-            level = previous.clamp(0, MAX_DB).round().nan_to_num(len(LEVELS)).long()
+        if torch.compiler.is_exporting() or not previous.isnan().all():
+            level = torch.where(previous.isnan(), len(LEVELS), previous.clamp(0, MAX_DB).round()).long()
             hidden = hidden + (self.history @ self.last_exam)[:, level]
         prior = self.population
         for stage in self.stages:

@@ -1,0 +1,32 @@
+"""`wherenext perimetry export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from wherenext.cli.console import print_files
+from wherenext.cli.options import Json, output_file
+
+
+def export(
+    strategy: Annotated[
+        str, Option(metavar="NAME", help="fast, standard or precise, each also with :learned, or a run's folder.")
+    ] = "standard",
+    assume: Annotated[
+        str, Option(metavar="NAME", help="Who is taken to be answering: clinic, unreliable or ideal.")
+    ] = "clinic",
+    db_range: Annotated[
+        tuple[float, float], Option(metavar="BRIGHTEST DIMMEST", help="The stimuli that the device can show, in dB.")
+    ] = (0, 40),
+    out: Annotated[Path, Option(metavar="PATH", help="The ONNX file to write, or a folder for it.")] = Path(
+        "exam.onnx"
+    ),
+    as_json: Json = False,
+) -> None:
+    """Write one step of an exam as an ONNX file, for a device that has no Python."""
+    from wherenext.perimetry.embedding.export import export_step
+
+    path = output_file(out, "exam.onnx")
+    export_step(path, strategy, assume=assume, db_range=db_range)
+    print_files({"model": path}, as_json)

@@ -1,0 +1,1 @@
+"""Our strategy as one ONNX step, for devices that have no Python."""
