@@ -16,7 +16,7 @@ from wherenext import InputError
 from wherenext.histology import Classifier, resume, train
 from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import Picture, open_tissue
-from wherenext.histology.prediction.marks import Album
+from wherenext.histology.prediction.marks import Album, Marks
 
 
 def table(path):
@@ -227,7 +227,8 @@ def test_a_second_cohort_replaces_the_first_and_nothing_else(wherenext, run, sta
 def test_geojson_counts_from_the_scanned_areas_corner(run, stained):
     tissue, diagnosis = Picture(Image.open(stained / "0.png")), Classifier(run, doubt=0).predict(stained / "0.png")
     tissue.origin = 5, 7
-    picture = Album(Path("marks"), True).add(Specimen(stained / "0.png"), tissue, diagnosis)
+    specimen = Specimen(stained / "0.png")
+    picture = Album(Path("marks"), True).add(specimen, Marks.of(specimen, tissue, diagnosis))
     corner = json.loads(picture.with_suffix(".geojson").read_text())["features"][0]["geometry"]["coordinates"][0][0]
     assert corner == [diagnosis.glimpses[0].x - 5, diagnosis.glimpses[0].y - 7]
 

@@ -1,16 +1,15 @@
 """`wherenext control`."""
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
-from wherenext.cli.console import print_json, print_lines
-from wherenext.cli.options import Json, RunFolder, Seed, output_file
-
-if TYPE_CHECKING:
-    from wherenext.runs.folder import Run
+from wherenext.cli.console import print_json, print_lines, print_table, track
+from wherenext.cli.options import Json, RunFolder, Scheduler, Seed, Workers, output_file
+from wherenext.files.errors import InputError, printable
 
 app = Typer(help="Pong, Taxi, a maze and any Gymnasium environment.", no_args_is_help=True)
 
@@ -27,18 +26,43 @@ def train(
     assignments: training.Assignments = None,
     steps: training.Steps = None,
     seed: training.RunSeed = None,
+    seeds: Annotated[
+        int | None, Option(min=2, max=1000, metavar="N", help="Train N runs, from --seed upwards, and sum them up.")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     warm_start: training.WarmStart = None,
     out: training.RunOut = None,
     as_json: Json = False,
 ) -> None:
     """Train an agent, then score it on new episodes."""
-    from wherenext.control.training import PRESETS, start
+    from wherenext.control.sweep import complete_seeds, start_seeds
+    from wherenext.control.training import PRESETS, score_on_test, start
+    from wherenext.study.cluster import open_workers
 
     layers = [
         training.preset_layer(PRESETS, preset),
         *training.user_layers(config, assignments, steps=steps, seed=seed),
     ]
-    training.train(start(env, learner, layers, out=out, warm_start=warm_start), as_json, test)
+    if seeds is None:
+        if workers is not None or scheduler is not None:
+            raise InputError("one run can't be spread over workers; add --seeds N to train several")
+        training.train(start(env, learner, layers, out=out, warm_start=warm_start), as_json, score_on_test)
+        return
+
+    with open_workers(workers, scheduler) as pool:
+        folders = start_seeds(env, learner, layers, seeds, out=out, warm_start=warm_start)
+        try:
+            sweep = complete_seeds(folders, pool, track)
+        except KeyboardInterrupt:
+            kept = f"Each seed keeps its latest checkpoint, from {folders[0]} to {folders[-1]}"
+            print(printable(f"{kept}. To go on with one: wherenext runs resume FOLDER"), file=sys.stderr)
+            raise Exit(130) from None
+    if as_json:
+        print_json(sweep.as_json())
+    else:
+        print_table(*sweep.table())
+        print_lines("", f"Mean of {seeds:,} seeds, with a 95% interval from resampling them: score {sweep.score:.4g}.")
 
 
 @app.command()
@@ -54,24 +78,15 @@ def evaluate(
 ) -> None:
     """Score a run's best checkpoint on new episodes."""
     from wherenext.control.evaluation import write_gif
+    from wherenext.control.training import score_on_test
     from wherenext.runs.folder import Run
 
     opened = Run.open(run, "control")
     film = {"gif": output_file(gif, "episode.gif")} if gif else {}
     if film:
         write_gif(opened, film["gif"], seed)
-    figures, line = test(opened, episodes, seed)
+    figures, line = score_on_test(opened, episodes, seed)
     if as_json:
         print_json({"run": run, **figures, **film})
     else:
         print_lines(line, *(f"GIF: {path}" for path in film.values()))
-
-
-def test(run: "Run", episodes: int | None = None, seed: int = 0) -> training.Tested:
-    from wherenext.control.evaluation import score
-    from wherenext.study.intervals import flatten
-
-    count, figures = score(run, episodes, seed)
-    heading = f"Mean of {count:,} new episodes, with 95% intervals" if count > 1 else "One new episode"
-    line = f"{heading}: score {figures['score']:.4g}, length {figures['length']:.1f}."
-    return {"episodes": count, **flatten(figures)}, line

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Json, PageOut, RunFolder, Seed, make_folder, output_file
+from wherenext.cli.options import Json, PageOut, RunFolder, Scheduler, Seed, Workers, make_folder, output_file
 from wherenext.files.folders import new_folder
 
 app = Typer(help="Classify tissue from a few glimpses. Research software, not a medical device.", no_args_is_help=True)
@@ -50,6 +50,8 @@ def compare(
     preset: Preset = "default",
     config: training.Config = None,
     assignments: training.Assignments = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: training.RunSeed = None,
     out: PageOut = None,
     as_json: Json = False,
@@ -58,21 +60,24 @@ def compare(
     from wherenext.histology.comparison.compare import Comparison
     from wherenext.histology.comparison.report import report
     from wherenext.histology.comparison.summary import Summary
+    from wherenext.study.cluster import open_workers
 
     data = {"task": task, "group": group, "magnification": magnification, "mpp": mpp}
     layers = training.user_layers(config, assignments, **data, encoder=encoder, budget=budget, seed=seed)
     page = output_file(out or Path("reports"), "histology-compare.html")
-    comparison = Comparison(
-        source,
-        method or (),
-        layers,
-        preset=preset,
-        folds=folds,
-        shuffles=shuffles,
-        fold_files=fold_file or (),
-        track=track,
-    )
-    summary = Summary(comparison, comparison.run())
+    with open_workers(workers, scheduler) as pool:
+        comparison = Comparison(
+            source,
+            method or (),
+            layers,
+            preset=preset,
+            folds=folds,
+            shuffles=shuffles,
+            fold_files=fold_file or (),
+            track=track,
+            workers=pool,
+        )
+        summary = Summary(comparison, comparison.run())
     report(summary).write(page)
 
     if as_json:
@@ -104,6 +109,8 @@ def train(
     config: training.Config = None,
     assignments: training.Assignments = None,
     steps: training.Steps = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: training.RunSeed = None,
     warm_start: training.WarmStart = None,
     out: training.RunOut = None,
@@ -112,13 +119,17 @@ def train(
     """Train a classifier, then score it on the cases that were held out."""
     from wherenext.histology.catalogue import find_method
     from wherenext.histology.training import score_on_test, start
+    from wherenext.study.cluster import open_workers
 
     data = {"task": task, "group": group, "magnification": magnification, "mpp": mpp}
     layers = [
         training.preset_layer(find_method(method).presets, preset),
         *training.user_layers(config, assignments, **data, encoder=encoder, budget=budget, steps=steps, seed=seed),
     ]
-    run, notices = start(method, source, layers, fold_file=fold_file, out=out, warm_start=warm_start, track=track)
+    with open_workers(workers, scheduler) as pool:
+        run, notices = start(
+            method, source, layers, fold_file=fold_file, out=out, warm_start=warm_start, track=track, workers=pool
+        )
     print_notices(notices)
     training.train(run, as_json, score_on_test)
 
@@ -138,6 +149,8 @@ def predict(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Another setting, as doubt=0. Repeatable.")
     ] = None,
     pictures: Annotated[bool, Option(help="Write a picture and GeoJSON for each image.")] = True,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path("predictions"),
     as_json: Json = False,
 ) -> None:
@@ -147,10 +160,12 @@ def predict(
     from wherenext.histology.prediction.outputs import write_outputs
     from wherenext.histology.prediction.scoring import Scores
     from wherenext.runs.settings import merged
+    from wherenext.study.cluster import open_workers
 
     changes = merged(training.user_layers(None, assignments, budget=budget, abstain_below=abstain_below, mpp=mpp))
     make_folder(out)
-    cohort = predict_cohort(run, changes, images, Album(out / "glimpses", pictures), track)
+    with open_workers(workers, scheduler) as pool:
+        cohort = predict_cohort(run, changes, images, Album(out / "glimpses", pictures), track, pool)
     scores = Scores.of(cohort)
     files = write_outputs(run, cohort, scores, out) | ({"pictures": out / "glimpses"} if pictures else {})
     print_notices([*(f"skipped {error}" for error in cohort.failures), *cohort.notices])

@@ -13,6 +13,12 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object in place of 
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
 RunFolder = Annotated[Path, Argument(help="A run's folder.")]
 PageOut = Annotated[Path | None, Option("--out", metavar="PATH", help="The HTML file to write, or a folder for it.")]
+Workers = Annotated[
+    int | None, Option(min=1, max=1024, metavar="N", help="Spread the work over N new processes on this machine.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread it over a running Dask cluster, as tcp://HOST:8786.")
+]
 
 
 def output_file(out: Path, name: str) -> Path:

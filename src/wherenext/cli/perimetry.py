@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, progress
-from wherenext.cli.options import Json, PageOut, Seed, output_file
+from wherenext.cli.options import Json, PageOut, Scheduler, Seed, Workers, output_file
 
 app = Typer(help="Visual-field exams. Research software, not a medical device.", no_args_is_help=True)
 
@@ -41,6 +41,8 @@ def compare(
     ] = None,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only the cohort's first N fields.")] = None,
     grid_file: GridFile = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     out: PageOut = None,
     as_json: Json = False,
@@ -53,6 +55,7 @@ def compare(
     from wherenext.perimetry.comparison.report import report
     from wherenext.perimetry.grid import read_grid
     from wherenext.perimetry.observer import find_observer
+    from wherenext.study.cluster import open_workers
 
     rates = {"false_positive": false_positive, "false_negative": false_negative}
     answers = replace(find_observer(observer), **{key: rate for key, rate in rates.items() if rate is not None})
@@ -71,9 +74,10 @@ def compare(
             comparison.notices.append(f"{name} was trained or chosen on these very eyes, which flatters its figures.")
     page = output_file(out or Path("reports"), "perimetry-compare.html")
 
-    with progress("Simulating exams", comparison.exams * len(strategies)) as update:
+    total = comparison.exams * len(strategies)
+    with open_workers(workers, scheduler) as pool, progress("Simulating exams", total) as update:
         update()
-        results = comparison.run(strategies, lambda exams: update(advance=exams))
+        results = comparison.run(strategies, lambda exams: update(advance=exams), pool)
     report(comparison, results).write(page)
 
     if as_json:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from wherenext.cli import control, training
+from wherenext.cli import training
 from wherenext.cli.console import print_files, print_json, print_lines, print_table
 from wherenext.cli.options import Json, PageOut, RunFolder, output_file
 from wherenext.files.errors import InputError
@@ -84,8 +84,7 @@ def resume(
     opened = Run.open(run)
     domain = _domain(opened)
     resumed = domain.reopen(opened, training.user_layers(None, assignments, steps=steps))
-    test = control.test if opened.config.kind == "control" else getattr(domain, "score_on_test", None)
-    training.train(resumed, as_json, test)
+    training.train(resumed, as_json, getattr(domain, "score_on_test", None))
 
 
 def _domain(run: "Run") -> ModuleType:

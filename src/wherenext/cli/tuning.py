@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, track
-from wherenext.cli.options import Json, PageOut, Seed, output_file
+from wherenext.cli.options import Json, PageOut, Scheduler, Seed, Workers, output_file
 from wherenext.files.errors import InputError
 
 app = Typer(help="Find good hyperparameters, and a good network, in few trials.", no_args_is_help=True)
@@ -26,19 +26,30 @@ def compare(
         list[str] | None, Option(metavar="RUN", help="Add ours with another policy: shipped, ei or a run. Repeatable.")
     ] = None,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Searches of each task.")] = 20,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     out: PageOut = None,
     as_json: Json = False,
 ) -> None:
     """Search each task of a table with ours and the baselines, and write a report."""
+    from wherenext.study.cluster import open_workers
     from wherenext.tuning.comparison.compare import compare
     from wherenext.tuning.comparison.report import report
     from wherenext.tuning.history import read_table_history
 
     past, page = read_table_history(table, direction), output_file(out or Path("reports"), "tuning-compare.html")
-    results = compare(
-        past, trials=trials, seeds=seeds, seed=seed, with_history=history, policies=policy or (), track=track
-    )
+    with open_workers(workers, scheduler) as pool:
+        results = compare(
+            past,
+            trials=trials,
+            seeds=seeds,
+            seed=seed,
+            with_history=history,
+            policies=policy or (),
+            track=track,
+            workers=pool,
+        )
     report(results).write(page)
     if as_json:
         print_json(results.as_json() | {"report": page})
@@ -64,24 +75,28 @@ def search(
     ] = None,
     config: training.Config = None,
     assignments: training.Assignments = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: training.RunSeed = None,
     out: training.RunOut = None,
     as_json: Json = False,
 ) -> None:
     """Find a convolutional network for your images. `runs resume` goes on with it."""
     from wherenext.runs.settings import merged
+    from wherenext.study.cluster import open_workers
     from wherenext.tuning.networks import run as searching
 
     flags = {"minutes": minutes, "epochs": epochs, "history": history, "sampler": sampler, "seed": seed}
     layers = [("DATA", {"data": data}), *training.user_layers(config, assignments, **flags)]
     layers += [] if trials is None else [("--trials", {"steps": trials})]
     unlimited = [("--minutes", {"steps": 100_000})] if merged(layers).get("minutes") else []
-    run = searching.start([*unlimited, *layers], out)
-    try:
-        training.train(run, as_json, searching.conclude)
-    except Exit:  # Ctrl-C
-        searching.write_history(run.run)
-        raise
+    with open_workers(workers, scheduler) as pool:
+        run = searching.start([*unlimited, *layers], out, pool)
+        try:
+            training.train(run, as_json, searching.conclude)
+        except Exit:  # Ctrl-C
+            searching.write_history(run.run)
+            raise
 
 
 @app.command()

@@ -31,7 +31,7 @@ from wherenext.runs.folder import Run
 from wherenext.runs.settings import Layer, merged
 
 KIND = "histology"
-_BATCH_IMAGES, _BATCH_PIXELS = 32, 16 * 10**6
+BATCH_IMAGES, _BATCH_PIXELS = 32, 16 * 10**6
 
 
 class Classifier:
@@ -103,7 +103,7 @@ def _open_batch(
 ) -> list[tuple[Specimen, Tissue | InputError]]:
     batch: list[tuple[Specimen, Tissue | InputError]] = []
     pixels = 0
-    while len(batch) < _BATCH_IMAGES and pixels < _BATCH_PIXELS and (specimen := next(waiting, None)):
+    while len(batch) < BATCH_IMAGES and pixels < _BATCH_PIXELS and (specimen := next(waiting, None)):
         try:
             tissue = stack.enter_context(classifier._method.open(specimen))
         except InputError as error:

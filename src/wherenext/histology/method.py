@@ -17,6 +17,7 @@ from wherenext.histology.data.tissue import Tissue, open_tissue
 from wherenext.histology.diagnosis import Finding
 from wherenext.histology.settings import TissueSettings
 from wherenext.runs.trainer import Trainer
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track
 
 SettingsT = TypeVar("SettingsT", bound=TissueSettings)
@@ -32,6 +33,8 @@ class Method(ABC, Generic[SettingsT]):
     network: nn.Module
     fingerprint: dict[str, Any] | None = None
     """Of a frozen encoder that the network needs, and that its checkpoints don't hold."""
+    workers: Workers = HERE
+    """Where a frozen encoder's features are computed."""
 
     def __init__(self, settings: SettingsT, classes: int, encoder: nn.Module | None = None) -> None:
         self.settings = settings

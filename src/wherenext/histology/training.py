@@ -21,6 +21,7 @@ from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import flatten
 from wherenext.study.tracking import Track, untracked
 
@@ -35,6 +36,7 @@ def start(
     out: Path | None = None,
     warm_start: Path | None = None,
     track: Track = untracked,
+    workers: Workers = HERE,
 ) -> tuple[Training, list[str]]:
     """Set up a new run. Also gives what the user should know about the data."""
     kind = find_method(name)
@@ -43,11 +45,15 @@ def start(
     Run.require_room(out)
     settings, collection = kind.settle(settings, read_collection(source, settings, track))
     method = kind(settings, len(collection.classes), encoder)
+    method.workers = workers
     classes, collection = collection.classes, method.screen(collection, track)
-    method = method if classes == collection.classes else kind(settings, len(collection.classes), encoder)
+    if classes != collection.classes:
+        method = kind(settings, len(collection.classes), encoder)
+        method.workers = workers
     split = hold_out(collection, settings, fold_file)
     inherited = _inheritance(Run.open(warm_start, KIND), method, collection, split) if warm_start else set()
     training = begin(name, method, collection, split, out, warm_start, track)
+    method.workers = HERE  # they may be gone by the time that it trains
     write_ledger(training.run, collection, split, inherited)
     return training, [*collection.notices(), *gaps(collection, [split]), *method.notices(collection)]
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 
@@ -49,9 +50,37 @@ class Simulated:
         """The MSE and the presentations, over whole exams of this cohort."""
         return float(np.mean((self.threshold - cohort.fields) ** 2)), float(self.presentations.mean())
 
+    @staticmethod
+    def joined(batches: Sequence[Simulated]) -> Simulated:
+        return Simulated(
+            *(np.concatenate([getattr(part, field.name) for part in batches]) for field in fields(Simulated))
+        )
+
     def split(self, sizes: Sequence[int]) -> list[Simulated]:
         columns = (np.split(column, np.cumsum(sizes)[:-1]) for column in vars(self).values())
         return [Simulated(*part) for part in zip(*columns, strict=True)]
+
+
+@dataclass(frozen=True)
+class Eyes:
+    """A batch of a cohort's fields. It is all that a worker needs to know of the cohort."""
+
+    number: int
+    rows: Ints
+    """In the cohort. An exam's luck follows from its row."""
+    truth: Floats
+    age: Floats
+    previous: Floats | None
+
+
+def batch_count(cohort: Cohort) -> int:
+    return -(-len(cohort) // _BATCH)
+
+
+def batches(cohort: Cohort, previous: Floats | None = None) -> Iterator[Eyes]:
+    """The cut depends on the cohort's size alone, as a network's last bits can depend on the size of its batch."""
+    for number, rows in enumerate(np.array_split(np.arange(len(cohort)), batch_count(cohort))):
+        yield Eyes(number, rows, cohort.fields[rows], cohort.age[rows], None if previous is None else previous[rows])
 
 
 def play(batch: ExamBatch, truth: Floats, observer: Observer, luck: Keys) -> Iterator[tuple[Flashes, Bools]]:
@@ -75,44 +104,42 @@ def simulate(
     previous: Floats | None = None,
     seed: int = 0,
     checkpoints: Sequence[int] = (),
-    advance: Callable[[int], object] | None = None,
 ) -> Simulated:
-    """Examine every field of a cohort.
+    """Examine every field of a cohort. `previous` is each eye's last exam, [fields, locations]."""
+    examine = partial(simulate_batch, strategy, cohort.grid, observer, assume, seed, checkpoints)
+    return Simulated.joined(list(map(examine, batches(cohort, previous))))
 
-    `previous` is each eye's last exam, [fields, locations]. `advance` is told how many each batch has finished.
-    """
-    parts: list[Simulated] = []
-    for rows in np.array_split(np.arange(len(cohort)), -(-len(cohort) // _BATCH)):
-        started = time.perf_counter()
-        last = None if previous is None else previous[rows]
-        batch = ExamBatch(strategy, Briefing(exam_keys(seed, rows), cohort.age[rows], assume, last))
-        truth = cohort.fields[rows]
-        first_flash = np.zeros(truth.shape, dtype=np.int64)
-        minutes = np.zeros(len(rows))
-        mse_after = np.full((len(rows), len(checkpoints)), np.nan)
 
-        for (exams, location, _), seen in play(batch, truth, observer, exam_keys(seed, rows, stream=1)):
-            new = first_flash[exams, location] == 0
-            first_flash[exams[new], location[new]] = batch.step
-            minutes[exams] += np.where(seen, SEEN_SECONDS, MISSED_SECONDS) / 60
-            if batch.step in checkpoints:
-                paused = time.perf_counter()
-                mse_after[exams, checkpoints.index(batch.step)] = _mse(batch.estimate(exams), truth[exams], cohort)
-                started += time.perf_counter() - paused
+def simulate_batch(
+    strategy: Strategy,
+    grid: Grid,
+    observer: Observer,
+    assume: Observer,
+    seed: int,
+    checkpoints: Sequence[int],
+    eyes: Eyes,
+) -> Simulated:
+    started, rows, truth = time.perf_counter(), eyes.rows, eyes.truth
+    batch = ExamBatch(strategy, Briefing(exam_keys(seed, rows), eyes.age, assume, eyes.previous))
+    first_flash = np.zeros(truth.shape, dtype=np.int64)
+    minutes = np.zeros(len(rows))
+    mse_after = np.full((len(rows), len(checkpoints)), np.nan)
 
-        estimate = batch.estimate()
-        mse_after = np.where(np.isnan(mse_after), _mse(estimate, truth, cohort)[:, None], mse_after)
-        seconds = np.full(len(rows), (time.perf_counter() - started) / len(rows))
-        number = np.full(len(rows), len(parts))
-        flagged = (
-            estimate.reliability.flagged.astype(np.float64) if estimate.reliability else np.full(len(rows), np.nan)
-        )
-        parts.append(
-            Simulated(*estimate[:3], flagged, first_flash, batch.presentations, minutes, mse_after, seconds, number)
-        )
-        if advance:
-            advance(len(rows))
-    return Simulated(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Simulated)))
+    for (exams, location, _), seen in play(batch, truth, observer, exam_keys(seed, rows, stream=1)):
+        new = first_flash[exams, location] == 0
+        first_flash[exams[new], location[new]] = batch.step
+        minutes[exams] += np.where(seen, SEEN_SECONDS, MISSED_SECONDS) / 60
+        if batch.step in checkpoints:
+            paused = time.perf_counter()
+            mse_after[exams, checkpoints.index(batch.step)] = _mse(batch.estimate(exams), truth[exams], grid)
+            started += time.perf_counter() - paused
+
+    estimate = batch.estimate()
+    mse_after = np.where(np.isnan(mse_after), _mse(estimate, truth, grid)[:, None], mse_after)
+    seconds = np.full(len(rows), (time.perf_counter() - started) / len(rows))
+    number = np.full(len(rows), eyes.number)
+    flagged = estimate.reliability.flagged.astype(np.float64) if estimate.reliability else np.full(len(rows), np.nan)
+    return Simulated(*estimate[:3], flagged, first_flash, batch.presentations, minutes, mse_after, seconds, number)
 
 
 def filled(threshold: Floats, grid: Grid) -> Floats:
@@ -120,6 +147,6 @@ def filled(threshold: Floats, grid: Grid) -> Floats:
     return np.where(np.isnan(threshold), bundled_population(grid).typical, threshold)
 
 
-def _mse(estimate: Estimate, truth: Floats, cohort: Cohort) -> Floats:
-    mse: Floats = np.mean((filled(estimate.threshold, cohort.grid) - truth) ** 2, axis=1)
+def _mse(estimate: Estimate, truth: Floats, grid: Grid) -> Floats:
+    mse: Floats = np.mean((filled(estimate.threshold, grid) - truth) ** 2, axis=1)
     return mse

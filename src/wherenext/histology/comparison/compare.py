@@ -27,6 +27,7 @@ from wherenext.histology.training import begin
 from wherenext.runs.curves import Curves, read_curves
 from wherenext.runs.loop import train_aside
 from wherenext.runs.settings import Layer, merged, route_layers
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track, untracked
 
 RANDOM, WHOLE = "random", "whole-image"
@@ -63,8 +64,9 @@ class Comparison:
         shuffles: int = 1,
         fold_files: Sequence[Path] = (),
         track: Track = untracked,
+        workers: Workers = HERE,
     ) -> None:
-        self.names, self._track = list(dict.fromkeys([*DEFAULT_METHODS, *extra])), track
+        self.names, self._track, self._workers = list(dict.fromkeys([*DEFAULT_METHODS, *extra])), track, workers
         kinds = {name: find_method(name) for name in self.names if name != RANDOM}
         look_up("preset", preset, {key: None for kind in kinds.values() for key in kind.presets})
         self.settings = _settings(kinds, preset, layers)
@@ -80,6 +82,7 @@ class Comparison:
         self._encoders: dict[str, nn.Module] = {}
         for name, settings in self.settings.items():  # any fault in a method is met before anything is trained
             method = kinds[name](settings, len(collection.classes))
+            method.workers = workers
             collection = method.screen(collection, track)
             self.notices += method.notices(collection)
             if isinstance(method, FrozenEncoder):
@@ -105,6 +108,7 @@ class Comparison:
         for name, settings in self.settings.items():
             for split in self._track(self.splits, f"Training {name}"):
                 method = METHODS[name](settings, len(self.collection.classes), self._encoders.get(name))
+                method.workers = self._workers
                 results[name].curves.append(_train(name, method, self.collection, split))
                 findings = method.test(self.collection, split.test)
                 results[name].folds.append(Predictions.of(self.collection, split.test, findings))

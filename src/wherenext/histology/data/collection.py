@@ -32,7 +32,7 @@ class Entry:
     """Width and height, at the resolution that we work at."""
 
     def absolute(self) -> Entry:
-        return replace(self, specimen=replace(self.specimen, path=self.specimen.path.absolute()))
+        return replace(self, specimen=self.specimen.absolute())
 
 
 @dataclass(frozen=True)

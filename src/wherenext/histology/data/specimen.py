@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wherenext.files.errors import InputError
 from wherenext.histology.data.breakhis import parse_name
 
 
@@ -30,6 +31,14 @@ class Specimen:
         if name := parse_name(path.name):
             return cls(path, "", name.case, name.slide, name.magnification, name.subtype)
         return cls(path)
+
+    def absolute(self) -> Specimen:
+        """The same from any working folder, such as a worker's."""
+        return replace(self, path=self.path.absolute())
+
+    def blamed(self, error: InputError) -> InputError:
+        """The error, under the name that the user knows this specimen by."""
+        return InputError(error.cause, self.name, error.place)
 
     @property
     def name(self) -> str:

@@ -7,8 +7,9 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import torch
 from torch import Tensor
 
 from wherenext.files.errors import InputError
+from wherenext.histology.data.collection import Entry
 from wherenext.histology.data.lens import Lens, Variant
 from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import Glimpse, Tissue, open_tissue, whole
@@ -23,6 +25,7 @@ from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.histology.glimpses.survey import Layout, compact, survey
 from wherenext.learn.pretrained.backbone import Backbone, pooled
 from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
+from wherenext.study.cluster import Workers
 
 Features = dict[str, Tensor]
 View = Callable[[Tissue, Variant, Backbone, GlimpseSettings], Features]
@@ -77,20 +80,49 @@ class FeatureCache:
     """Entries are named by the pixels, the encoder's weights and the settings, so a stale one is never found."""
 
     def __init__(self, view: View, backbone: Backbone, fingerprint: str, settings: GlimpseSettings) -> None:
-        self._view, self._backbone, self._settings = view, backbone, settings
+        self._compute = partial(_compute, view, backbone, settings)
         self._key = [_VERSION, view.__name__, fingerprint, [getattr(settings, name) for name in _SHAPED_BY]]
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wherenext"
         self._folder = Path(os.environ.get("WHERENEXT_CACHE") or home) / "features"
 
-    def features(self, specimen: Specimen, digest: str, variant: Variant) -> Features:
+    def features(self, wanted: Sequence[tuple[Entry, Variant]], workers: Workers) -> Iterator[Features | InputError]:
+        """In order. Workers compute what is missing and send it back, so only this process needs the cache."""
+        paths = [self._path(entry.digest, variant) for entry, variant in wanted]
+        jobs = [(entry.specimen.absolute(), variant) for entry, variant in wanted]
+        missing: dict[Path, tuple[Specimen, Variant]] = {}
+        for path, job in zip(paths, jobs, strict=True):
+            if not os.access(path, os.R_OK):
+                missing.setdefault(path, job)
+        computed = workers.map(self._compute, list(missing.values()))
+        for (entry, _), path, job in zip(wanted, paths, jobs, strict=True):
+            found = self._keep(path, next(computed)) if missing.pop(path, None) else self._recall(path, job)
+            yield entry.specimen.blamed(found) if isinstance(found, InputError) else found
+
+    def _path(self, digest: str, variant: Variant) -> Path:
         name = hashlib.sha256(json.dumps([*self._key, digest, variant]).encode()).hexdigest()[:40]
-        path = self._folder / name[:2] / f"{name}.safetensors"
-        with suppress(InputError):  # not there, or damaged
+        return self._folder / name[:2] / f"{name}.safetensors"
+
+    def _recall(self, path: Path, job: tuple[Specimen, Variant]) -> Features | InputError:
+        with suppress(InputError):  # damaged, or it could not be kept
             return load_checkpoint(path)
-        with open_tissue(specimen, self._settings.mpp, self._settings.untagged_mpp) as tissue, torch.no_grad():
-            features = self._view(tissue, variant, self._backbone, self._settings)
+        return self._keep(path, self._compute(job))
+
+    def _keep(self, path: Path, features: Features | InputError) -> Features | InputError:
         try:
-            save_checkpoint(path, features)
+            if not isinstance(features, InputError):
+                save_checkpoint(path, features)
         except OSError as error:
             warnings.warn(f"features can't be kept in {self._folder}: {error.strerror}", stacklevel=1)
         return features
+
+
+def _compute(
+    view: View, backbone: Backbone, settings: GlimpseSettings, job: tuple[Specimen, Variant]
+) -> Features | InputError:
+    """An error is given, not raised, so that one bad image doesn't stop the rest."""
+    specimen, variant = job
+    try:
+        with open_tissue(specimen, settings.mpp, settings.untagged_mpp) as tissue, torch.no_grad():
+            return view(tissue, variant, backbone, settings)
+    except InputError as error:
+        return error

@@ -69,13 +69,8 @@ class FrozenEncoder(Method[GlimpseSettings]):
         return settings.model_copy(update=settled), collection.at_least(glimpse)
 
     def screen(self, collection: Collection, track: Track) -> Collection:
-        faults = {}
-        for row in track(range(len(collection.entries)), "Encoding images"):
-            try:
-                self.encode(collection, [(row, PLAIN)])
-            except InputError as error:
-                faults[row] = error
-        return collection.without(faults)
+        found = self._features(collection, [(row, PLAIN) for row in range(len(collection.entries))], track)
+        return collection.without({row: error for row, error in enumerate(found) if isinstance(error, InputError)})
 
     def recognises(self, fingerprint: dict[str, Any] | None) -> bool:
         ours = self.fingerprint
@@ -111,8 +106,12 @@ class FrozenEncoder(Method[GlimpseSettings]):
     def encode(
         self, collection: Collection, shown: Sequence[tuple[int, Variant]], track: Track = untracked
     ) -> list[Features]:
-        entries = [(collection.entries[row], variant) for row, variant in shown]
-        return [self._cache.features(e.specimen, e.digest, variant) for e, variant in track(entries, "Encoding images")]
+        encoded = []
+        for found in self._features(collection, shown, track):
+            if isinstance(found, InputError):
+                raise found
+            encoded.append(found)
+        return encoded
 
     def test(self, collection: Collection, rows: Rows) -> list[Finding]:
         return self.conclude(self.encode(collection, [(row, PLAIN) for row in rows]), self.settings)
@@ -136,6 +135,12 @@ class FrozenEncoder(Method[GlimpseSettings]):
         self, images: Sequence[Features], settings: GlimpseSettings, rng: np.random.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         """Logits before calibration, and the share of pixels that each image cost."""
+
+    def _features(
+        self, collection: Collection, shown: Sequence[tuple[int, Variant]], track: Track
+    ) -> Iterator[Features | InputError]:
+        found = self._cache.features([(collection.entries[row], variant) for row, variant in shown], self.workers)
+        return (each for _, each in zip(track(shown, "Encoding images"), found, strict=True))
 
     @torch.no_grad()
     def _survey_noise(self) -> Features:

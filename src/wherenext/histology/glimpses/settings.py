@@ -16,7 +16,7 @@ class GlimpseSettings(TissueSettings):
     """A name on the Hugging Face hub, or a folder."""
     glimpse: int | None = Field(None, ge=16, le=1024)
     """A glimpse's side in pixels. Unset, it is 64, or a sixth of the images' shorter side if that is less."""
-    shrink: float = Field(6, ge=1, le=1000)
+    shrink: float = Field(6.0, ge=1, le=1000)
     """How many times smaller the overview is, along each side."""
     sites: int = Field(256, ge=1, le=1024)
     """The most places in one image whose features are kept for training."""

@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import suggest
-from wherenext.histology.classifier import KIND, Classifier, predict_each
+from wherenext.histology.classifier import KIND, Classifier
 from wherenext.histology.data import breakhis
 from wherenext.histology.data.collection import some
 from wherenext.histology.data.sources import list_specimens
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import SLIDE_SUFFIXES, Slide
+from wherenext.histology.data.tissue import SLIDE_SUFFIXES
 from wherenext.histology.diagnosis import Diagnosis
 from wherenext.histology.ledger import FILE, learned_from, read_ledger
+from wherenext.histology.prediction.jobs import Case, examine_each
 from wherenext.histology.prediction.marks import Album
 from wherenext.runs.folder import Run
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track, untracked
 
 
@@ -47,7 +49,12 @@ class Cohort:
 
 
 def predict_cohort(
-    path: Path, changes: dict[str, Any], sources: Sequence[Path], album: Album, track: Track = untracked
+    path: Path,
+    changes: dict[str, Any],
+    sources: Sequence[Path],
+    album: Album,
+    track: Track = untracked,
+    workers: Workers = HERE,
 ) -> Cohort:
     """Classify images, slides, and the contents of folders, manifests and TFRecords, with the run at `path`."""
     classifier, run = Classifier(path, **changes), Run.open(path, KIND)
@@ -58,20 +65,21 @@ def predict_cohort(
         except InputError as error:
             cohort.failures.append(error)
 
+    truths = {s: _truth(s, cohort.classes, coded=bool(run.config.settings["task"])) for s in specimens}
+    cases = (Case(specimen, specimen.absolute(), needs_digest=bool(truth)) for specimen, truth in truths.items())
+    outcomes = examine_each(classifier, cases, album.wanted, workers)
     known, learned, slides = learned_from(run), 0, 0
-    for specimen, tissue, outcome in predict_each(classifier, track(list(dict.fromkeys(specimens)), "Predicting")):
+    for specimen, outcome in zip(track(list(truths), "Predicting"), outcomes, strict=True):
         if isinstance(outcome, InputError):
             cohort.failures.append(outcome)
             continue
-        assert tissue
-        picture, truth = None, _truth(specimen, cohort.classes, coded=bool(run.config.settings["task"]))
-        try:
-            picture = album.add(specimen, tissue, outcome)
-        except InputError as error:
-            cohort.notices.append(f"There is no picture of {error}.")
-        cohort.predictions.append(Prediction(specimen, outcome, truth, picture))
-        learned += bool(truth and (known & {specimen.case, specimen.slide} or tissue.digest() in known))
-        slides += isinstance(tissue, Slide)
+        truth, marks = truths[specimen], outcome.marks
+        if isinstance(marks, InputError):
+            cohort.notices.append(f"There is no picture of {marks}.")
+            marks = None
+        cohort.predictions.append(Prediction(specimen, outcome.diagnosis, truth, album.add(specimen, marks)))
+        learned += bool(truth and known & {specimen.case, specimen.slide, outcome.digest})
+        slides += outcome.is_slide
     if not cohort.predictions:
         raise cohort.failures[0] if cohort.failures else InputError("there are no images here", sources[0])
 

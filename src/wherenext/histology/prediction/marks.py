@@ -7,6 +7,7 @@ import json
 import re
 from itertools import chain, count
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
@@ -24,26 +25,35 @@ _MAKER = "wherenext"
 _LEAST_WIDTH = 6 * (_TILE + _GAP) + _GAP
 
 
+class Marks(NamedTuple):
+    picture: bytes
+    geojson: str
+
+    @classmethod
+    def of(cls, specimen: Specimen, tissue: Tissue, diagnosis: Diagnosis) -> Marks:
+        return cls(_picture(tissue, diagnosis), _geojson(specimen, tissue, diagnosis))
+
+
 class Album:
     """A folder of pictures and GeoJSON. Those of an earlier cohort go when the first of this one is added."""
 
     def __init__(self, folder: Path, wanted: bool) -> None:
-        self._folder, self._wanted, self._taken = folder, wanted, set[str]()
+        self._folder, self.wanted, self._taken = folder, wanted, set[str]()
 
     def holds(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self._folder.resolve())
 
-    def add(self, specimen: Specimen, tissue: Tissue, diagnosis: Diagnosis) -> Path | None:
+    def add(self, specimen: Specimen, marks: Marks | None) -> Path | None:
         if not self._taken:
             for earlier in self._folder.glob("*.geojson"):
                 if _MAKER.encode() in earlier.read_bytes()[:100]:
                     earlier.with_suffix(".png").unlink(missing_ok=True)
                     earlier.unlink()
         path = self._folder / f"{self._free_name(specimen)}.png"
-        if not self._wanted:
+        if marks is None:
             return None
-        write_atomically(path, _picture(tissue, diagnosis))
-        write_atomically(path.with_suffix(".geojson"), _geojson(specimen, tissue, diagnosis))
+        write_atomically(path, marks.picture)
+        write_atomically(path.with_suffix(".geojson"), marks.geojson)
         return path
 
     def _free_name(self, specimen: Specimen) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from wherenext.perimetry.arrays import Floats, Ints
 from wherenext.perimetry.cohort import Cohort
 from wherenext.perimetry.comparison import probes, scores
 from wherenext.perimetry.comparison.scores import Figures
+from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.observer import OBSERVERS, Observer
-from wherenext.perimetry.simulation import simulate
+from wherenext.perimetry.simulation import Eyes, Simulated, batch_count, batches, simulate_batch
 from wherenext.perimetry.strategy import Strategy
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import flatten
+from wherenext.study.pages import DISCLAIMER
 
 _CHECKPOINTS = (10, 20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 230, 260, 300, 350, 400, 500)
 _EXAMPLES = (0.8, 0.3, 0.08)
@@ -76,7 +80,7 @@ class Comparison:
         ranked = np.argsort(cohort.fields.mean(axis=1), kind="stable")
         self.examples = list(dict.fromkeys(int(ranked[int(share * len(cohort))]) for share in _EXAMPLES))
         """Rows of the cohort."""
-        self.notices = ["Research software, not a medical device."]
+        self.notices = [DISCLAIMER]
         """What a reader must know."""
         if cohort.synthetic:
             self.notices.append("These eyes are synthetic: drawn from a statistical model, not measured in patients.")
@@ -88,9 +92,29 @@ class Comparison:
         """How many exams each strategy gives."""
         return len(self.cohort) + sum(len(probe.eyes) for probe in (self.defects, *self.patterns.values()))
 
-    def run(self, strategies: Mapping[str, Strategy], advance: Callable[[int], object] | None = None) -> list[Result]:
-        """`advance` is told of exams as they finish."""
-        return [self._measure(name, strategy, advance) for name, strategy in strategies.items()]
+    def run(
+        self,
+        strategies: Mapping[str, Strategy],
+        advance: Callable[[int], object] | None = None,
+        workers: Workers = HERE,
+    ) -> list[Result]:
+        """`advance` is told of exams as they finish. A job is one strategy on one batch of eyes."""
+        # The probes share their batches, as small batches are slow.
+        probed = Cohort.joined([probe.eyes for probe in (self.defects, *self.patterns.values())])
+        cohorts = (self.cohort, _CHECKPOINTS), (probed, ())
+        jobs = ((name, counts, eyes) for name in strategies for cohort, counts in cohorts for eyes in batches(cohort))
+        work = partial(_examine, strategies, self.cohort.grid, self.observer, self.assume, self.seed)
+        finished = workers.map(work, jobs)
+
+        def gather(cohort: Cohort) -> Simulated:
+            parts = []
+            for part in islice(finished, batch_count(cohort)):
+                parts.append(part)
+                if advance:
+                    advance(len(part.presentations))
+            return Simulated.joined(parts)
+
+        return [self._measure(name, gather(self.cohort), gather(probed)) for name in strategies]
 
     def as_json(self, results: list[Result]) -> dict[str, object]:
         return {
@@ -106,14 +130,8 @@ class Comparison:
             "results": [result.as_json() for result in results],
         }
 
-    def _measure(self, name: str, strategy: Strategy, advance: Callable[[int], object] | None) -> Result:
-        examine = partial(
-            simulate, strategy, observer=self.observer, assume=self.assume, seed=self.seed, advance=advance
-        )
-        exams = examine(self.cohort, checkpoints=_CHECKPOINTS)
-        # One batch for all the probes, as small batches are slow.
-        eyes = [probe.eyes for probe in (self.defects, *self.patterns.values())]
-        defects, *patterns = examine(Cohort.joined(eyes)).split([len(part) for part in eyes])
+    def _measure(self, name: str, exams: Simulated, probed: Simulated) -> Result:
+        defects, *patterns = probed.split([len(probe.eyes) for probe in (self.defects, *self.patterns.values())])
         figures = scores.overall(exams, self.cohort) | scores.small_defects(defects, self.defects)
         shown = np.minimum(exams.presentations[:, None], _CHECKPOINTS)
         curve = np.column_stack([shown.mean(axis=0), exams.mse_after.mean(axis=0)])
@@ -129,3 +147,15 @@ class Comparison:
             exams.threshold[self.examples],
             exams.first_flash[self.examples],
         )
+
+
+def _examine(
+    strategies: Mapping[str, Strategy],
+    grid: Grid,
+    observer: Observer,
+    assume: Observer,
+    seed: int,
+    job: tuple[str, Sequence[int], Eyes],
+) -> Simulated:
+    name, checkpoints, eyes = job
+    return simulate_batch(strategies[name], grid, observer, assume, seed, checkpoints, eyes)

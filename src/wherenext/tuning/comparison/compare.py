@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from wherenext.files.errors import InputError
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_mean, flatten
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked
@@ -25,6 +26,7 @@ from wherenext.tuning.space import Floats
 OURS = "wherenext"
 _STEADY = {"gp", "portfolio"}
 """These draw no random numbers, so one search stands for every seed."""
+_SEEDS_PER_JOB = 5
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ def compare(
     with_history: bool = True,
     policies: Sequence[str | os.PathLike[str]] = (),
     track: Track = untracked,
+    workers: Workers = HERE,
 ) -> Results:
     """`policies` adds our agent with other policies, each under its own name."""
     pools, notices = pools_of(table), []
@@ -93,24 +96,53 @@ def compare(
         f"{OURS}:{name}": find_policy(name, with_history) for name in policies
     }
 
-    regrets: dict[str, list[Floats]] = {}
-    for number, pool in enumerate(track(pools, "Searching tasks")):
-        memory = Memory(table[table.tasks != pool.name]) if with_history else None
-        count = min(trials, len(pool.scores))
+    searches = _Searches(table if with_history else None, pools, agents, trials, seeds, seed)
+    jobs = [(number, first) for number in range(len(pools)) for first in range(0, seeds, _SEEDS_PER_JOB)]
+    regrets: dict[str, list[list[Floats]]] = {}
+    for (number, _), found in zip(track(jobs, "Searching tasks"), workers.map(searches.run, jobs), strict=True):
+        for name, curves in found.items():
+            regrets.setdefault(name, [[] for _ in pools])[number] += curves
+    means = {name: np.array([np.mean(curves, axis=0) for curves in tasks]) for name, tasks in regrets.items()}
+    return Results(table, [pool.name for pool in pools], seeds, with_history, means, notices)
+
+
+@dataclass
+class _Searches:
+    history: History | None
+    pools: list[Pool]
+    agents: Mapping[str, Policy | None]
+    trials: int
+    seeds: int
+    seed: int
+    _latest: tuple[str, Memory] | None = None
+
+    def run(self, job: tuple[int, int]) -> dict[str, list[Floats]]:
+        """Each searcher's regrets on the task of this number, for a few seeds from this one on."""
+        number, first = job
+        pool, others = self.pools[number], self.pools[:number] + self.pools[number + 1 :]
+        memory, count = self._memory(pool.name), min(self.trials, len(pool.scores))
         searches: dict[str, Callable[[int], list[int]]] = {
-            **{name: partial(_ours, pool, memory, policy, count) for name, policy in agents.items()},
+            **{name: partial(_ours, pool, memory, policy, count) for name, policy in self.agents.items()},
             "random": partial(baselines.random_search, pool, count),
             "tpe": partial(baselines.tpe, pool, count),
             "gp": partial(baselines.gaussian_process, pool, memory, count),
         }
-        if with_history:
-            searches["portfolio"] = partial(baselines.portfolio, pool, pools[:number] + pools[number + 1 :], count)
-        drawn = np.random.SeedSequence([seed, number]).generate_state(seeds).tolist()
-        for name, search in searches.items():
-            own = drawn[:1] if name in _STEADY else drawn
-            regrets.setdefault(name, []).append(np.mean([pool.regrets(search(each), trials) for each in own], axis=0))
-    stacked = {name: np.array(rows) for name, rows in regrets.items()}
-    return Results(table, [pool.name for pool in pools], seeds, with_history, stacked, notices)
+        if memory is not None:
+            searches["portfolio"] = partial(baselines.portfolio, pool, others, count)
+        drawn = np.random.SeedSequence([self.seed, number]).generate_state(self.seeds).tolist()
+        own = slice(first, first + _SEEDS_PER_JOB)
+        return {
+            name: [pool.regrets(search(each), self.trials) for each in (drawn[:1] if name in _STEADY else drawn)[own]]
+            for name, search in searches.items()
+        }
+
+    def _memory(self, task: str) -> Memory | None:
+        """Of the other tasks. It is slow to make, and a task's jobs come together, so the latest is kept."""
+        if self.history is None:
+            return None
+        if not self._latest or self._latest[0] != task:
+            self._latest = task, Memory(self.history[self.history.tasks != task])
+        return self._latest[1]
 
 
 def _ours(pool: Pool, memory: Memory | None, policy: Policy | None, trials: int, seed: int) -> list[int]:

@@ -21,6 +21,7 @@ from wherenext.runs.checkpoint import load_best, load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
+from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_share, flatten
 from wherenext.tuning.agent.policy import KIND
 from wherenext.tuning.networks.datasets import Dataset, read_dataset
@@ -32,7 +33,7 @@ from wherenext.tuning.networks.trials import Record, Searcher, SearchSettings, d
 LEARNER = "search"
 
 
-def start(layers: Sequence[Layer], out: Path | None = None) -> Training:
+def start(layers: Sequence[Layer], out: Path | None = None, workers: Workers = HERE) -> Training:
     settings = SearchSettings.layered(*layers)
     if settings.history and settings.sampler != "wherenext":
         raise InputError(f"the sampler {settings.sampler} can't use a history", "--history")
@@ -44,7 +45,8 @@ def start(layers: Sequence[Layer], out: Path | None = None) -> Training:
     settings = settings.model_copy(
         update={key: str(Path(file).resolve()) for key, file in files.items() if file and Path(file).exists()}
     )
-    searcher, data = Searcher(dataset, settings), {"history": Path(settings.history)} if settings.history else {}
+    searcher = Searcher(dataset, settings, workers)
+    data = {"history": Path(settings.history)} if settings.history else {}
     return Training.start(
         searcher, settings, kind=KIND, task=dataset.name, learner=LEARNER, out=out, data=data, about=searcher.about
     )
@@ -54,7 +56,8 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     settings = run.settings(SearchSettings, layers)
     for file in run.config.data.values():
         file.unchanged()
-    searcher = Searcher(_dataset(run, settings), settings)
+    digest = load_checkpoint(run.latest)["trainer"]["about"]["digest"] if run.latest.exists() else None
+    searcher = Searcher(_dataset(settings, digest), settings)
     return Training(run, searcher, settings, searcher.about)
 
 
@@ -77,13 +80,13 @@ def conclude(run: Run) -> tuple[dict[str, object], str]:
     """Write the history and the report, and test the best network: figures for JSON, and lines of text."""
     state, settings = load_checkpoint(run.latest)["trainer"], run.settings(SearchSettings)
     records, about = state["records"], state["about"]
-    files = {"trials": write_history(run), "report": run.path / "search.html"}
+    files = {"trials": _write_records(run, records), "report": run.path / "search.html"}
     if "params" not in about:
         causes = ", ".join(sorted({record["state"] for record in records}))
         report(run, records, f"Every trial failed: {causes}.").write(files["report"])
         raise NothingWorked(f"all {len(records)} trials failed ({causes}); see {files['report']} and {files['trials']}")
 
-    right = hits(load_network(run.path)[0], divide(_dataset(run, settings), settings.seed)[2])
+    right = hits(load_network(run.path)[0], divide(_dataset(settings, about["digest"]), settings.seed)[2])
     accuracy: Interval = bootstrap_share(right, np.ones(len(right), dtype=int))
     best = {key: about[key] for key in ("trial", "params", "shape", "value_range", "classes")}
     figures: dict[str, Any] = {"test_images": len(right), **flatten({"test_accuracy": accuracy})}
@@ -98,17 +101,20 @@ def conclude(run: Run) -> tuple[dict[str, object], str]:
 
 
 def write_history(run: Run) -> Path:
-    records: list[Record] = load_checkpoint(run.latest)["trainer"]["records"]
+    return _write_records(run, load_checkpoint(run.latest)["trainer"]["records"])
+
+
+def _write_records(run: Run, records: Sequence[Record]) -> Path:
     names = list({name: None for record in records for name in record["params"]})
     rows = [[run.config.task, *(r["params"].get(name, "") for name in names), _final_score(r)] for r in records]
     write_table(path := run.path / "trials.csv", ["task", *names, "score"], rows)
     return path
 
 
-def _dataset(run: Run, settings: SearchSettings) -> Dataset:
+def _dataset(settings: SearchSettings, digest: str | None) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # they were given when the search began
         dataset = read_dataset(settings.data, settings.side)
-    if run.latest.exists() and load_checkpoint(run.latest)["trainer"]["about"]["digest"] != dataset.digest():
+    if digest not in (None, dataset.digest()):
         raise InputError("the images have changed since the search began", settings.data)
     return dataset
 

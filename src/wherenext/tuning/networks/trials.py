@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import fmean, median
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 import optuna
-from optuna.distributions import distribution_to_json, json_to_distribution
+from optuna.distributions import BaseDistribution, distribution_to_json, json_to_distribution
 from optuna.trial import TrialState
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -20,7 +22,8 @@ from torch import Tensor, nn
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 from wherenext.runs.settings import Settings
-from wherenext.runs.trainer import seeded
+from wherenext.runs.trainer import seeded, torch_threads
+from wherenext.study.cluster import HERE, Workers
 from wherenext.tuning.networks.datasets import Dataset, Images
 from wherenext.tuning.networks.design import build_network, build_recipe, suggest
 from wherenext.tuning.networks.fitting import Diverged, as_tensor, fit, hits, steps_per_epoch
@@ -86,15 +89,86 @@ def hopeless(accuracies: list[float], records: list[Record], epochs: int) -> boo
     return 1 - max(accuracies) > max(1.2 * usual_errors, usual_errors + 0.01)
 
 
+class _Proposal(NamedTuple):
+    number: int
+    params: dict[str, Any]
+    distributions: dict[str, str]
+    earlier: list[Record]
+    """The trials that had finished when it was made, which it is pruned against."""
+
+
+_Tried = tuple[Record, nn.Module | None]
+"""The network is None if the trial failed."""
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """All that it takes to try a proposal, in this process or another."""
+
+    settings: SearchSettings
+    training: Images
+    validation: Images
+    classes: int
+
+    def attempt(self, proposal: _Proposal, out_of_time: Callable[[], bool]) -> Generator[None, None, _Tried]:
+        """It pauses often, so that the loop can save and stop."""
+        settings, params, began = self.settings, proposal.params, time.perf_counter()
+        rng = np.random.default_rng([settings.seed, proposal.number])
+        state: Ending = "complete"
+        accuracies, losses = list[float](), list[float]()
+        try:
+            with seeded(int(rng.integers(2**63))):
+                network = build_network(params, self.training.pixels.shape[1:], self.classes)
+            per_epoch = steps_per_epoch(self.training, params["batch_size"])
+            steps = fit(network, build_recipe(params, per_epoch * settings.epochs), self.training, rng)
+            while len(accuracies) < settings.epochs and state == "complete":
+                losses = []
+                while len(losses) < per_epoch and not (losses and out_of_time()):
+                    losses += islice(steps, min(_STEPS_AT_ONCE, per_epoch - len(losses)))
+                    yield
+                accuracies.append(float(hits(network, self.validation).mean()))
+                if out_of_time() and (len(accuracies), len(losses)) != (settings.epochs, per_epoch):
+                    state = "out of time"
+                elif settings.prune and hopeless(accuracies, proposal.earlier, settings.epochs):
+                    state = "pruned"
+        except Diverged:
+            state = "diverged"
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "memory" not in str(error):
+                raise
+            state = "out of memory"
+
+        record = Record(
+            params=params,
+            distributions=proposal.distributions,
+            state=state,
+            accuracies=accuracies,
+            loss=fmean(losses) if losses else math.nan,
+            seconds=time.perf_counter() - began,
+        )
+        return record, None if math.isnan(score_of(record)) else network
+
+    def finish(self, deadline: float, proposal: _Proposal) -> _Tried:
+        """Without a pause. The deadline is a time of day, as a job may wait for its worker."""
+        attempt = self.attempt(proposal, lambda: time.time() >= deadline)
+        with torch_threads(1):
+            while True:
+                try:
+                    next(attempt)
+                except StopIteration as end:
+                    tried: _Tried = end.value
+                    return tried
+
+
 class Searcher:
     """A trial in progress is no part of the saved state, so a resume starts it again."""
 
-    def __init__(self, dataset: Dataset, settings: SearchSettings) -> None:
-        self._settings, self._classes = settings, len(dataset.classes)
-        self._training, self._validation, _ = divide(dataset, settings.seed)
+    def __init__(self, dataset: Dataset, settings: SearchSettings, workers: Workers = HERE) -> None:
+        self._settings, self._classes, self._workers = settings, len(dataset.classes), workers
+        self._bench = _Bench(settings, *divide(dataset, settings.seed)[:2], self._classes)
         self._shape = dataset.training.pixels.shape[1:]
         self._own_sampler = Sampler(settings.history, settings.seed) if settings.sampler == "wherenext" else None
-        self._trial: Generator[None, None, Record] | None = None
+        self._trials = self._in_turn() if workers is HERE else self._spread()
         self._spent = 0.0
         self.records: list[Record] = []
         self.network: nn.Module = nn.Sequential(nn.Flatten())
@@ -111,22 +185,23 @@ class Searcher:
         return len(self.records)
 
     def advance(self) -> list[Row]:
-        self._trial, began = self._trial or self._run_trial(), time.perf_counter()
-        try:
-            next(self._trial)
-        except StopIteration as end:
-            self._trial = None
-            self.records.append(end.value)
-            return [{"loss": end.value["loss"], "accuracy": score_of(end.value)}]
-        finally:
-            self._spent += time.perf_counter() - began
-        return []
+        began = time.perf_counter()
+        tried = next(self._trials)
+        self._spent += time.perf_counter() - began
+        if tried is None:
+            return []
+        record, network = tried
+        if network is not None and score_of(record) > (-1 if (best := self._best_score()) is None else best):
+            self.network = deepcopy(network).eval()
+            self.about.update(params=record["params"], trial=self.step + 1)
+        self.records.append(record)
+        return [{"loss": record["loss"], "accuracy": score_of(record)}]
 
     def evaluate(self) -> Row:
         return {"score": self._best_score() or 0.0}
 
     def sample(self) -> tuple[Tensor, ...]:
-        return (as_tensor(self._validation[:8]),)
+        return (as_tensor(self._bench.validation[:8]),)
 
     def state_dict(self) -> State:
         return {
@@ -143,48 +218,36 @@ class Searcher:
             self.network = build_network(self.about["params"], self._shape, self._classes)
             self.network.load_state_dict(state["network"])
 
-    def _run_trial(self) -> Generator[None, None, Record]:
-        """It pauses often, so that the loop can save and stop."""
-        settings, began = self._settings, self._spent
-        trial, rng = self._study().ask(), np.random.default_rng([settings.seed, self.step])
+    def _in_turn(self) -> Iterator[_Tried | None]:
+        """None is a pause."""
+        while True:
+            yield (yield from self._bench.attempt(self._propose([]), self._out_of_time))
+
+    def _spread(self) -> Iterator[_Tried | None]:
+        """Trials are taken in order, so that what a proposal knows depends on the number of workers, and not on luck.
+
+        More of them ahead would leave workers idle less, but each would be proposed knowing less.
+        """
+        deadline = time.time() + 60 * (self._settings.minutes or math.inf) - self._spent
+        work = partial(self._bench.finish, deadline)
+        yield from self._workers.map(work, self._proposals(), ahead=2 * self._workers.count - 1)
+
+    def _proposals(self) -> Iterator[_Proposal]:
+        running: list[_Proposal] = []
+        for _ in range(self.step, self._settings.steps):
+            running = [proposal for proposal in running if proposal.number >= self.step]
+            running.append(self._propose(running))
+            yield running[-1]
+
+    def _propose(self, running: list[_Proposal]) -> _Proposal:
+        trial = self._study(running).ask()
         params = suggest(trial, self._shape)
-        state: Ending = "complete"
-        accuracies, losses = list[float](), list[float]()
-        try:
-            with seeded(int(rng.integers(2**63))):
-                network = build_network(params, self._shape, self._classes)
-            per_epoch = steps_per_epoch(self._training, params["batch_size"])
-            steps = fit(network, build_recipe(params, per_epoch * settings.epochs), self._training, rng)
-            while len(accuracies) < settings.epochs and state == "complete":
-                losses = []
-                while len(losses) < per_epoch and not (losses and self._out_of_time()):
-                    losses += islice(steps, min(_STEPS_AT_ONCE, per_epoch - len(losses)))
-                    yield
-                accuracies.append(float(hits(network, self._validation).mean()))
-                if self._out_of_time() and (len(accuracies), len(losses)) != (settings.epochs, per_epoch):
-                    state = "out of time"
-                elif settings.prune and hopeless(accuracies, self.records, settings.epochs):
-                    state = "pruned"
-        except Diverged:
-            state = "diverged"
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "memory" not in str(error):
-                raise
-            state = "out of memory"
-
         distributions = {name: distribution_to_json(own) for name, own in trial.distributions.items()}
-        loss, seconds = fmean(losses) if losses else math.nan, self._spent - began
-        record = Record(
-            params=params, distributions=distributions, state=state, accuracies=accuracies, loss=loss, seconds=seconds
-        )
-        if score_of(record) > (-1 if (best := self._best_score()) is None else best):
-            self.network = deepcopy(network).eval()
-            self.about.update(params=params, trial=self.step + 1)
-        return record
+        return _Proposal(trial.number, params, distributions, list(self.records))
 
-    def _study(self) -> optuna.Study:
+    def _study(self, running: list[_Proposal]) -> optuna.Study:
         """Made afresh from the records, so that a resumed search proposes what an unbroken one would."""
-        seed = int(np.random.SeedSequence([self._settings.seed, self.step]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([self._settings.seed, self.step + len(running)]).generate_state(1)[0])
         baseline = optuna.samplers.TPESampler if self._settings.sampler == "tpe" else optuna.samplers.RandomSampler
         study = private_study(self._own_sampler or baseline(seed=seed))
         for record in self.records:
@@ -194,9 +257,13 @@ class Searcher:
                     state=state,
                     value=score_of(record) if state == TrialState.COMPLETE else None,
                     params=record["params"],
-                    distributions={name: json_to_distribution(own) for name, own in record["distributions"].items()},
+                    distributions=_parsed(record["distributions"]),
                     intermediate_values=dict(enumerate(record["accuracies"])),
                 )
+            )
+        for _, params, distributions, _ in running:
+            study.add_trial(
+                optuna.trial.create_trial(state=TrialState.RUNNING, params=params, distributions=_parsed(distributions))
             )
         return study
 
@@ -205,6 +272,10 @@ class Searcher:
 
     def _out_of_time(self) -> bool:
         return self._spent >= 60 * (self._settings.minutes or math.inf)
+
+
+def _parsed(distributions: dict[str, str]) -> dict[str, BaseDistribution]:
+    return {name: json_to_distribution(own) for name, own in distributions.items()}
 
 
 def score_of(record: Record) -> float:
