@@ -33,14 +33,20 @@ EXAMPLES = {
 }
 """Every other extra has the first example of the page of its name."""
 SHORTER = {
-    "histology plant": "--count=24",
+    "histology plant": "--count=16",
     "histology train": "--steps=100",
     "histology compare": "--preset=tiny --folds=2",
     "demos assemble": "--episodes=10",
     "demos train": "--steps=5",
     "control train": "--preset=tiny",
 }
-BESIDES = {"control": "wherenext control train pong --preset=tiny --steps=8 --set=test_episodes=1"}
+BESIDES = {
+    "control": [
+        "wherenext control train pong --steps=8 --set=test_episodes=1",
+        "wherenext control train CartPole-v1 --out=pole",
+        "wherenext control evaluate pole --gif=pole.gif",
+    ]
+}
 """What an extra is for, if its first example doesn't need all of it."""
 _VARIABLES = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
 
@@ -150,7 +156,7 @@ def check_extra(core: Path, tree: Path, wheel: Path, extra: str) -> None:
     if language == "python":
         call(environment / "bin/python", "-c", code, cwd=folder)
         return
-    for line in [*code.splitlines(), *BESIDES.get(extra, "").splitlines()]:
+    for line in [*code.splitlines(), *BESIDES.get(extra, [])]:
         program, *arguments = shlex.split(line, comments=True)
         call(environment / "bin" / program, *arguments, *SHORTER.get(" ".join(arguments[:2]), "").split(), cwd=folder)
 

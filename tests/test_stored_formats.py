@@ -1,0 +1,69 @@
+"""What the first release wrote still opens. `samples/README.md` says what each sample is."""
+
+import shutil
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+from wherenext.histology import Classifier
+from wherenext.perimetry import Exam
+
+
+@pytest.fixture(autouse=True)
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("samples"), tmp_path / "samples"))
+    monkeypatch.setenv("WHERENEXT_CACHE", "cache")
+
+
+def test_runs_are_listed(wherenext):
+    runs = sorted(wherenext.json("runs", "list")["runs"], key=lambda run: run["kind"])
+    assert [(run["kind"], run["learner"], run["step"], run["finished"]) for run in runs] == [
+        ("control", "dqn", 200, True),
+        ("histology", "wherenext", 40, True),
+    ]
+    assert [run["score"] for run in runs] == pytest.approx([10, -0.11745], abs=1e-5)
+
+
+def test_a_control_run_is_reported_evaluated_and_resumed(wherenext):
+    def rewards():
+        return np.load(wherenext.json("runs", "report", "runs/control", "--window=1")["npy"])["reward"]
+
+    before = rewards()
+    assert (len(before), *before[:4]) == (8, 11, 13, 23, 26)
+    assert wherenext.json("control", "evaluate", "runs/control")["score"] == pytest.approx(9.6)
+    assert wherenext.json("runs", "resume", "runs/control", "--steps=300")["steps"] == 300
+    assert len(after := rewards()) > len(before)
+    assert after[:8].tolist() == before.tolist()
+
+
+def test_a_histology_run_predicts_and_resumes_on_its_own_images(wherenext):
+    diagnoses = [Classifier("runs/histology").predict(f"tissue/{number}.png") for number in (0, 1)]
+    assert [each.probabilities["malignant"] for each in diagnoses] == pytest.approx([0.149, 0.955], abs=0.01)
+    resumed = wherenext.json("runs", "resume", "runs/histology", "--steps=42")
+    assert (resumed["steps"], resumed["test"]["images"]) == (42, 2)
+    assert resumed["score"] == pytest.approx(-0.112, abs=0.01)
+    shutil.copyfile("tissue/2.png", "tissue/0.png")
+    assert "has changed" in wherenext.refusal("runs", "resume", "runs/histology", "--steps=44")
+
+
+def test_a_perimetry_model_gives_an_exam_on_its_own_grid():
+    exam, shown = Exam("model", age=60, seed=0), set()
+    while (stimulus := exam.ask()) is not None:
+        shown.add((stimulus.x, stimulus.y))
+        exam.tell(seen=stimulus.db <= (12 if stimulus.y > 0 else 30))
+    assert shown == {(x, y) for x in (-9, -3, 3) for y in (9, 3, -3, -9)}
+    assert exam.result().threshold == pytest.approx([12] * 6 + [30] * 6, abs=3.5)
+
+
+def test_a_dataset_is_played_and_trained_on(wherenext):
+    reward, found = 1, {}
+    for part in ("training", "validation", "test"):
+        env = gymnasium.make("wherenext/Greeting-v0", source="dataset", part=part)
+        frame = env.reset(seed=0)[0]["rgb"]
+        assert (frame.shape, frame[16, 4].tolist()) == ((32, 32, 3), [255] * 3)
+        found[frame[0, 0, 0]] = env.step(reward)[1]
+    assert found == {60: 1, 120: 0, 180: 1}
+    tested = wherenext.json("demos", "train", "dataset", "--preset=tiny", "--steps=1")["test"]
+    assert (tested["decisions"], tested["seconds"]) == (1, pytest.approx(0.4))
