@@ -35,7 +35,7 @@ def test_finding_a_network(wherenext):
 def test_histology(wherenext, monkeypatch):
     """With the real encoder, which is downloaded once, but on fewer images and steps."""
     monkeypatch.setenv("WHERENEXT_CACHE", "cache")
-    shorter = {"plant": ["--count=24"], "train": ["--steps=100"], "compare": ["--preset=tiny", "--folds=2"]}
+    shorter = {"plant": ["--count=16"], "train": ["--steps=100"], "compare": ["--preset=tiny", "--folds=2"]}
     names = run_examples("histology.md", wherenext, lambda command: shorter.get(command[1], []))
     assert names["diagnosis"].best_guess == "dots"
     assert Path("reports/histology-compare.html").exists()

@@ -26,10 +26,16 @@ from wherenext.histology.scores import Predictions
 METHODS = ["wherenext", "overview-only", "whole-image", "sanet-denet", "resnet18", "backbone", "cnn"]
 
 
+@pytest.fixture(autouse=True)
+def fewer_resamples(monkeypatch):
+    monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 100)
+
+
 def flags(method, encoder):
     return (
         f"--method={method}",
         "--preset=tiny",
+        *(["--set=patch=16", "--set=free_rounds=3"] if method == "sanet-denet" else []),
         *([] if method in ("sanet-denet", "cnn") else [f"--encoder={encoder}"]),
     )
 
@@ -108,7 +114,8 @@ def test_a_case_that_can_only_be_memorised_is_not_scored_as_learned(wherenext, e
 
 def test_compare_adds_the_slow_methods_that_are_named(wherenext, stained, encoder):
     arguments = "histology", "compare", stained, f"--encoder={encoder}", "--preset=tiny", "--folds=2"
-    table = wherenext(*arguments, "--method=sanet-denet", "--method=cnn", "--set=cnn.side=40")
+    smaller = "--set=cnn.side=40", "--set=sanet-denet.free_rounds=3"
+    table = wherenext(*arguments, "--method=sanet-denet", "--method=cnn", *smaller)
     assert all(name in table for name in ("sanet-denet", "cnn", "whole-image", "by patient"))
     assert f"{40**2 / (128 * 112):.1%}" in table
     assert "did you mean budget" in wherenext.refusal(*arguments, "--set=budgit=0.1")
@@ -162,6 +169,7 @@ def test_denet_proposes_until_five_are_kept_and_is_forced_after_ten(stained, kee
 
 def test_denet_updates_once_an_epoch_and_sanet_learns(stained):
     settings = {"method": "sanet-denet", "preset": "tiny", "horizon": 24, "width": 4, "learning_rate": 0.02}
+    settings |= {"patch": 16, "patches": 3}
     # 16 training images make an epoch 4 steps.
     keep = [weights(train(stained, steps=n, **settings))["/network/denet.keep.weight"] for n in (1, 3, 4, 7)]
     assert [np.array_equal(*pair) for pair in pairwise(keep)] == [True, False, True]

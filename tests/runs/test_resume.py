@@ -56,7 +56,7 @@ def assert_same(one, other):
             id="pong",
         ),
         pytest.param((*CARTPOLE, "--learner", "ppo", "--seed", 2, "--set", "target_score=100"), 768, id="a target"),
-        pytest.param((*PERIMETRY, "--set", "practise_every=8"), 10, id="perimetry"),
+        pytest.param((*PERIMETRY, "--set", "practise_every=8", "--set", "practice_exams=4"), 10, id="perimetry"),
         pytest.param((*PERIMETRY, "--method", "rlperi"), 140, id="rlperi"),
     ],
 )
