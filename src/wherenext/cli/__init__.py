@@ -9,10 +9,24 @@ from typing import Annotated
 
 import typer
 
-from wherenext.cli import control, demos, histology, perimetry, runs, tuning
+from wherenext.cli import (
+    control,
+    demos,
+    histology,
+    perimetry,
+    perimetry_exams,
+    perimetry_export,
+    perimetry_files,
+    runs,
+    tuning,
+)
 from wherenext.files.errors import InputError, NothingWorked, printable
 
+for command in (perimetry_exams.exam, perimetry_files.convert, perimetry_files.report, perimetry_exams.serve):
+    perimetry.app.command()(command)
+
 app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
+perimetry.app.command()(perimetry_export.export)
 app.add_typer(perimetry.app, name="perimetry")
 app.add_typer(histology.app, name="histology")
 app.add_typer(tuning.app, name="tuning")

@@ -49,7 +49,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[..., None]]:
+def progress(description: str, total: int | None) -> Iterator[Callable[..., None]]:
     """A bar. Call what this yields with `advance=n` or `completed=n`, and perhaps a `note`.
 
     It appears at the first call, so that work which is refused leaves only its error.

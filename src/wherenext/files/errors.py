@@ -34,4 +34,4 @@ def printable(text: str) -> str:
 def refuse_newer(found: int, newest: int, path: str | PathLike[str]) -> None:
     """Stop at a stored file whose format is from a later release."""
     if found > newest:
-        raise InputError(f"format {found} is newer than this wherenext reads; upgrade it", path)
+        raise InputError(f"format {found:g} is newer than this wherenext reads; upgrade it", path)

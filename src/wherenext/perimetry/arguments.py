@@ -8,12 +8,20 @@ from numpy.typing import ArrayLike
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.arrays import MAX_DB, Floats
+from wherenext.perimetry.formats.cells import EYES
 from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.record import HIGHEST_DB, LOWEST_DB
 
 
 def is_yes_or_no(value: object) -> bool:
     return isinstance(value, Integral | np.bool_) and value in (0, 1)
+
+
+def eye_named(name: object) -> str:
+    """OD or OS."""
+    if (spelling := str(name).strip().casefold()) not in EYES:
+        raise InputError(f'eye must be "OD" (right) or "OS" (left), not {name!r}')
+    return EYES[spelling]
 
 
 def whole(name: str, value: object, least: int) -> int:

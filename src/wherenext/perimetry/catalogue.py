@@ -44,6 +44,8 @@ _TRAINED: dict[str, tuple[str, str | None]] = {
 """The bundled weights, and the preset."""
 
 NAMES = (*PRESETS, *_CLASSIC, "rlperi", "rlperi-random")
+BUILT_IN = tuple(dict.fromkeys([*NAMES, *_TRAINED, *_UNTRAINED]))
+"""With their variants."""
 
 
 def names_for(grid: Grid) -> tuple[str, ...]:
@@ -73,7 +75,7 @@ def find_strategy(name: str | PathLike[str], grid: Grid | None = None) -> Strate
 
 def trained_on(name: str, cohort: Path) -> bool:
     """Whether the strategy is a run that had this very file among its data."""
-    if _key(name) in {*_UNTRAINED, *_TRAINED}:
+    if _key(name) in BUILT_IN:
         return False
     return DataFile.of(cohort).sha256 in {file.sha256 for file in _run(name)[0].config.data.values()}
 
@@ -87,8 +89,7 @@ def _run(name: str) -> tuple[Run, str | None]:
     if not Path(name).exists() and ":" in name:
         folder, _, preset = name.rpartition(":")
     if not folder or not Path(folder).exists():
-        known = [*NAMES, *_TRAINED, *_UNTRAINED]
-        raise InputError(f"{name!r} is neither a strategy nor a run's folder; {suggest(name, known, len(NAMES))}")
+        raise InputError(f"{name!r} is neither a strategy nor a run's folder; {suggest(name, BUILT_IN, len(NAMES))}")
     if preset is not None and preset not in PRESETS:
         raise InputError(f"a run's folder takes only a preset, and only for our strategy; {suggest(preset, PRESETS)}")
     return Run.open(Path(folder), "perimetry"), preset

@@ -16,7 +16,6 @@ from wherenext.perimetry.arrays import MAX_DB, Bools, Floats
 from wherenext.perimetry.batch import CAP, ExamBatch, Flashes
 from wherenext.perimetry.catalogue import find_strategy
 from wherenext.perimetry.chance import exam_keys, uniform
-from wherenext.perimetry.formats.cells import EYES
 from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.observer import Observer, find_observer
 from wherenext.perimetry.record import MOST_FIXATION_LOSSES, OLDEST
@@ -114,9 +113,7 @@ class Exam:
         fixation_checks: int = 0,
         grid: Grid | None = None,
     ) -> None:
-        if str(eye).strip().casefold() not in EYES:
-            raise InputError(f'eye must be "OD" (right) or "OS" (left), not {eye!r}')
-        self._eye = EYES[eye.strip().casefold()]
+        self._eye = arguments.eye_named(eye)
         self._seed = secrets.randbits(32) if seed is None else arguments.whole("seed", seed, least=0)
         self._range = arguments.whole_range(db_range)
         if not isinstance(grid, Grid | None):

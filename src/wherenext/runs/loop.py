@@ -6,17 +6,16 @@ import math
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from wherenext.files.atomic import remove_drafts
 from wherenext.files.errors import InputError
+from wherenext.files.locks import alone_with
 from wherenext.runs.board import Board
 from wherenext.runs.checkpoint import State, load_best, load_checkpoint, save_checkpoint
 from wherenext.runs.folder import Run
@@ -213,11 +212,5 @@ def _passed(every: int, before: int, after: int) -> bool:
     return every > 0 and after // every > before // every
 
 
-@contextmanager
-def _exclusive(run: Run) -> Iterator[None]:
-    try:
-        held = FileLock(run.path / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError("another process is training this run", run.path) from None
-    with held:
-        yield
+def _exclusive(run: Run) -> AbstractContextManager[None]:
+    return alone_with(run.path, "another process is training this run")

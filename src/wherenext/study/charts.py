@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -30,9 +31,13 @@ def chart(width: float, height: float, rows: int = 1, columns: int = 1) -> tuple
     return figure, axes
 
 
-def png(figure: Figure) -> bytes:
+def rendered(figure: Figure, form: Literal["png", "pdf"]) -> bytes:
     image = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the box that is drawn says as much
-        figure.savefig(image, format="png", dpi=130)
+        figure.savefig(image, format=form, dpi=130)
     return image.getvalue()
+
+
+def png(figure: Figure) -> bytes:
+    return rendered(figure, "png")

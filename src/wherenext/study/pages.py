@@ -52,19 +52,23 @@ class Page:
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
         """The first cell of each row names it. Figures line up on the right, after the columns of text."""
         head, body = _row(header, "th", text_columns), "\n".join(_row(row, "td", text_columns) for row in rows)
-        self._parts.append(f'<div class="table"><table><thead>{head}</thead>\n{body}</table></div>')
+        head = f"<thead>{head}</thead>\n" if any(header) else ""
+        self._parts.append(f'<div class="table"><table>{head}{body}</table></div>')
 
     def figure(self, figure: Figure, description: str) -> None:
         image = b64encode(png(figure)).decode()
         self._parts.append(f'<img src="data:image/png;base64,{image}" alt="{escape(description)}">')
 
-    def write(self, path: Path) -> None:
+    def html(self) -> str:
         head = (
             '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
             f"<title>{self._title}</title>\n<style>{_STYLE}</style>"
         )
-        write_atomically(path, "\n".join([head, *self._parts, "</html>\n"]))
+        return "\n".join([head, *self._parts, "</html>\n"])
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, self.html())
 
 
 def _row(cells: Sequence[str], tag: str, text_columns: int) -> str:

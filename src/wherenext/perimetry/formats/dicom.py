@@ -100,7 +100,7 @@ def _facts(dataset: Any) -> dict[str, Any]:
         "eye": cells.eye(side),
         "age": age,
         "date": date,
-        "time": clock and time(*(int(part or 0) for part in clock.groups())),
+        "time": clock and time(int(clock[1]), int(clock[2]), int(clock[3] or 0)),
         "false_positive": _rate(catch, "FalsePositives", "PositiveCatchTrialsQuantity"),
         "false_negative": _rate(catch, "FalseNegatives", "NegativeCatchTrialsQuantity"),
         "fixation_losses": share(_number(fixation, "PatientNotProperlyFixatedQuantity"), checks),

@@ -32,7 +32,8 @@ def placed(x: ArrayLike, y: ArrayLike, db: ArrayLike, **facts: Any) -> Record:
     if (wrong := (values < LOWEST_DB) | (values > HIGHEST_DB)).any():
         cause = f"a threshold of {values[wrong][0]:g} dB is outside {LOWEST_DB} to {HIGHEST_DB}"
         raise InputError(cause, facts["source"])
-    return Record(grid=grid, db=_means(values, point, len(grid.points)), **facts | {"eye": eye})
+    facts["eye"] = eye
+    return Record(grid=grid, db=_means(values, point, len(grid.points)), **facts)
 
 
 def on_our_scale(db: Floats, zero_db_asb: float, source: object) -> Floats:

@@ -1,0 +1,21 @@
+"""One writer at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wherenext.files.errors import InputError
+
+
+@contextmanager
+def alone_with(path: Path, refusal: str) -> Iterator[None]:
+    """Hold a file or a folder against other processes. The system lets go if this one is killed."""
+    lock = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(refusal, path) from None
+    with held:
+        yield

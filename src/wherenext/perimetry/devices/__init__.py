@@ -1,0 +1,1 @@
+"""Perimeters that show the flashes. None of this has been tried on hardware."""

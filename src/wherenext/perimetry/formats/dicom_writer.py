@@ -1,0 +1,249 @@
+"""Writing a field as a DICOM OPV object (PS3.3, A.65). Nothing is made up to fill an attribute."""
+
+from __future__ import annotations
+
+import io
+import math
+import uuid
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from wherenext.files.errors import InputError, printable
+from wherenext.files.extras import require
+from wherenext.perimetry.formats.dicom import OPV
+from wherenext.perimetry.grid import GRID_10_2, GRID_24_2, GRID_30_2
+from wherenext.perimetry.luminance import BACKGROUND, FLASH_MS, SIZE_III, increment
+from wherenext.perimetry.printout.analysis import MOST_FALSE_POSITIVES
+from wherenext.perimetry.printout.indices import Indices
+from wherenext.perimetry.printout.norms import Norms
+from wherenext.perimetry.record import MOST_FIXATION_LOSSES, Record
+
+Attributes = dict[str, Any]
+"""By DICOM keyword. A sequence is a list of these."""
+
+_EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
+_PATTERNS = {GRID_24_2: "111800", GRID_10_2: "111801", GRID_30_2: "111802"}
+
+
+def as_dicom(record: Record, norms: Norms | None, number: int = 1) -> bytes:
+    """With norms, an age and a whole field, it holds the indices too. `number` tells like tests apart."""
+    pydicom = require("pydicom", "clinic")
+    if not record.eye:
+        raise InputError("DICOM needs to know which eye this is; add a column eye", record.source)
+    if len(record.patient) > 64 or "\\" in record.patient or not record.patient.isprintable():
+        raise InputError("a DICOM id has at most 64 printable characters, and no backslash", record.source)
+    judged = norms and not (record.gaps or math.isnan(record.age))
+    indices = Indices(record.db[None, record.grid.tested], np.array([record.age]), norms) if norms and judged else None
+
+    def dataset(attributes: Attributes) -> Any:
+        made = pydicom.Dataset()
+        for keyword, value in attributes.items():
+            setattr(made, keyword, list(map(dataset, value)) if isinstance(value, list) else value)
+        return made
+
+    modules = _identity(record, number), _parameters(record), _reliability(record), _points(record, indices)
+    whole = dataset({key: value for module in (*modules, _results(record, indices)) for key, value in module.items()})
+    whole.file_meta = pydicom.dataset.FileMetaDataset()
+    whole.file_meta.TransferSyntaxUID = _EXPLICIT_LITTLE_ENDIAN
+    whole.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+def _identity(record: Record, number: int) -> Attributes:
+    """UIDs come from the content, so converting twice doesn't put a test in an archive twice."""
+    content = repr((record.patient, record.eye, record.date, record.time, record.db.tolist(), record.name, number))
+    study, series, instance = (f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, part + content).int}" for part in "123")
+    name = printable(record.name).replace("\\", " ").replace("=", " ").replace(", ", "^", 2)[:64]
+    eye = "Left" if record.eye == "OS" else "Right"
+    return {
+        "SpecificCharacterSet": "ISO_IR 192",
+        "SOPClassUID": OPV,
+        "SOPInstanceUID": instance,
+        "StudyInstanceUID": study,
+        "SeriesInstanceUID": series,
+        "Modality": "OPV",
+        "PatientID": record.patient,
+        "PatientName": name,
+        "PatientBirthDate": record.born and record.born.isoformat().replace("-", ""),
+        "PatientAge": None if math.isnan(record.age) else f"{int(record.age):03}Y",
+        "StudyDate": record.date and record.date.isoformat().replace("-", ""),
+        "StudyTime": record.time and f"{record.time:%H%M%S}",
+        **dict.fromkeys(["PatientSex", "ReferringPhysicianName", "StudyID", "AccessionNumber", "SeriesNumber"]),
+        "InstanceNumber": 1,
+        "Manufacturer": "wherenext",
+        "ManufacturerModelName": "wherenext (research software, not a medical device)",
+        "DeviceSerialNumber": "none",
+        "SoftwareVersions": version("wherenext"),
+        "MeasurementLaterality": eye[0],
+        f"OphthalmicPatientClinicalInformation{eye}EyeSequence": [
+            {"RefractiveParametersUsedOnPatientSequence": [], "PupilSize": None, "PupilDilated": None}
+        ],
+    }
+
+
+def _parameters(record: Record) -> Attributes:
+    """Those of standard automated perimetry, which is what our dB scale and our norms mean."""
+    pattern = _PATTERNS.get(record.grid)
+    protocol = (
+        _code(pattern, f"Visual Field {record.grid.name} Test Pattern")
+        if pattern
+        else _code("GRID", "Custom grid", "99WHERENEXT")
+    )
+    purpose = {"ValueType": "CODE", "ConceptNameCodeSequence": [_code("363703001", "Has intent", "SCT")]}
+    purpose["ConceptCodeSequence"] = [_code("261004008", "Diagnostic", "SCT")]
+    width, height = np.ptp(record.grid.points, axis=0).tolist()
+    return {
+        "PerformedProtocolCodeSequence": [protocol | {"ProtocolContextSequence": [purpose]}],
+        "VisualFieldHorizontalExtent": width,
+        "VisualFieldVerticalExtent": height,
+        "VisualFieldShape": "CIRCLE",
+        "MaximumStimulusLuminance": increment(0),
+        "BackgroundLuminance": BACKGROUND,
+        "StimulusColorCodeSequence": [_code("371251000", "White", "SCT")],
+        "BackgroundIlluminationColorCodeSequence": [_code("371251000", "White", "SCT")],
+        "StimulusArea": math.pi * (SIZE_III / 2) ** 2,
+        "StimulusPresentationTime": float(FLASH_MS),
+    }
+
+
+def _reliability(record: Record) -> Attributes:
+    losses, checks = record.fixation_losses, record.fixation_checks
+    counted, monitored = bool(checks) and losses >= 0, _code("111844", "Blind Spot Monitoring")
+    fixation: Attributes = {
+        "FixationMonitoringCodeSequence": [monitored if counted else _code("260413007", "None", "SCT")]
+    }
+    if counted:
+        fixation |= {"FixationCheckedQuantity": checks, "PatientNotProperlyFixatedQuantity": round(losses * checks)}
+    catch = {
+        "CatchTrialsDataFlag": "NO",
+        **_flagged("FalsePositivesEstimateFlag", "FalsePositivesEstimate", 100 * record.false_positive),
+        **_flagged("FalseNegativesEstimateFlag", "FalseNegativesEstimate", 100 * record.false_negative),
+        **_excessive("FalsePositives", record.false_positive, MOST_FALSE_POSITIVES),
+        "ExcessiveFalseNegativesDataFlag": "NO",
+    }
+    remarks = [f"Fixation losses {losses:.0%}."] * (losses >= 0) + [record.own.caution if record.own else record.kind]
+    return {
+        "FixationSequence": [fixation | _excessive("FixationLosses", losses, MOST_FIXATION_LOSSES)],
+        "VisualFieldCatchTrialSequence": [catch],
+        "CommentsOnPatientPerformanceOfVisualField": printable(" ".join(remarks).strip())[:1000],
+    }
+
+
+def _points(record: Record, indices: Indices | None) -> Attributes:
+    columns = {}
+    if indices:
+        parts = {"AgeCorrected": "total", "GeneralizedDefectCorrected": "pattern"}
+        for keyword, measure in parts.items():
+            columns[f"{keyword}SensitivityDeviationValue"] = indices.measures[measure][0]
+            columns[f"{keyword}SensitivityDeviationProbabilityValue"] = 100 * indices.probability(measure)[0]
+    location = {point: number for number, point in enumerate(record.grid.tested.tolist())}
+    points = []
+    for point, ((x, y), db) in enumerate(zip(record.grid.points, record.db.tolist(), strict=True)):
+        if math.isnan(db):
+            continue
+        item: Attributes = {
+            "VisualFieldTestPointXCoordinate": -x if record.eye == "OS" else x,
+            "VisualFieldTestPointYCoordinate": y,
+            "StimulusResults": "NOT SEEN" if db < 0 else "SEEN",
+            "SensitivityValue": max(db, 0.0),
+        }
+        if indices:  # the blind spot has no normal, so its sequence is empty
+            found = (
+                [{key: float(values[location[point]]) for key, values in columns.items()}] if point in location else []
+            )
+            flag = {"GeneralizedDefectCorrectedSensitivityDeviationFlag": "YES"}
+            item["VisualFieldTestPointNormalsSequence"] = [normal | flag for normal in found]
+        points.append(item)
+    normals = (
+        {
+            "TestPointNormalsSequence": [_data_set(indices.norms)],
+            "AgeCorrectedSensitivityDeviationAlgorithmSequence": [_algorithm("total deviation")],
+            "GeneralizedDefectSensitivityDeviationAlgorithmSequence": [_algorithm("pattern deviation")],
+        }
+        if indices
+        else {}
+    )
+    absent = (
+        "FovealSensitivityMeasured",
+        "FovealPointNormativeDataFlag",
+        "ScreeningBaselineMeasured",
+        "BlindSpotLocalized",
+    )
+    return {
+        **_flagged(
+            "PresentedVisualStimuliDataFlag",
+            "NumberOfVisualStimuli",
+            record.own.presentations if record.own else math.nan,
+        ),
+        "VisualFieldTestDuration": float(np.nan_to_num(record.seconds)),
+        **dict.fromkeys(absent, "NO"),
+        "MinimumSensitivityValue": 0.0,
+        "TestPointNormalsDataFlag": _yes(bool(indices)),
+        **normals,
+        "VisualFieldTestPointSequence": points,
+    }
+
+
+def _results(record: Record, indices: Indices | None) -> Attributes:
+    uncalculated = ("ShortTermFluctuation", "CorrectedLocalizedDeviationFromNormal")
+    results: Attributes = {
+        "VisualFieldMeanSensitivity": float(np.nanmean(record.db[record.grid.tested].clip(min=0))),
+        "VisualFieldTestNormalsFlag": _yes(bool(indices)),
+        **{f"{name}{part}Calculated": "NO" for name in uncalculated for part in ("", "Probability")},
+    }
+    if not indices:
+        return results
+
+    def probability(keyword: str, measure: str) -> list[Attributes]:
+        return [{keyword: 100 * float(indices.probability(measure)[0]), **_algorithm(measure.upper())}]
+
+    results["ResultsNormalsSequence"] = [
+        {
+            **_data_set(indices.norms),
+            "GlobalDeviationFromNormal": float(indices.md[0]),
+            "GlobalDeviationProbabilityNormalsFlag": "YES",
+            "GlobalDeviationProbabilitySequence": probability("GlobalDeviationProbability", "md"),
+            "LocalizedDeviationFromNormal": float(indices.psd[0]),
+            "LocalDeviationProbabilityNormalsFlag": "YES",
+            "LocalizedDeviationProbabilitySequence": probability("LocalizedDeviationProbability", "psd"),
+        }
+    ]
+    if record.grid.matches(GRID_24_2):
+        vfi = {
+            "ValueType": "NUMERIC",
+            "ConceptNameCodeSequence": [_code("111852", "Visual Field Index")],
+            "NumericValue": f"{indices.vfi[0]:.1f}",
+            "MeasurementUnitsCodeSequence": [_code("%", "percent", "UCUM")],
+        }
+        index = {"IndexNormalsFlag": "YES", "IndexProbabilitySequence": probability("IndexProbability", "vfi")}
+        results["VisualFieldGlobalResultsIndexSequence"] = [{"DataObservationSequence": [vfi], **index}]
+    return results
+
+
+def _data_set(norms: Norms) -> Attributes:
+    name = printable(norms.name).replace("\\", " ")[:64]
+    return {"DataSetName": name, "DataSetVersion": version("wherenext"), "DataSetSource": "fitted by wherenext"}
+
+
+def _algorithm(name: str) -> Attributes:
+    family = _code("NORMS", "Comparison with healthy eyes", "99WHERENEXT")
+    return {"AlgorithmFamilyCodeSequence": [family], "AlgorithmName": name, "AlgorithmVersion": version("wherenext")}
+
+
+def _code(value: str, meaning: str, scheme: str = "DCM") -> Attributes:
+    return {"CodeValue": value, "CodingSchemeDesignator": scheme, "CodeMeaning": meaning}
+
+
+def _flagged(flag: str, keyword: str, value: float) -> Attributes:
+    return {flag: "NO"} if math.isnan(value) else {flag: "YES", keyword: value}
+
+
+def _excessive(what: str, rate: float, most: float) -> Attributes:
+    verdict = {} if math.isnan(rate) else {f"Excessive{what}": _yes(rate > most)}
+    return {f"Excessive{what}DataFlag": _yes(bool(verdict)), **verdict}
+
+
+def _yes(value: bool) -> str:
+    return "YES" if value else "NO"

@@ -1,0 +1,179 @@
+"""One eye's tests, worked out and put into words for the printout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+from scipy.special import stdtrit
+
+from wherenext.files.errors import InputError
+from wherenext.perimetry.arrays import Floats
+from wherenext.perimetry.grid import GRID_24_2
+from wherenext.perimetry.printout.indices import SEVERE_MD, Indices
+from wherenext.perimetry.printout.norms import Norms
+from wherenext.perimetry.record import MOST_FIXATION_LOSSES, Record
+from wherenext.study.intervals import CONFIDENCE, Interval, flatten
+
+MOST_FALSE_POSITIVES = 0.15
+_SHORTEST_TREND = 1.0
+"""Years. A slope over less is mostly noise."""
+
+Lines = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Trend:
+    years: Floats
+    """Since the first test, as `md` is in order of time."""
+    md: Floats
+    slope: Interval
+    """dB a year, by least squares. NaN with under three tests."""
+
+    @classmethod
+    def of(cls, years: Floats, md: Floats) -> Trend:
+        years, centred = years - years[0], years - years.mean()
+        if len(years) < 3 or not np.ptp(years):
+            return cls(years, md, Interval(math.nan, math.nan, math.nan))
+        slope = centred @ md / (centred @ centred)
+        scatter = np.sum((md - md.mean() - slope * centred) ** 2) / (len(md) - 2)
+        reach = stdtrit(len(md) - 2, (1 + CONFIDENCE) / 2) * math.sqrt(scatter / (centred @ centred))
+        return cls(years, md, Interval(*map(float, (slope, slope - reach, slope + reach))))
+
+    def __str__(self) -> str:
+        span = f"{len(self.md)} tests over {self.years[-1]:.1f} years"
+        if math.isnan(self.slope.value):
+            return f"MD in {span}: too few for a slope"
+        short = "; too short to rely on" * bool(self.years[-1] < _SHORTEST_TREND)
+        return f"MD trend: {self.slope:+.2f} dB a year; {span}{short}"
+
+
+class Analysis:
+    """`series` is one eye's tests on one grid, in order of time. The last is the one on the page."""
+
+    def __init__(self, series: Sequence[Record], norms: Norms | None) -> None:
+        self.series, self.record, self.norms = series, series[-1], norms
+        if self.record.gaps:
+            raise InputError(f"{self.record.gaps} of the field's points have no value", self.record.source)
+        self.judged = [record for record in series if not (record.gaps or math.isnan(record.age))]
+        self.indices = None
+        """Of the `judged` tests, so the last row is the page's."""
+        if norms and not math.isnan(self.record.age):
+            db = np.array([record.db[norms.grid.tested] for record in self.judged])
+            self.indices = Indices(db, np.array([record.age for record in self.judged]), norms)
+
+    @cached_property
+    def trend(self) -> Trend | None:
+        if not self.indices or len(self.judged) < 2:
+            return None
+        return Trend.of(np.array(when(self.judged)), self.indices.md)
+
+    @property
+    def title(self) -> str:
+        eye = {"OD": "right eye (OD)", "OS": "left eye (OS)", "": "eye not stated"}[self.record.eye]
+        return f"Visual field: {eye}"
+
+    def about(self) -> Lines:
+        record, own = self.record, self.record.own
+        time = f" {record.time:%H:%M}" if record.time and (record.time.hour or record.time.minute) else ""
+        lines = [
+            ("Patient", record.patient or "not stated"),
+            ("Name", record.name),
+            ("Born", str(record.born or "")),
+            ("Age", _or_unknown(round(record.age, 1), "g")),
+            ("Date", f"{record.date}{time}" if record.date else "not stated"),
+            ("Grid", record.grid.name),
+            ("Strategy", f"{own.strategy}, {own.presentations} flashes" if own else ""),
+        ]
+        return [line for line in lines if line[1]]
+
+    def reliability(self) -> Lines:
+        record = self.record
+        losses, checks = record.fixation_losses, record.fixation_checks
+        counted = f"{round(losses * checks)}/{checks}" if checks and losses >= 0 else _or_unknown(losses, ".0%")
+        inferred = " (inferred)" * bool(record.own and record.false_positive >= 0)
+        many = record.false_positive > MOST_FALSE_POSITIVES
+        duration = "{}:{:02}".format(*divmod(round(record.seconds), 60)) if record.seconds >= 0 else "not stated"
+        return [
+            ("Fixation losses", counted + " XX" * (losses > MOST_FIXATION_LOSSES)),
+            ("False positives", _or_unknown(record.false_positive, ".0%") + inferred + " XX" * many),
+            ("False negatives", _or_unknown(record.false_negative, ".0%") + inferred),
+            ("Duration", duration),
+        ]
+
+    def summary(self) -> Lines:
+        if not (indices := self.indices):
+            return []
+        md, psd = (f"  p < {100 * p:g}%" * bool(p < 1) for p in (indices.probability(key)[-1] for key in ("md", "psd")))
+        lines = [("MD", f"{indices.md[-1]:+z.2f} dB{md}"), ("PSD", f"{indices.psd[-1]:.2f} dB{psd}")]
+        vfi = [("VFI", f"{indices.vfi[-1]:z.0f}%")] * self.record.grid.matches(GRID_24_2)
+        return [*lines, *vfi, ("Hemifields", indices.hemifield[-1])]
+
+    def cautions(self) -> list[str]:
+        """What a reader must not miss."""
+        record, norms, own = self.record, self.norms, self.record.own
+        unreliable = record.fixation_losses > MOST_FIXATION_LOSSES or record.false_positive > MOST_FALSE_POSITIVES
+        labelled = {"synthetic": "A synthetic field, not a person's.", "demonstration": "A demonstration only."}
+        cautions = [
+            own.caution if own else labelled.get(record.kind.casefold(), ""),
+            "Low test reliability." * bool(unreliable or (own and own.reliable is False)),
+            "Severe loss: go by total deviation." * bool(self.indices and self.indices.md[-1] < SEVERE_MD),
+        ]
+        if not norms:
+            cautions.append("No deviations: there are no norms for this grid.")
+        elif math.isnan(record.age):
+            cautions.append("No deviations: the age is not stated.")
+        elif not norms.ages[0] <= record.age <= norms.ages[1]:
+            cautions.append("The age is outside that of the norms.")
+        return list(filter(None, cautions))
+
+    def notes(self) -> list[str]:
+        norms, own, notes = self.norms, self.record.own, ["dB are on the 10,000 asb scale. XX marks poor reliability."]
+        if norms and self.indices:
+            notes.append(
+                f"Norms: {norms.name}, {norms.people} healthy people aged {norms.ages[0]:.0f} to {norms.ages[1]:.0f}. "
+                "They are not a manufacturer's, and the 1% and 0.5% limits rest on few tests."
+            )
+            notes.append("Hemifields compares mirrored zones of pattern deviation; it is not the Humphrey GHT.")
+        if self.trend:
+            notes.append("The trend's brackets are a 95% interval.")
+        if own and own.out_of_range.any():
+            notes.append("A threshold in brackets lies past what the device could show, and is extrapolated.")
+        return notes
+
+    def as_json(self) -> dict[str, object]:
+        record = self.record
+        figures: dict[str, object] = dict.fromkeys(("md", "psd", "vfi", "hemifield"))
+        about = {"id": record.patient, "eye": record.eye or None, "date": record.date, "tests": len(self.series)}
+        if indices := self.indices:
+            vfi = float(indices.vfi[-1]) if record.grid.matches(GRID_24_2) else None
+            figures = {"md": indices.md[-1], "psd": indices.psd[-1], "vfi": vfi, "hemifield": indices.hemifield[-1]}
+        slope = self.trend.slope if self.trend else Interval(math.nan, math.nan, math.nan)
+        return {**about, **figures, **flatten({"md_slope": slope}), "notices": self.cautions()}
+
+
+def when(records: Sequence[Record]) -> list[float]:
+    """Each test's time in years: by date if all have one, and otherwise by age."""
+    days = [record.date.toordinal() for record in records if record.date]
+    return [day / 365.25 for day in days] if len(days) == len(records) else [record.age for record in records]
+
+
+def by_eye(records: Sequence[Record]) -> list[list[Record]]:
+    """Each eye's tests on each grid, in order of time. Tests whose time is unknown come first."""
+    eyes: dict[object, list[Record]] = {}
+    for record in records:
+        eyes.setdefault((record.patient.casefold(), record.eye, record.grid), []).append(record)
+    return list(map(_in_order, eyes.values()))
+
+
+def _in_order(series: list[Record]) -> list[Record]:
+    times = zip(np.nan_to_num(when(series)), (str(record.time or "") for record in series), count())
+    return [series[place] for *_, place in sorted(times)]
+
+
+def _or_unknown(value: float, spec: str) -> str:
+    return "not stated" if math.isnan(value) else format(value, spec)

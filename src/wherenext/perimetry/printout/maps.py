@@ -1,0 +1,83 @@
+"""A field drawn as the patient sees it, in black on white, so that it survives any printer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from wherenext.perimetry.arrays import Floats
+from wherenext.perimetry.grid import Grid
+
+_SQUARE = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) / 2
+_FILLED = {
+    0.05: ("....", ".#.#", "....", ".#.#"),
+    0.02: ("#.#.", ".#.#", "#.#.", ".#.#"),
+    0.01: ("#.##", "###.", ".###", "##.#"),
+    0.005: ("####",) * 4,
+}
+"""The symbols darken as the probability falls, and differ in pattern too."""
+_BLACK_DB, _WHITE_DB = 0, 36
+
+
+class Map:
+    """Axes that show one eye's field in degrees. A left eye is turned back out of right-eye form."""
+
+    def __init__(self, panel: Axes, title: str, grid: Grid, eye: str) -> None:
+        self._panel, self._grid = panel, grid
+        self._xy = np.array(grid.points) * [-1 if eye == "OS" else 1, 1]
+        self._reach = float(abs(self._xy).max()) + grid.spacing / 2
+        height = float(abs(self._xy[:, 1]).max()) + 0.75 * grid.spacing
+        panel.set(xlim=(-self._reach, self._reach), ylim=(-height, height), aspect="equal")
+        panel.set_title(title, fontsize=9, fontweight="bold", pad=3)
+        panel.axis("off")
+        panel.plot([-self._reach, self._reach, np.nan, 0, 0], [0, 0, np.nan, -height, height], "k", linewidth=0.5)
+        panel.apply_aspect()
+        inches = panel.get_position().width * panel.figure.bbox.width / panel.figure.dpi
+        self._font = min(0.4 * 72 * inches * grid.spacing / (2 * self._reach), 9.5)
+
+    def numbers(self, labels: Sequence[str]) -> None:
+        """A label for each point, and a triangle at the blind spot."""
+        for (x, y), label in zip(self._xy, labels, strict=True):
+            if label:
+                size = self._font * (0.8 if len(label) > 3 else 1)
+                self._panel.text(x, y, label, ha="center", va="center", fontsize=size)
+        if self._grid.blind_spot and not labels[lowest := self._grid.blind_spot[-1]]:
+            self._panel.plot(*self._xy[lowest], "k^", markersize=4, markerfacecolor="none", markeredgewidth=0.6)
+
+    def greyscale(self, db: Floats) -> None:
+        """`db` is [points]. Shades blend between neighbours, but not across the horizontal meridian."""
+        db, spacing = db.copy(), self._grid.spacing
+        spot = [point for point in self._grid.blind_spot if np.isnan(db[point])]
+        db[spot[-1:]] = _BLACK_DB
+        known = ~np.isnan(db)
+        x, y = np.meshgrid(*[np.linspace(-self._reach, self._reach, 120)] * 2)
+        across, down = x[..., None] - self._xy[:, 0], y[..., None] - self._xy[:, 1]
+        weight = np.exp(-(across**2 + down**2) / (0.4 * spacing**2)) * known * (y[..., None] * self._xy[:, 1] >= 0)
+        shade = weight @ np.nan_to_num(db) / weight.sum(axis=-1).clip(min=1e-300)
+        tested = np.maximum(abs(across), abs(down)).min(axis=-1) <= spacing / 2
+        extent = (-self._reach, self._reach, -self._reach, self._reach)
+        limits = self._panel.get_ylim()
+        self._panel.imshow(
+            np.where(tested, shade, np.nan), "gray", vmin=_BLACK_DB, vmax=_WHITE_DB, origin="lower", extent=extent
+        )
+        self._panel.set_ylim(limits)
+
+    def symbols(self, probability: Floats) -> None:
+        """`probability` is [locations]."""
+        draw_symbols(self._panel, self._xy[self._grid.tested], probability, 0.62 * self._grid.spacing)
+
+
+def draw_symbols(panel: Axes, xy: Floats, probability: Floats, side: float) -> None:
+    """A dot where the probability is 1."""
+    squares = [
+        centre + side / 4 * (_SQUARE + np.array([column - 1.5, 1.5 - row]))
+        for centre, p in zip(xy, probability, strict=True)
+        for row, cells in enumerate(_FILLED.get(p, ()))
+        for column, cell in enumerate(cells)
+        if cell == "#"
+    ]
+    panel.add_collection(PolyCollection(squares, facecolors="k", edgecolors="k", linewidths=0.15), autolim=False)
+    panel.plot(*xy[probability == 1].T, "k.", markersize=1.5)

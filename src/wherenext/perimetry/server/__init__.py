@@ -1,0 +1,1 @@
+"""Exams over HTTP: a JSON API for headsets, and a page for visitors."""

@@ -1,0 +1,234 @@
+"""Exams on strict protocol servers, which judge each flash by the light that it would make."""
+
+import json
+import math
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from wherenext.cli import main
+
+SCOTOMA = (-9, 9)
+"""In the eye's own field, the one point with a threshold of 10 dB. The rest have 28."""
+
+
+class Server:
+    """Takes one client at a time. `faults` says what goes wrong at which presentation."""
+
+    def __init__(self, faults=None, **settings):
+        vars(self).update(settings)
+        self.faults, self.requests, self.shown, self.complaints = faults or {}, 0, [], []
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"{self.kind}://127.0.0.1:{self.listener.getsockname()[1]}"
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+        assert not self.complaints
+
+    def sees(self, x, y, asb):
+        db = 10 * math.log10(10000 / asb)
+        assert abs(db - round(db)) < 0.06
+        self.shown.append((x, y, round(db)))
+        blind = abs(y) == 3 and x == (-15 if self.eye == "left" else 15)
+        return not blind and db < (10.5 if (x, y) == SCOTOMA else 28.5)
+
+    def _serve(self):
+        with suppress(OSError):
+            while True:
+                client, self.stage = self.listener.accept()[0], 0
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                with suppress(OSError), client, client.makefile("rb") as lines:
+                    for line in lines:
+                        if not self._reply(client, line.decode()):
+                            break
+
+    def _reply(self, client, line):
+        self.requests += (flash := "present" in line.casefold())
+        fault = self.faults.get(self.requests) if flash else None
+        try:
+            reply = self.refusal if fault == "error" else self.answer(line)
+        except Exception as error:
+            self.complaints.append((line, error))
+            return False
+        if reply is None or fault == "drop":
+            return False
+        if callable(fault):
+            fault()
+        data = {"junk": "0|||maybe", "twice": f"{reply}\n{reply}"}.get(fault, reply).encode() + b"\r\n"
+        for piece in [data[:3], data[3:-1], data[-1:]] if fault == "split" else [data]:
+            client.sendall(piece)
+            time.sleep(0.01 * (fault == "split"))
+        return True
+
+
+class Opi(Server):
+    kind, max_lum = "opi", 3193.2
+    refusal = json.dumps({"error": True, "close": False, "msg": "the projector is busy"})
+
+    def answer(self, line):
+        request = json.loads(line)
+        message, error = {"maxLum": self.max_lum, "viewMode": "STEREO"}, False
+        match request.pop("command"), self.stage:
+            case "initialize", 0:
+                assert set(request) == {"ip", "port"}
+                self.stage, message = 1, "initialised"
+            case "query", 1:
+                self.stage, message, error = 2, "JOVP is not ready yet. Try again", True
+            case "query", 2:
+                message = json.dumps(message)
+            case "setup", 2:
+                self.stage, self.eye, self.background = 3, request["eye"], request.get("bgLum", 10)
+            case "present", 3:
+                (x,), (y,), (lum,) = (request.pop(key) for key in ("x", "y", "lum"))
+                fixed = {"eye": [self.eye], "sx": [0.43], "sy": [0.43], "t": [200], "color1": [[1, 1, 1]]}
+                assert request == fixed | {"stim.length": 1, "w": 1500}
+                assert self.background < lum <= self.max_lum
+                seen = self.sees(x, y, (lum - self.background) * math.pi)
+                message = {"seen": seen if self.requests % 2 else int(seen), "time": 412}
+            case "close", _:
+                return None
+            case unexpected:
+                raise AssertionError(unexpected)
+        return json.dumps({"error": error, "close": False, "msg": message})
+
+
+class Octopus(Server):
+    kind, refusal = "octopus", "-1|||0|||0|||0|||0"
+
+    def answer(self, line):
+        if found := re.fullmatch(r'OPI_INITIALIZE "[^"]+/" (left|right) [0-3] [0-3] ([01]) NA\n', line):
+            self.stage, self.eye, self.zero = 1, found[1], 10000 if found[2] == "1" else 4000
+            return "0"
+        assert self.stage
+        if line.startswith("OPI_GET_CONSTANT "):
+            return {"STIM_WHITE": "7", "BG_10": "1000,0", "BG_WHITE": "5", "FIX_CENTRE": "2"}[line.split()[1]]
+        if re.fullmatch(r"OPI_SET_BACKGROUND 5 1000 2 \d+\n", line):
+            self.stage = 2
+            return "0"
+        if line == "OPI_CLOSE\n":
+            return None
+        assert self.stage == 2
+        x, y, db = map(
+            int, re.fullmatch(r"OPI_PRESENT_STATIC (-?\d+) (-?\d+) (\d+) 3 200 1500 7 -?\d+ -?\d+\n", line).groups()
+        )
+        return f"0|||{int(self.sees(x / 10, y / 10, self.zero * 10 ** (-db / 100)))}|||412,5|||0,1|||-0,2"
+
+
+def flags(server, out="exam.jsonl"):
+    return [
+        "perimetry",
+        "exam",
+        "--perimeter",
+        server.address,
+        "--gap",
+        "0",
+        "0",
+        "--eye=OS",
+        "--strategy=zest",
+        "--seed=0",
+        f"--out={out}",
+    ]
+
+
+def answers(path="exam.jsonl"):
+    lines = map(json.loads, Path(path).read_text().splitlines())
+    return [(line["number"], line["x"], line["y"], line["db"], line["seen"]) for line in lines if "number" in line]
+
+
+@pytest.mark.parametrize(
+    ("make", "more", "brightest"),
+    [(Opi, [], 0), (lambda: Opi(max_lum=1000), [], 6), (Octopus, [], 0), (Octopus, ["--scale=4000"], 4)],
+)
+def test_the_right_light_falls_in_the_right_place(wherenext, make, more, brightest):
+    with make() as server:
+        result = wherenext.json(*flags(server), *more)
+    assert [answer[1:4] for answer in answers()] == server.shown
+    assert json.loads(Path("exam.jsonl").read_text().splitlines()[0])["setup"]["db_range"] == [brightest, 40]
+    field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
+    assert field[9, 9] < 16 < 25 < field[-9, 9] < 32  # the result is in right-eye form
+    assert (result["fixation_checks"], result["fixation_losses"]) == (10, 0)
+
+
+@pytest.mark.parametrize("kind", [Opi, Octopus])
+def test_no_fault_loses_an_answer_or_counts_one_twice(wherenext, capsys, kind):
+    with kind() as server:
+        wherenext(*flags(server, "clean.jsonl"))
+    faults = {3: "split", 5: "error", 9: "drop", 20: lambda: time.sleep(1.9), 30: "junk", 40: "twice"}
+    with kind(faults | dict.fromkeys([50, 51, 52], "error")) as server:
+        command = [*flags(server), "--timeout=0.3"]
+        for cause in ("the link dropped", "no whole reply", "makes no sense", "two replies", "refused"):
+            assert main(command) == 1
+            error = capsys.readouterr().err
+            assert cause in error
+            assert "--resume exam.jsonl" in error
+            command = [
+                "perimetry",
+                "exam",
+                "--resume=exam.jsonl",
+                "--gap",
+                "0",
+                "0",
+                f"--timeout={0.3 if 'dropped' in cause else 5}",
+            ]
+        wherenext(*command)
+    assert answers() == answers("clean.jsonl")
+
+
+def test_a_killed_exam_goes_on_from_its_last_answer(wherenext):
+    with Opi({25: lambda: process.kill()}) as server:
+        process = subprocess.Popen([sys.executable, "-m", "wherenext", *flags(server)], stderr=subprocess.DEVNULL)
+        process.wait(60)
+        assert len(answers()) == 24
+        with Path("exam.jsonl").open("a") as file:
+            file.write('{"number":25,"x":-')
+        assert "isn't finished" in wherenext.refusal("perimetry", "report", "exam.jsonl")
+        assert "in use" in wherenext.refusal(*flags(server))
+        assert "as it began" in wherenext.refusal("perimetry", "exam", "--resume=exam.jsonl", "--perimeter=simulated")
+        wherenext("perimetry", "exam", "--resume=exam.jsonl", "--gap", 0, 0)
+    assert [answer[1:4] for answer in answers()] == server.shown[:24] + server.shown[25:]
+
+
+def test_the_gap_between_flashes_varies(wherenext, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    with Octopus() as server:
+        wherenext("perimetry", "exam", "--perimeter", server.address, "--eye=OD", "--strategy=four-two")
+    gaps = [wait for wait in waits if wait]
+    assert 0.3 <= min(gaps) < 0.4 < 0.8 < max(gaps) <= 0.9
+
+
+@pytest.mark.parametrize("strategy", ["standard", "full-threshold", "rlperi"])
+def test_a_simulated_exam_resumes_as_if_unbroken(wherenext, strategy):
+    whole = wherenext.json("perimetry", "exam", "--strategy", strategy, "--eye=left", "--seed=3", "--out=exam.jsonl")
+    Path("exam.jsonl").write_text("".join(Path("exam.jsonl").read_text().splitlines(keepends=True)[:60]))
+    assert wherenext.json("perimetry", "exam", "--resume=exam.jsonl") == whole
+
+
+def test_an_earlier_exam_shortens_the_next(wherenext):
+    first = wherenext.json("perimetry", "exam", "--seed=0", "--out=first.jsonl")
+    assert (
+        wherenext.json("perimetry", "exam", "--seed=0", "--previous=first.jsonl")["presentations"]
+        < first["presentations"]
+    )
+    assert "no OS field" in wherenext.refusal("perimetry", "exam", "--eye=OS", "--previous=first.jsonl")
+
+
+def test_a_bad_setup_is_refused_before_the_perimeter_is_touched(wherenext):
+    with Octopus() as server:
+        for flag, cause in {"--strategy=zist": "did you mean zest", '--settings-folder=a" left': "quote"}.items():
+            assert cause in wherenext.refusal(*flags(server), flag)
+        assert "which eye" in wherenext.refusal("perimetry", "exam", "--perimeter", server.address)
+    assert not hasattr(server, "eye")
+    assert not Path("exam.jsonl").exists()
