@@ -24,7 +24,7 @@ function drawField(id, { threshold, spread, location, seen }, caption) {
       square.style.cssText = "fill: none; stroke: #c8c8c8; stroke-width: .15; stroke-dasharray: .5";
       return [square];
     }
-    const doubt = Math.min(Math.max((spread?.[index] ?? 0) - 2.5, 0) / 7, 1);
+    const doubt = Math.min(Math.max((spread?.[index] ?? 0) - 3.5, 0) / 7, 1);
     square.style.fill = `hsl(0 0% ${Math.min(db / WHITE_DB, 1) * 100}%)`;
     if (doubt) square.style.filter = `blur(${1.3 * doubt}px)`;
     const ink = { x, y: -y, fill: db < WHITE_DB / 2 ? "#fff" : "#000", opacity: 1 - 0.8 * doubt };
