@@ -20,8 +20,12 @@ from safetensors.torch import save_file
 
 from wherenext.control.sweep import complete_seeds
 from wherenext.files.errors import InputError
+from wherenext.perimetry.classic.strategies import ZestStrategy
+from wherenext.perimetry.cohort import synthetic_cohort
+from wherenext.perimetry.comparison.compare import Comparison
 from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.folder import Run
+from wherenext.runs.trainer import torch_threads
 from wherenext.study.cluster import open_workers
 from wherenext.study.pages import Page
 
@@ -41,7 +45,7 @@ def workers(cluster):
 
 @pytest.fixture
 def on_cluster(workers):
-    """The flag for it. Meanwhile this process has one thread too, as the last bits can depend on that."""
+    """The flag for it. Meanwhile this process has one thread too, which training needs to give the same bits."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     yield f"--scheduler={workers._client.scheduler.address}"
@@ -179,8 +183,25 @@ def test_perimetry_figures_are_the_same(wherenext, on_cluster, monkeypatch):
     assert here == there
 
 
+def test_exams_are_simulated_on_one_thread_whatever_the_machine():
+    counts = []
+
+    class Counting(ZestStrategy):
+        def start(self, briefing):
+            counts.append(torch.get_num_threads())
+            return super().start(briefing)
+
+    cohort = synthetic_cohort()[:2]
+    with torch_threads(3), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("wherenext.study.intervals.RESAMPLES", 10)
+        Comparison(cohort).run({"counting": Counting(cohort.grid)})
+        assert (counts, torch.get_num_threads()) == ([1, 1], 3)
+
+
 def test_histology_features_and_predictions_are_the_same(wherenext, on_cluster, monkeypatch):
     monkeypatch.setattr("wherenext.histology.prediction.jobs.BATCH_IMAGES", 5)
+    monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 10)
+    monkeypatch.setattr("wherenext.histology.prediction.scoring.Scores.page", lambda *_: Page("Not drawn"))
     rng, rows = np.random.default_rng(0), ["path,label,case"]
     for index in range(16):
         colour = (220, 150, 190) if index % 2 else (120, 80, 170)

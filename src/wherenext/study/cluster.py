@@ -6,6 +6,7 @@ import asyncio
 import logging
 import os
 import pickle
+import sys
 import threading
 import traceback
 import warnings
@@ -67,6 +68,18 @@ def open_workers(count: int | None = None, scheduler: str | None = None) -> Iter
         cluster = _Cluster(distributed, client)
         stack.callback(cluster.abandon)
         yield cluster
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For jobs that must give the same outcome anywhere. Torch's last bits depend on its number of threads, and an
+    agent that chooses what to measure next turns them into another choice.
+    """
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # work that needs it has loaded it
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
 
 
 class _Cluster(Workers):
@@ -201,7 +214,7 @@ def _environment(changes: dict[str, str]) -> Iterator[None]:
 def _quiet() -> Iterator[None]:
     """Dask logs tracebacks for what it goes on to mend. What it can't mend is raised."""
     with ExitStack() as stack:
-        for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
+        for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado", "asyncio")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
         yield

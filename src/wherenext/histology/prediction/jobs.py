@@ -14,7 +14,7 @@ from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import SLIDE_SUFFIXES, Slide
 from wherenext.histology.diagnosis import Diagnosis
 from wherenext.histology.prediction.marks import Marks
-from wherenext.study.cluster import Workers
+from wherenext.study.cluster import Workers, one_thread
 
 _LARGE_BYTES = 16 * 2**20
 
@@ -61,6 +61,7 @@ def _is_large(specimen: Specimen) -> bool:
     return False
 
 
+@one_thread()
 def _examine(classifier: Classifier, draw: bool, job: list[Case]) -> list[Examined | InputError]:
     outcomes: list[Examined | InputError] = []
     predicted = predict_each(classifier, (case.absolute for case in job))

@@ -17,7 +17,7 @@ from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.observer import OBSERVERS, Observer
 from wherenext.perimetry.simulation import Eyes, Simulated, batch_count, batches, simulate_batch
 from wherenext.perimetry.strategy import Strategy
-from wherenext.study.cluster import HERE, Workers
+from wherenext.study.cluster import HERE, Workers, one_thread
 from wherenext.study.intervals import flatten
 from wherenext.study.pages import DISCLAIMER
 
@@ -149,6 +149,7 @@ class Comparison:
         )
 
 
+@one_thread()
 def _examine(
     strategies: Mapping[str, Strategy],
     grid: Grid,
