@@ -16,7 +16,7 @@ import openpyxl
 from common import PERIMETRY, print_markdown
 
 from wherenext.perimetry.cohort import read_cohort
-from wherenext.perimetry.formats.dicom_writer import as_dicom
+from wherenext.perimetry.conversion.dicom import as_dicom
 from wherenext.perimetry.record import Record
 
 FIELDS = 30_000

@@ -84,7 +84,7 @@ def pace(folder):
         end = time.monotonic() + SECONDS
         list(pool.map(sit, patients))
     waits = 1000 * np.concatenate([patient.waits for patient in patients])
-    figures = f"median {np.median(waits):.1f} ms, 99th percentile {np.quantile(waits, 0.99):.1f} ms, most {waits.max():.0f} ms"
+    figures = "median {:.1f} ms, 99th percentile {:.1f} ms, most {:.0f} ms".format(*np.quantile(waits, [0.5, 0.99, 1]))
     return f"{EXAMS} exams at a person's pace, {len(waits):,} requests", figures
 
 

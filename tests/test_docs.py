@@ -46,3 +46,12 @@ def test_demos(wherenext):
     agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]
     assert agent.ask() == "wait"
     assert Path("reports/demos-run.decisions.csv").read_text().startswith("seconds,decision\n10.0,prompt")
+
+
+@pytest.mark.parametrize(
+    ("page", "written"),
+    [("cohorts.md", "field.dcm"), ("printout.md", "printout.html"), ("devices.md", "reports/printout-P-017-OS.pdf")],
+)
+def test_the_clinic(wherenext, page, written):
+    run_examples(page, wherenext)
+    assert Path(written).exists()

@@ -1,6 +1,7 @@
 """What the first release wrote still opens. `samples/README.md` says what each sample is."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium
@@ -9,6 +10,8 @@ import pytest
 
 from wherenext.histology import Classifier
 from wherenext.perimetry import Exam
+from wherenext.perimetry.server.clinic import Clinic
+from wherenext.perimetry.server.store import Store
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +70,23 @@ def test_a_dataset_is_played_and_trained_on(wherenext):
     assert found == {60: 1, 120: 0, 180: 1}
     tested = wherenext.json("demos", "train", "dataset", "--preset=tiny", "--steps=1")["test"]
     assert (tested["decisions"], tested["seconds"]) == (1, pytest.approx(0.4))
+
+
+def test_an_exams_file_gives_its_printout(wherenext):
+    (found,) = wherenext.json("perimetry", "report", "exam.jsonl")["results"]
+    assert (found["id"], found["eye"], found["date"]) == ("sample", "OS", "2026-12-25")
+    assert found["md"] == pytest.approx(-2.16, abs=0.01)
+
+
+def test_a_servers_database_gives_its_result_and_goes_on():
+    with closing(Store(Path("exams.sqlite"))) as store:
+        clinic = Clinic(store, {}, most_open=1)
+        exams = {finished: exam for exam, _, finished in store.latest(10, 0)}
+        outcome = clinic.outcome(exams[True], partial=False)
+        assert (outcome.presentations, outcome.complete) == (12, False)
+        assert clinic.answer(exams[False], 4, True, None).answered == 4
+
+
+def test_a_later_releases_exam_is_refused_by_name(wherenext):
+    Path("exam.jsonl").write_text(Path("exam.jsonl").read_text().replace('exam":1', 'exam":2,"new":0'))
+    assert "format 2 is newer" in wherenext.refusal("perimetry", "report", "exam.jsonl")

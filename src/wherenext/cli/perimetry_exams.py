@@ -14,11 +14,13 @@ from typer import Option
 
 from wherenext.cli.console import print_json, print_lines, progress
 from wherenext.cli.options import Json, make_folder, output_file
+from wherenext.cli.perimetry import GridFile
+from wherenext.cli.perimetry_files import Dates
 from wherenext.files.errors import InputError, NothingWorked, printable
 
 if TYPE_CHECKING:
     from wherenext.perimetry.devices.catalogue import Device
-    from wherenext.perimetry.sittings.transcript import Setup, Transcript
+    from wherenext.perimetry.formats.transcript import Setup, Transcript
 
 TOKEN_VARIABLE = "WHERENEXT_TOKEN"
 
@@ -37,6 +39,8 @@ def exam(
     previous: Annotated[
         Path | None, Option(metavar="FILE", help="Earlier tests of this eye; the last is used.")
     ] = None,
+    dates: Dates = None,
+    grid_file: GridFile = None,
     fixation_checks: Annotated[
         int | None, Option(min=0, max=100, metavar="N", help="Flashes in the blind spot.  [default: 10]")
     ] = None,
@@ -72,7 +76,7 @@ def exam(
     from wherenext.perimetry.devices.planning import plan
 
     of_exam = _given(strategy=strategy, eye=eye, age=age, patient=patient, previous=previous, seed=seed)
-    of_exam |= _given(fixation_checks=fixation_checks, db_range=db_range)
+    of_exam |= _given(fixation_checks=fixation_checks, db_range=db_range, dates=dates, grid=grid_file)
     of_device = _given(truth=truth, observer=observer, scale=scale, settings_folder=settings_folder)
     if gap and not 0 <= gap[0] <= gap[1] <= 60:
         raise InputError("--gap is the least and the most seconds between flashes, from 0 to 60")
@@ -142,8 +146,8 @@ def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
     if as_json:
         print_json({"exam": path, "eye": transcript.heading.setup.eye, **transcript.outcome.model_dump()})
         return
-    if not (record := transcript.record(str(path))).gaps:
-        analysis = Analysis([record], bundled_norms(record.grid))
-        lines = [*analysis.about(), *analysis.reliability(), *analysis.summary()]
-        print_lines(analysis.title, *(f"{label:16} {value}" for label, value in lines), "", *analysis.cautions())
+    record = transcript.record(str(path))
+    analysis = Analysis([record], bundled_norms(record.grid))
+    lines = [*analysis.about(), *analysis.reliability(), *analysis.summary()]
+    print_lines(analysis.title, *(f"{label:16} {value}" for label, value in lines), "", *analysis.cautions())
     print_lines(DISCLAIMER, f"Wrote {path}", f"For the printout: wherenext perimetry report {shlex.quote(str(path))}")

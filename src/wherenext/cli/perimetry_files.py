@@ -35,7 +35,7 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write fields as visualFields CSV or DICOM OPV."""
-    from wherenext.perimetry.formats.writing import write_dicom, write_tables
+    from wherenext.perimetry.conversion.writing import write_dicom, write_tables
 
     records = _read(files, grid_file, dates, keep_names)
     if to == "dicom" or (to is None and out.suffix.casefold() == ".dcm"):
@@ -69,9 +69,10 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a clinician's printout of each eye, as HTML and PDF."""
-    from wherenext.perimetry.printout.analysis import Analysis, by_eye
+    from wherenext.perimetry.printout.analysis import Analysis
     from wherenext.perimetry.printout.documents import write_printout
     from wherenext.perimetry.printout.norms import bundled_norms, read_norms
+    from wherenext.perimetry.record import by_eye
     from wherenext.study.pages import DISCLAIMER
 
     records = _chosen(_read(files, grid_file, dates, keep_names), patient, eye, files[0])

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import date, time, timedelta
+from functools import lru_cache
 from typing import Literal
 
 from wherenext.files.tables import is_missing
@@ -33,8 +34,11 @@ def day_order(cells: Iterable[str]) -> Order | None:
     return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
-def parse_date(cell: str, order: Order | None = None) -> date | None:
-    """The date, without any time that follows it. With dots and no `order`, the day comes first."""
+@lru_cache(maxsize=2**15)
+def parse_date(cell: str, order: Order | None = None, guess: bool = False) -> date | None:
+    """The date, without any time that follows it. With no `order`, the day comes first if there are dots, or if a
+    `guess` will do.
+    """
     text = _CLOCK.sub("", cell[:100].casefold()).removesuffix("t").strip(" ,'")
     if is_missing(text):
         return None
@@ -42,7 +46,7 @@ def parse_date(cell: str, order: Order | None = None) -> date | None:
         return _SPREADSHEET_ZERO + timedelta(int(text[:5]))
     if found := _NUMERIC.fullmatch(text):
         day, month, year = int(found[1]), int(found[3]), _year(found[4])
-        if order is None and found[2] != "." and day != month and max(day, month) <= 12:
+        if not (order or guess) and found[2] != "." and day != month and max(day, month) <= 12:
             either = f"{day} {calendar.month_name[month]} or {month} {calendar.month_name[day]}"
             raise ValueError(f"{cell!r} could be {either}; pass --dates dmy or --dates mdy")
         if order == "mdy" or (order is None and month > 12):

@@ -12,7 +12,9 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(f"this needs {module}: pip install 'wherenext[{extra}]'") from error
+        raise InputError(
+            f"this needs {module}: pip install 'wherenext[{extra}]', or '.[{extra}]' in a clone"
+        ) from error
 
 
 def require_extra(extra: str, *modules: str) -> None:

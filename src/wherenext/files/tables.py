@@ -8,7 +8,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -102,11 +103,18 @@ class Table:
         return values
 
 
-def read_table(path: Path, is_column: Test, expected: str, keep: Test = lambda _: True) -> Table:
+def read_table(
+    path: Path,
+    is_column: Test,
+    expected: str,
+    keep: Test = lambda _: True,
+    suits: Callable[[Table], bool] | None = None,
+) -> Table:
     """Read the table whose header is the row with most names that `is_column` knows.
 
     Title rows above the header, empty rows, `#` comments and repeats of the header are passed over.
     `expected` describes the header to a user whose file has none. `keep` picks the columns worth their memory.
+    `suits` may turn the header down before any row is read.
     """
     raw = read_whole(path, MAX_MEGABYTES)
     text = _only_sheet(raw, path, is_column) if is_workbook(raw) else as_text(raw, path)
@@ -118,6 +126,8 @@ def read_table(path: Path, is_column: Test, expected: str, keep: Test = lambda _
         raise WrongKind(f"no header found; expected {expected}", path, "row 1")
 
     table = Table(path, columns, header_line, {name: [] for name in columns if keep(name)}, [])
+    if suits and not suits(table):
+        raise WrongKind(f"expected {expected}", path, f"row {header_line}")
     shared, places = _Shared(), {name: columns.index(name) for name in table.cells}
     for lines, rows in _chunks(text, separator, header_line, path):
         if not _all_plain(rows, columns):
@@ -194,7 +204,9 @@ def _names(cells: list[str]) -> list[str]:
 
 def _chunks(text: str, separator: str, skip: int, path: Path) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
     """The rows after the first `skip` lines, a few at a time, with the line that each starts on."""
-    reader = csv.reader(islice(_lines(text), skip, None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        islice(chain.from_iterable(_blocks(text)), skip, None), delimiter=separator, skipinitialspace=True
+    )
     while True:
         first, rows = skip + reader.line_num + 1, list[list[str]]()
         try:
@@ -207,11 +219,12 @@ def _chunks(text: str, separator: str, skip: int, path: Path) -> Iterator[tuple[
         yield range(first, first + len(rows)) if one_line_each else _starts(rows, first)[:-1], rows
 
 
-def _lines(text: str) -> Iterator[str]:
+def _blocks(text: str) -> Iterator[io.StringIO]:
+    """Whole lines, some at a time, as a stream takes four bytes for each character."""
     start = 0
     while start < len(text):
         end = text.find("\n", start + 2**16) + 1 or len(text)
-        yield from io.StringIO(text[start:end])
+        yield io.StringIO(text[start:end])
         start = end
 
 
@@ -224,7 +237,7 @@ def _all_plain(rows: list[list[str]], columns: list[str]) -> bool:
     """A quick test that every row is data."""
     if set(map(len, rows)) != {len(columns)}:
         return False
-    firsts = {cell.strip().casefold() for cell in {row[0] for row in rows}}
+    firsts = {cell.strip().casefold() for cell in set(map(itemgetter(0), rows))}
     return not any(cell in ("", columns[0]) or cell.startswith("#") for cell in firsts)
 
 
@@ -244,6 +257,8 @@ def number(
     cell: str, low: float = -math.inf, high: float = math.inf, words: Mapping[str, float] | None = None
 ) -> float:
     """A cell's value, or NaN if it is empty. Raises ValueError with the cause."""
+    if not cell:
+        return math.nan
     if _PLAIN_NUMBER.fullmatch(cell) and low <= (value := float(cell)) <= high and not (words and cell in words):
         return value
     spelling = cell.casefold().replace("\u2212", "-").replace("\u2013", "-").removeprefix("'")

@@ -15,6 +15,7 @@ from wherenext.files.extras import require
 
 MAX_UNPACKED_MEGABYTES = 250
 MAX_CELLS = 10_000_000
+_CELL_CHARACTERS = 12
 
 
 def is_workbook(raw: bytes) -> bool:
@@ -58,6 +59,8 @@ def _as_csv(sheet: Any, room: int, path: Path) -> tuple[str, int]:
     for row in sheet.iter_rows(values_only=True):
         rows.append([cell if isinstance(cell, int | float) else _as_text(cell) for cell in row])
         width = max(width, len(row), 1)
+        # A long text is stored once however many cells hold it, so it counts as many cells.
+        room -= sum(len(cell) // _CELL_CHARACTERS for cell in rows[-1] if isinstance(cell, str))
         if len(rows) * width > room:
             raise InputError(f"the workbook is over the limit of {MAX_CELLS:,} cells", path)
     text = io.StringIO()

@@ -29,13 +29,13 @@ class Agent(nn.Module, ABC):
 def perform(agent: Agent, environments: Environments, seeds: Sequence[int]) -> Iterator[None]:
     """Play one episode for each seed, side by side and without exploring. It yields before every step."""
     environments.restart(seeds)
-    observation, mask = torch.from_numpy(environments.observation), torch.from_numpy(environments.mask)
     memory = torch.zeros(len(environments), agent.memory_size)
     while environments.running.any():
         yield
+        observation, mask = torch.as_tensor(environments.observation), torch.as_tensor(environments.mask)
         with torch.no_grad():
             action, memory = agent.act(observation, mask, memory)
-        environments.step(action.numpy())
+        environments.step(action.numpy(force=True))
     environments.take_episodes()
 
 

@@ -120,9 +120,9 @@ class QLearner(Learner[QSettingsT, AgentT]):
     @torch.no_grad()
     def _explore(self, epsilon: float) -> Array:
         observation, mask = self._environments.observation, self._environments.mask
-        best, self._memory = self.network.act(torch.from_numpy(observation), torch.from_numpy(mask), self._memory)
+        best, self._memory = self.network.act(torch.as_tensor(observation), torch.as_tensor(mask), self._memory)
         random = (self._rng.random(mask.shape) + mask).argmax(-1)
-        return np.where(self._rng.random((len(mask), 1)) < epsilon, random, best.numpy())
+        return np.where(self._rng.random((len(mask), 1)) < epsilon, random, best.numpy(force=True))
 
     def _restart(self) -> None:
         if len(ended := np.flatnonzero(~self._environments.running)):

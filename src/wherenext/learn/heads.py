@@ -77,7 +77,7 @@ class GaussianHead(nn.Module):
         return mean
 
     def draw(self, mean: Array, mask: Array, rng: np.random.Generator) -> Array:
-        action: Array = mean + self.log_sd.detach().exp().numpy() * rng.standard_normal(mean.shape, np.float32)
+        action: Array = mean + self.log_sd.exp().numpy(force=True) * rng.standard_normal(mean.shape, np.float32)
         return action
 
     def judge(self, mean: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:

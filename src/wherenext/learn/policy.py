@@ -106,13 +106,13 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
             environments.observation.copy(),
             environments.mask.copy(),
         )
-        output = network.policy(network.encoder(torch.from_numpy(observation)))
-        action = network.policy.draw(output.numpy(), mask, self._rng)
+        output = network.policy(network.encoder(torch.as_tensor(observation)))
+        action = network.policy.draw(output.numpy(force=True), mask, self._rng)
         reward, terminated = environments.step(action)
 
         ended, value_if_cut = ~environments.running, np.zeros_like(reward)
         if (cut := running & ended & ~terminated).any():
-            value_if_cut[cut] = network(torch.from_numpy(environments.observation[cut]))[1].numpy()
+            value_if_cut[cut] = network(torch.as_tensor(environments.observation[cut]))[1].numpy(force=True)
         return Step(running, observation, mask, action, reward, terminated, ended, value_if_cut)
 
     @torch.no_grad()
@@ -121,13 +121,13 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
         run = Step(*map(np.stack, zip(*steps, strict=True)))
         scale = self._scale.update(run) if self._settings.scale_rewards else 1.0
         observation, mask, action = (
-            torch.from_numpy(part[run.running]) for part in (run.observation, run.mask, run.action)
+            torch.as_tensor(part[run.running]) for part in (run.observation, run.mask, run.action)
         )
         output, value = map(torch.cat, zip(*map(self.network, observation.split(512)), strict=True))
 
         values = np.zeros((len(steps) + 1, len(self._environments)), dtype=np.float32)
-        values[:-1][run.running] = value.numpy()
-        values[-1] = self.network(torch.from_numpy(self._environments.observation))[1].numpy()
+        values[:-1][run.running] = value.numpy(force=True)
+        values[-1] = self.network(torch.as_tensor(self._environments.observation))[1].numpy(force=True)
         estimates = advantages(
             reward_t=run.reward / scale,
             discount_t=np.float32(self._settings.discount) * ~run.terminated,
@@ -136,7 +136,7 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
             ended_t=run.ended,
             trace=trace,
         )
-        advantage = torch.from_numpy(estimates[run.running])
+        advantage = torch.as_tensor(estimates[run.running])
         standardised = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
         log_p, _ = self.network.policy.judge(output, mask, action)
         return Experience(

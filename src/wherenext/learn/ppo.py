@@ -36,7 +36,7 @@ class PPO(PolicyLearner[PPOSettings]):
 
         updates = []
         for _ in range(settings.epochs):
-            for rows in torch.from_numpy(self._rng.permutation(len(experience.action))).split(settings.batch_size):
+            for rows in torch.as_tensor(self._rng.permutation(len(experience.action))).split(settings.batch_size):
                 batch = Experience(*(part.index_select(0, rows) for part in experience))
                 updates.append(self._update(batch, self._surrogate))
         return [{key: fmean(update[key] for update in updates) for key in updates[0]} | {"mean_value": mean_value}]

@@ -86,7 +86,7 @@ class Replay:
             self._observation[end],
             self._mask[end],
         )
-        return Transitions(*map(torch.from_numpy, parts))
+        return Transitions(*map(torch.as_tensor, parts))
 
     def sequences(self, count: int, length: int, rng: np.random.Generator) -> Sequences:
         """Runs of up to `length` steps, from the start of an episode or a multiple of `length` into it.
@@ -104,7 +104,7 @@ class Replay:
         longest = taken.sum(axis=1).max()
         states, steps, results = ((window[:, a:b], ring) for a, b in ((0, longest + 1), (0, longest), (1, longest + 1)))
         parts = self._observation[states], self._mask[states], self._action[steps], self._reward[steps]
-        return Sequences(*map(torch.from_numpy, (*parts, self._terminal[results], taken[:, :longest])))
+        return Sequences(*map(torch.as_tensor, (*parts, self._terminal[results], taken[:, :longest])))
 
     def state_dict(self) -> State:
         return {"written": self._written} | {

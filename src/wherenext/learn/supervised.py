@@ -13,6 +13,7 @@ from wherenext.learn.optimiser import Optimiser, OptimiserSettings
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
+from wherenext.runs.trainer import seeded
 
 
 class SupervisedSettings(OptimiserSettings):
@@ -56,8 +57,7 @@ class Supervised(Stateful):
 
     def advance(self) -> list[Row]:
         # Dropout draws from torch's global generator. Seeding it from ours makes it part of the saved state.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
+        with seeded(int(self._rng.integers(2**63))):
             self.network.train()
             loss, measured = self._lesson.loss(self.step, self._rng)
         self._optimiser.descend(loss, self.step)

@@ -55,7 +55,7 @@ def whole_range(db_range: tuple[float, float]) -> tuple[int, int]:
 
 def last_exam(previous: ArrayLike, grid: Grid) -> Floats:
     """[points] -> [1, locations]."""
-    needs = f"previous must be {len(grid.points)} thresholds in dB, with NaN where nothing is known"
+    needs = f"previous must be {len(grid.points)} thresholds in dB, with NaN or null where nothing is known"
     try:
         points = np.asarray(previous, dtype=np.float64)
     except (TypeError, ValueError):

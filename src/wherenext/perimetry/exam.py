@@ -192,12 +192,15 @@ class Exam:
             *([losses > MOST_FIXATION_LOSSES * answered] if answered else []),
         ]
         brightest, dimmest = self._range
+        below = (threshold <= brightest + 0.5) | self._only(False, brightest)
+        above = (threshold >= dimmest - 0.5) | self._only(True, dimmest)
+        # Past a device's range only the prior speaks, and it is too sure that a bad point is a blind one.
         return Field(
             threshold,
-            low,
-            high,
-            below_range=(threshold <= brightest + 0.5) | self._only(False, brightest),
-            above_range=(threshold >= dimmest - 0.5) | self._only(True, dimmest),
+            np.where(above & (dimmest < MAX_DB), np.minimum(low, dimmest), low),
+            np.where(below, np.maximum(high, brightest), high),
+            below_range=below,
+            above_range=above,
             presentations=tuple(self._presentations),
             complete=self._over and not self._batch.capped[0],
             false_positive_rate=float(lapses.false_positive[0]) if lapses else None,

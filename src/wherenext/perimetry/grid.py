@@ -44,7 +44,12 @@ class Grid:
             raise InputError("a grid's blind spot must be the indices of some of its points, and not of all")
 
     def __hash__(self) -> int:
-        return hash((self.name, len(self.points)))  # quick, as every field that is read has its grid looked up
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Kept, as every field that is read has its grid looked up."""
+        return hash(self.points)
 
     def __repr__(self) -> str:
         return f"Grid({self.name!r}, {len(self.points)} points)"
@@ -128,7 +133,12 @@ def grid_of(name: str, points: Sequence[tuple[float, float]]) -> Grid:
 
 
 def read_grid(path: Path) -> Grid:
-    """Read a table of `x` and `y` with a row a point, in the order of its `LocID` if it has one."""
+    """Read a table of `x` and `y` with a row a point, in the order of its `LocID` if it has one.
+
+    A standard grid's name will do for the path.
+    """
+    if known := [grid for grid in STANDARD_GRIDS if grid.name == str(path)]:
+        return known[0]
     table = read_table(path, {"x", "y", "locid"}.__contains__, expected="the columns x and y")
     x, y = (table.numbers(axis, -90, 90, required=True) for axis in "xy")
     if "locid" in table.columns:

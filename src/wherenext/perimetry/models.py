@@ -19,6 +19,7 @@ from wherenext.perimetry.population import BUNDLED
 from wherenext.perimetry.rlperi.strategy import RLPeri
 from wherenext.runs.checkpoint import load_best, load_checkpoint
 from wherenext.runs.trainer import seeded
+from wherenext.study.device import current_device
 
 
 class Model(NamedTuple):
@@ -31,7 +32,7 @@ class Model(NamedTuple):
 def load_model(path: Path) -> Model:
     """Exams share one network, until its file changes."""
     stat = path.stat() if path.is_file() else None
-    return _load(path, stat and (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns))
+    return _load(path, stat and (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns), current_device())
 
 
 def shipped_belief() -> Learned:
@@ -41,7 +42,7 @@ def shipped_belief() -> Learned:
 
 
 @lru_cache(maxsize=16)
-def _load(path: Path, _identity: object) -> Model:
+def _load(path: Path, _identity: object, _device: str) -> Model:
     checkpoint = load_checkpoint(path)
     try:
         with seeded(0):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import datetime as dt
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wherenext.perimetry.arrays import Bools, Floats
+from wherenext.perimetry.arrays import Floats
 from wherenext.perimetry.grid import Grid
 
 HIGHEST_DB, LOWEST_DB = 50, -10
@@ -16,7 +17,7 @@ HIGHEST_DB, LOWEST_DB = 50, -10
 BELOW_ZERO = -2.0
 """The value of a point that missed the brightest stimulus, as in visualFields."""
 OLDEST = 120
-MOST_FIXATION_LOSSES = 0.2
+MOST_FIXATION_LOSSES, MOST_FALSE_POSITIVES = 0.2, 0.15
 
 
 class Own(NamedTuple):
@@ -24,11 +25,12 @@ class Own(NamedTuple):
 
     strategy: str
     presentations: int
+    db_range: tuple[float, float]
     low: Floats
     """With `high`, a 90% interval, [points]."""
     high: Floats
-    out_of_range: Bools
-    """The threshold lies past what the device could show."""
+    bound: Floats
+    """Where a threshold lies past what the device could show, that end of its range, and elsewhere NaN."""
     reliable: bool | None
     caution: str
     """Why the exam is not a finished measurement of a person, if it isn't."""
@@ -58,6 +60,8 @@ class Record(NamedTuple):
     name: str = ""
     born: dt.date | None = None
     fixation_checks: int = 0
+    visit: float = math.nan
+    """A number that puts tests in order, where nothing else does."""
     own: Own | None = None
 
     @property
@@ -65,16 +69,56 @@ class Record(NamedTuple):
         """How many locations have no value."""
         return int(np.isnan(self.db[self.grid.tested]).sum())
 
+    @property
+    def identity(self) -> object:
+        """Equal for copies of one test."""
+        return self.patient, self.eye, self.date, self.time, self.db.tobytes()
+
+    @property
+    def real(self) -> bool:
+        return self.kind.casefold() not in ("synthetic", "demonstration")
+
     def on(self, grid: Grid) -> Record | None:
         """The same field on a grid whose locations are all among its points."""
         if grid is self.grid:
             return self
         if (picks := self.grid.picks(grid)) is None:
             return None
-        return self._replace(grid=grid, db=np.append(self.db, np.nan)[picks])
+        own = self.own and self.own._replace(
+            low=self.own.low[picks], high=self.own.high[picks], bound=self.own.bound[picks]
+        )
+        return self._replace(grid=grid, db=np.append(self.db, np.nan)[picks], own=own)
 
     def anonymous(self) -> Record:
         return self._replace(name="", born=None)
+
+
+def by_eye(records: Sequence[Record]) -> list[list[Record]]:
+    """Each eye's tests on each grid, in order of time. Tests whose time is unknown come first.
+
+    Those that aren't real are a series of their own.
+    """
+    eyes: dict[object, list[Record]] = {}
+    for record in records:
+        eyes.setdefault((record.patient.casefold(), record.eye, record.grid, record.real), []).append(record)
+    return list(map(_in_order, eyes.values()))
+
+
+def when(series: Sequence[Record]) -> list[float]:
+    """Each test's time in years, or NaN: by date, unless a test has none and all have an age."""
+    if all(record.age >= 0 for record in series) and not all(record.date for record in series):
+        return [record.age for record in series]
+    years = [record.date.toordinal() / 365.25 if record.date else math.nan for record in series]
+    return years if any(record.date for record in series) else [record.age for record in series]
+
+
+def _in_order(series: list[Record]) -> list[Record]:
+    years = np.nan_to_num(when(series), nan=-1)
+    moments = [
+        (year, str(record.date or ""), str((record.date and record.time) or ""), np.nan_to_num(record.visit))
+        for year, record in zip(years, series, strict=True)
+    ]
+    return [series[place] for place in sorted(range(len(series)), key=moments.__getitem__)]
 
 
 def age_at(born: dt.date | None, date: dt.date | None) -> float:

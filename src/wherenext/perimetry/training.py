@@ -118,4 +118,4 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     env = RLPeriEnv(eye, population=strategy.population, whole_counts=True)
     env.reset(seed=0)
     states = [env.step(np.array([location, 25]))[0] for location in range(strategy.grid.size)]
-    return network, (torch.from_numpy(np.stack(states)),)
+    return network, (torch.as_tensor(np.stack(states)),)

@@ -39,8 +39,8 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
 
 
 def load_checkpoint(path: Path, *, tensors: bool = True) -> State:
-    """What `save_checkpoint` was given, with tensors on the CPU. Without `tensors` they come as arrays, which spares
-    the seconds that importing torch takes.
+    """What `save_checkpoint` was given, with tensors on the current device. Without `tensors` they come as arrays,
+    which spares the seconds that importing torch takes.
     """
     if not path.is_file():
         raise InputError("there is no checkpoint here", path)
@@ -74,7 +74,7 @@ def load_best(network: torch.nn.Module, path: Path) -> None:
 def _flatten(value: Any, name: str, arrays: _Arrays) -> Any:
     """JSON in which every object is `{tag: content}`, so no key of the caller's can be taken for a tag."""
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        return {"tensor": _keep(value.detach().cpu().numpy(), name, arrays)}
+        return {"tensor": _keep(value.numpy(force=True), name, arrays)}
     match value:
         case np.ndarray():
             return {"array": _keep(value, name, arrays)}
@@ -100,7 +100,7 @@ def _restore(tree: Any, arrays: _Arrays, tensors: bool) -> Any:
         case {"tensor": name} if tensors:
             import torch
 
-            return torch.from_numpy(arrays[name])
+            return torch.as_tensor(arrays[name])
         case {"array": name} | {"tensor": name}:
             return arrays[name]
         case {"dict": items}:

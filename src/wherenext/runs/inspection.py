@@ -53,7 +53,7 @@ def write_inspection(title: str, network: nn.Module, sample: tuple[Tensor, ...],
 
 
 def _row(name: str, tensor: Tensor) -> list[str]:
-    values = tensor.numpy().astype(np.float64)
+    values = tensor.numpy(force=True).astype(np.float64)
     figures = (values.mean(), values.std(), values.min(), values.max())
     return [
         name,
@@ -65,7 +65,7 @@ def _row(name: str, tensor: Tensor) -> list[str]:
 
 def _tiles(images: Tensor, title: str) -> Figure:
     """[count, height, width] as one mosaic, on one colour scale."""
-    tiles = np.pad(images[:_MOST_TILES].float().numpy(), ((0, 0), (0, 1), (0, 1)), constant_values=np.nan)
+    tiles = np.pad(images[:_MOST_TILES].float().numpy(force=True), ((0, 0), (0, 1), (0, 1)), constant_values=np.nan)
     count, height, width = tiles.shape
     columns = min(count, 16 if width < 16 else 8)
     rows = math.ceil(count / columns)
@@ -84,5 +84,5 @@ def _tiles(images: Tensor, title: str) -> Figure:
 
 def _write_arrays(path: Path, tensors: Mapping[str, Tensor]) -> None:
     content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **{name: tensor.numpy() for name, tensor in tensors.items()})
+    np.savez(content, allow_pickle=False, **{name: tensor.numpy(force=True) for name, tensor in tensors.items()})
     write_atomically(path, content.getvalue())

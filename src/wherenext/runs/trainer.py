@@ -10,6 +10,7 @@ import torch
 
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
+from wherenext.study.device import current_device
 
 
 class Trainer(Protocol):
@@ -41,9 +42,12 @@ class Trainer(Protocol):
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed the weights of networks built in this block, and leave the caller's generator as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    """Seed what torch draws in this block, such as new weights or dropout, and leave the caller's draws alone."""
+    on_gpu = current_device() == "cuda"
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
         yield
 
 

@@ -66,7 +66,7 @@ class Server:
             return False
         if callable(fault):
             fault()
-        data = {"junk": "0|||maybe", "twice": f"{reply}\n{reply}"}.get(fault, reply).encode() + b"\r\n"
+        data = {"junk": "Starting up", "twice": f"{reply}\n{reply}"}.get(fault, reply).encode() + b"\r\n"
         for piece in [data[:3], data[3:-1], data[-1:]] if fault == "split" else [data]:
             client.sendall(piece)
             time.sleep(0.01 * (fault == "split"))
@@ -216,12 +216,23 @@ def test_a_simulated_exam_resumes_as_if_unbroken(wherenext, strategy):
     assert wherenext.json("perimetry", "exam", "--resume=exam.jsonl") == whole
 
 
+def test_another_grid_and_a_dim_device(wherenext):
+    assert (
+        len(wherenext.json("perimetry", "exam", "--strategy=zest", "--grid=10-2", "--out=a.jsonl")["threshold"]) == 68
+    )
+    dim = wherenext.json("perimetry", "exam", "--db-range", 17, 40, "--seed=0", "--out=b.jsonl")
+    assert min(high for high, below in zip(dim["high"], dim["below_range"], strict=True) if below) >= 17
+
+
 def test_an_earlier_exam_shortens_the_next(wherenext):
     first = wherenext.json("perimetry", "exam", "--seed=0", "--out=first.jsonl")
     assert (
         wherenext.json("perimetry", "exam", "--seed=0", "--previous=first.jsonl")["presentations"]
         < first["presentations"]
     )
+    wherenext("perimetry", "exam", "--seed=1", "--strategy=zest", "--out=both/other.jsonl")
+    Path("both/first.jsonl").write_bytes(Path("first.jsonl").read_bytes())
+    assert "of patient Bob" in wherenext.refusal("perimetry", "exam", "--id=Bob", "--previous=both")
     assert "no OS field" in wherenext.refusal("perimetry", "exam", "--eye=OS", "--previous=first.jsonl")
 
 

@@ -179,7 +179,9 @@ def test_other_grids_are_kept_and_read_again(wherenext):
 def test_a_folder_of_everything_is_a_cohort(wherenext):
     for write in WRITERS:
         write()
-    Path("README.txt").write_text("Exported on Monday.")
+    Path("README.txt").write_text("Each id is a patient.\nExported on Monday, by the clinic's own staff.")
+    Path("index.html").write_text("<!DOCTYPE html><p>Fields<br>")
+    Path("log.jsonl").write_text('{"a": 1}\n{"a": 2}\n')
     Path("photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\r")
     found = wherenext.json("perimetry", "compare", ".", "--strategy=zest", "--defects=1")
     assert found["fields"] == len(WRITERS)
@@ -274,12 +276,32 @@ def test_tests_that_run_together_and_the_wrong_eye_are_refused(wherenext):
     assert "those of a left eye" in wherenext.refusal("perimetry", "convert", "wrong.csv", "--out", "out.csv")
 
 
+def test_a_long_tables_own_habits(wherenext):
+    rows = [["OS", f"10:{n // 60:02}:{n % 60:02}", -x, y, db or 0] for n, (x, y, db) in enumerate(left_eye())]
+    path = table("mirrored.csv", [["eye", "time", "x", "y", "db"], *rows])
+    (row,) = converted(wherenext, path)
+    assert (row["eye"], values(row)) == ("OS", [0, *FIELD[1:]])
+    other = table("other.csv", [["x", "y", "db"], *([x, y, 20] for x, y, _ in left_eye())])
+    assert converted(wherenext, other)[0]["id"] != row["id"]
+
+
+def test_dicom_keeps_a_tests_warnings_and_its_identity(wherenext):
+    header, row = wide_rows()
+    path = table("one.csv", [[*header, "type", "fl"], [*row, "demonstration", 0.5]])
+    wherenext("perimetry", "convert", path, "--out=alone.dcm")
+    wherenext("perimetry", "convert", humphrey(), path, "--out=batch.dcm")
+    assert Path("alone.dcm").read_bytes() == Path("batch-2.dcm").read_bytes()
+    (back,) = converted(wherenext, "alone.dcm")
+    assert (back["type"], back["fl"]) == ("demonstration", "0.5")
+
+
 def test_text_stays_text_and_a_source_is_never_written_over(wherenext):
     header, row = wide_rows()
     path = table("in.csv", [header, ["=cmd()", *row[1:]]])
     assert converted(wherenext, path)[0]["id"] == "'=cmd()"
     assert read_records([Path("out/fields.csv")], Hints())[0].patient == "=cmd()"
     assert "being converted" in wherenext.refusal("perimetry", "convert", path, "--out", path)
+    assert "being converted" in wherenext.refusal("perimetry", "convert", "out", "--out", "out/again.csv")
 
 
 def bomb(path):

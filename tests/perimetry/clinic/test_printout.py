@@ -1,5 +1,4 @@
 import csv
-import re
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +93,19 @@ def test_a_series_has_its_trend_whatever_order_it_is_in(wherenext):
     assert "MD trend: -1.50" in pymupdf.open("series.pdf")[0].get_text()
 
 
+def test_an_undated_test_is_never_taken_for_the_latest(wherenext):
+    dates = [("2024-01-01", "08:00"), ("2010-01-01", "15:00"), ("", "")]
+    path = write(*({"db": NORMAL, "age": "", "date": date, "time": time} for date, time in dates))
+    assert wherenext.json("perimetry", "report", path)["results"][0]["date"] == "2024-01-01"
+
+
+def test_a_series_keeps_to_its_visits_and_to_real_tests(wherenext):
+    tests = [{"db": NORMAL - visit, "visit": visit, "type": "pwg"} for visit in (3, 1, 2)]
+    path = write(*tests, {"db": NORMAL, "visit": 4, "type": "synthetic"})
+    real, synthetic = wherenext.json("perimetry", "report", path)["results"]
+    assert (real["tests"], real["md"], synthetic["tests"]) == (3, pytest.approx(-3), 1)
+
+
 def test_a_labs_own_norms(wherenext):
     rng = np.random.default_rng(0)
     people = [{"id": n, "age": 40 + n, "db": NORMAL + 3 + rng.normal(size=54)} for n in range(40)]
@@ -112,7 +124,8 @@ def test_our_own_exam_adds_uncertainty_and_says_what_it_is(wherenext):
     text = pymupdf.open("own.pdf")[0].get_text()
     assert "Uncertainty" in text
     assert "A simulated patient" in text
-    assert re.search(r"\(\d+\)", text)  # the eye has points that are worse than the brightest stimulus
+    assert "indices are rough" in text
+    assert "<10" in text  # the eye has points that are worse than the brightest stimulus
 
 
 def test_without_an_age_nothing_is_compared(wherenext):

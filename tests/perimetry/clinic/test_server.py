@@ -67,6 +67,22 @@ def test_an_exam_over_http_is_the_exam_in_python(api, wherenext):
     assert (api.delete(path).status_code, api.get(path).status_code) == (204, 404)
 
 
+def test_the_manuals_client(api):
+    page = (Path(__file__).parents[3] / "docs/server.md").read_text()
+    code, names = page.split("```python\n")[1].split("```")[0], {}
+    exec(code.replace("http://127.0.0.1:8000", str(api.base_url)), names)
+    assert 26 < names["field"]["threshold"][0] < 33
+
+
+def test_an_exam_with_no_evidence_gets_no_verdict(api):
+    state = api.post("/api/exams", json={"age": 60, "cap": 5}).json()
+    while state["stimulus"]:
+        state = answer(api, state, seen=None).json()
+    page = api.get(f"/api/exams/{state['id']}/printout").text
+    assert "52 of the points, marked ?, have no value" in page
+    assert "Hemifields" not in page
+
+
 def test_a_repeated_answer_counts_once(api):
     state = api.post("/api/exams", json={"strategy": "zest"}).json()
     with ThreadPoolExecutor(8) as pool:
@@ -121,7 +137,8 @@ def test_a_token_a_limit_and_a_kill(tmp_path):
         assert api.post("/api/exams", json={}).status_code == 429
         for _ in range(30):
             last, state = state, answer(api, state).json()
-    with served(tmp_path) as api:
+    with served(tmp_path, "--max-open=1") as api:
+        assert api.post("/api/exams", json={}).status_code == 201
         assert answer(api, last).json() == api.get(f"/api/exams/{state['id']}").json() == state
         assert answer(api, state).json()["answered"] == 31
 

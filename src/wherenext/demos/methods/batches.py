@@ -77,10 +77,10 @@ class Batcher:
             strip = cv2.resize(
                 ticks["rgb"].reshape(-1, side, 3), (FLOW_SIDE, len(ticks) * FLOW_SIDE), interpolation=cv2.INTER_AREA
             )
-            rgb = _reframe(torch.from_numpy(strip).view(-1, FLOW_SIDE, FLOW_SIDE, 3).float(), frame, mirror)
+            rgb = _reframe(torch.as_tensor(strip).view(-1, FLOW_SIDE, FLOW_SIDE, 3).float(), frame, mirror)
             inputs["rgb"] = (rgb - rgb.mean((2, 3), keepdim=True)) / 40  # so a room's light and tint drop out
         if "flow" in settings.streams:
-            flow = _reframe(torch.from_numpy(ticks["flow"].copy()).float(), frame, mirror)
+            flow = _reframe(torch.as_tensor(ticks["flow"].copy()).float(), frame, mirror)
             flow = (
                 flow
                 * torch.tensor([-1.0 if mirror else 1.0, 1.0]).view(2, 1, 1)
@@ -89,7 +89,7 @@ class Batcher:
             inputs["flow"] = flow / (_BRISK + flow.abs() / 3)
         if "audio" in settings.streams:
             decibels = ticks["audio"].astype(np.float32)
-            audio = torch.from_numpy(_recolour(decibels, rng) if rng else decibels)
+            audio = torch.as_tensor(_recolour(decibels, rng) if rng else decibels)
             inputs["audio"] = _standing_out(audio, torch.tensor(ticks["heard"].copy()))[:, None]
         return inputs
 
@@ -101,7 +101,7 @@ class Batcher:
         if len(self._encoded) > _MOST_ENCODED:
             self._encoded.clear()
         if new := {key: frame for key, frame in zip(keys, frames, strict=True) if key not in self._encoded}:
-            images = torch.from_numpy(np.stack(list(new.values()))).permute(0, 3, 1, 2) / 255
+            images = torch.as_tensor(np.stack(list(new.values()))).permute(0, 3, 1, 2) / 255
             features = torch.cat([pooled(self.backbone(some)) for some in images.split(64)])
             self._encoded.update(zip(new, features.half(), strict=True))
         return torch.stack([self._encoded[key] for key in keys]).float()
@@ -113,7 +113,7 @@ def _framing(rng: np.random.Generator | None) -> Tensor | None:
         return None
     middle, zoom = (FLOW_SIDE - 1) / 2, np.exp(rng.uniform(-0.2, 0.2) + rng.uniform(-0.08, 0.08, (2, 1)))
     places = (np.arange(FLOW_SIDE) - middle) * zoom + middle + rng.uniform(-4, 4, (2, 1))
-    return torch.from_numpy(np.rint(places).clip(0, FLOW_SIDE - 1).astype(np.int64))
+    return torch.as_tensor(np.rint(places).clip(0, FLOW_SIDE - 1).astype(np.int64))
 
 
 def _reframe(pictures: Tensor, frame: Tensor | None, mirror: bool) -> Tensor:

@@ -21,7 +21,7 @@ class DemoLesson:
         self.state_dict, self.load_state_dict = method.state_dict, method.load_state_dict
         self._method, self._dataset, self._prompts = method, dataset, prompts
         self._training, self._validation = training, validation
-        actions = demonstrated(training).numpy()
+        actions = demonstrated(training).numpy(force=True)
         chances = 1 / np.bincount(actions)[actions] if method.settings.balance else np.ones(len(actions))
         self._chances = chances / chances.sum()
 

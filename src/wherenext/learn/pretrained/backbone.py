@@ -52,7 +52,7 @@ class Backbone(nn.Module):
         digest = hashlib.sha256()
         tensors = [*self.module.state_dict().values(), self.mean, self.sd]
         for tensor in tensors:
-            digest.update(tensor.detach().cpu().float().contiguous().numpy().data)
+            digest.update(tensor.float().contiguous().numpy(force=True).data)
         if len(tensors) == 2:  # a module with no weights has only its description
             digest.update(repr(self.module).encode())
         return digest.hexdigest()[:32]

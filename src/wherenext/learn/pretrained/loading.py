@@ -15,6 +15,8 @@ from wherenext.files.errors import InputError
 from wherenext.files.text import read_text
 from wherenext.learn.pretrained.backbone import IMAGENET, Backbone, Transformer
 from wherenext.learn.pretrained.resnet import ResNet
+from wherenext.runs.trainer import seeded
+from wherenext.study.device import computing_on, current_device
 
 RESNET_18 = "timm/resnet18.a1_in1k"
 _FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
@@ -28,7 +30,9 @@ def load_backbone(source: str | Path | nn.Module) -> Backbone:
     config = _read_json(folder / "config.json")
     if not any(folder.glob("model*.safetensors")):
         raise InputError("there is no model.safetensors here, and other kinds of weights can run code", source)
-    return _transformer(folder, source) if "model_type" in config else _resnet(folder, config, source)
+    with computing_on("cpu"):  # so that the weights, and the features cached under them, are the same on any device
+        backbone = _transformer(folder, source) if "model_type" in config else _resnet(folder, config, source)
+    return backbone.to(current_device())
 
 
 def lasting_name(source: str) -> str:
@@ -70,8 +74,7 @@ def _transformer(folder: Path, source: str | Path) -> Backbone:
     logging.disable_progress_bar()
     try:
         # Layers that the file lacks, such as an unused pooler, are random, and must not change the fingerprint.
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+        with seeded(0):
             model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(f"transformers can't load it: {error!s:.200}", source) from error

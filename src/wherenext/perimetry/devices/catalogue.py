@@ -11,9 +11,9 @@ from wherenext.perimetry.devices.octopus import SETTINGS_FOLDER, Octopus
 from wherenext.perimetry.devices.opi import OpiServer
 from wherenext.perimetry.devices.perimeter import Perimeter
 from wherenext.perimetry.devices.simulated import SimulatedPatient
+from wherenext.perimetry.formats.transcript import Stored
 from wherenext.perimetry.luminance import ZERO_DB_ASB
 from wherenext.perimetry.observer import find_observer
-from wherenext.perimetry.sittings.transcript import Stored
 
 PORT = 50001
 

@@ -16,9 +16,9 @@ from wherenext.files.errors import InputError
 from wherenext.files.locks import alone_with
 from wherenext.perimetry.devices.catalogue import Device
 from wherenext.perimetry.devices.perimeter import DeviceError, NotShown, Perimeter, Response
+from wherenext.perimetry.formats.transcript import Flash, Setup, Transcript, read_transcript
 from wherenext.perimetry.sittings.journal import journalled
 from wherenext.perimetry.sittings.sitting import Sitting, new_transcript
-from wherenext.perimetry.sittings.transcript import Flash, Setup, Transcript, read_transcript
 
 GAP = (0.3, 0.9)
 """Seconds between a response and the next flash, drawn evenly, so that there is no rhythm to press along to."""

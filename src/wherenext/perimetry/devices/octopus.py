@@ -8,8 +8,8 @@ import re
 from wherenext.files.errors import InputError
 from wherenext.perimetry.devices.link import Link
 from wherenext.perimetry.devices.perimeter import DeviceError, NotShown, Response
+from wherenext.perimetry.formats.transcript import Flash
 from wherenext.perimetry.luminance import FLASH_MS, RESPONSE_WINDOW_MS, ZERO_DB_ASB, db_between
-from wherenext.perimetry.sittings.transcript import Flash
 
 SETTINGS_FOLDER = "C:/ProgramData/Haag-Streit/EyeSuite/"
 SCALES = (ZERO_DB_ASB, 4000)
@@ -43,7 +43,7 @@ class Octopus:
         request = _words("OPI_PRESENT_STATIC", x, y, db, _GOLDMANN_III, FLASH_MS, RESPONSE_WINDOW_MS, self._white, x, y)
         reply = self._link.ask(request, RESPONSE_WINDOW_MS / 1000)
         error, *rest = (part.strip() for part in reply.split("|||"))
-        if error != "0":
+        if rest and error != "0":
             raise NotShown(f"the Octopus refused a flash: {error:.200}")
         if len(rest) < 2 or (seen := _number(rest[0])) not in (0, 1):
             raise self._link.unreadable(reply)

@@ -9,8 +9,8 @@ from typing import Any
 
 from wherenext.perimetry.devices.link import Link
 from wherenext.perimetry.devices.perimeter import DeviceError, NotShown, Response
+from wherenext.perimetry.formats.transcript import Flash
 from wherenext.perimetry.luminance import BACKGROUND, FLASH_MS, RESPONSE_WINDOW_MS, SIZE_III, db_between, increment
-from wherenext.perimetry.sittings.transcript import Flash
 
 _RETRY_SECONDS = 0.25
 

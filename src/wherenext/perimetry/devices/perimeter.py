@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from wherenext.files.errors import NothingWorked
-from wherenext.perimetry.sittings.transcript import Flash
+from wherenext.perimetry.formats.transcript import Flash
 
 
 class DeviceError(NothingWorked):

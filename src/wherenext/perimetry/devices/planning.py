@@ -15,11 +15,11 @@ from wherenext.perimetry.catalogue import find_strategy
 from wherenext.perimetry.cohort import read_cohort, synthetic_cohort
 from wherenext.perimetry.devices.catalogue import Device
 from wherenext.perimetry.formats.columns import Hints
-from wherenext.perimetry.formats.reading import read_records
-from wherenext.perimetry.grid import Grid
-from wherenext.perimetry.printout.analysis import by_eye
+from wherenext.perimetry.formats.reading import UNNAMED, read_records
+from wherenext.perimetry.formats.transcript import Setup
+from wherenext.perimetry.grid import Grid, read_grid
+from wherenext.perimetry.record import Record, by_eye
 from wherenext.perimetry.sittings.sitting import plain
-from wherenext.perimetry.sittings.transcript import Setup
 
 FIXATION_CHECKS = 10
 
@@ -35,15 +35,18 @@ def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
     if "eye" not in exam and device["kind"] != "simulated":
         raise InputError("say which eye is tested, with --eye OD or --eye OS")
     exam["eye"] = eye_named(exam.get("eye", "OD"))
-    grid = find_strategy(name := exam.get("strategy", "standard")).grid
+    named = read_grid(exam.pop("grid")) if "grid" in exam else None
+    grid = find_strategy(name := exam.get("strategy", "standard"), named).grid
+    exam["points"] = named and list(named.points)
     if (Path(name.rpartition(":")[0] or name) / "config.json").is_file():
         exam["strategy"] = str(Path(name).absolute())  # so that the exam can be resumed from any folder
     exam.setdefault("fixation_checks", FIXATION_CHECKS if grid.blind_spot else 0)
+    hints = Hints(grid, exam.pop("dates", None))
     if "previous" in exam:
-        exam["previous"] = _previous(exam["previous"], exam["eye"], exam.get("patient"), grid)
+        exam["previous"] = _previous(read_records([exam["previous"]], hints), exam, grid)
     if device["kind"] == "simulated":
-        eyes = read_cohort(device["truth"], grid) if "truth" in device else synthetic_cohort(grid)[1:]
-        device["truth"] = np.column_stack([grid.xy, eyes.fields[0]]).tolist()
+        eyes = read_cohort(device["truth"], grid) if "truth" in device else synthetic_cohort()[1:]
+        device["truth"] = np.column_stack([grid.xy, eyes.fields[0, eyes.grid.nearest(grid.xy)]]).tolist()
         exam.setdefault("age", None if math.isnan(eyes.age[0]) else float(eyes.age[0]))
     try:
         return Setup(**exam), Device(**device)
@@ -52,12 +55,13 @@ def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
         raise InputError(f"{fault['loc'][0]}: {fault['msg'].lower()}") from None
 
 
-def _previous(path: Path, eye: str, patient: str | None, grid: Grid) -> list[float | None]:
+def _previous(records: list[Record], exam: dict[str, Any], grid: Grid) -> list[float | None]:
     """The last test of this eye. Someone else's would mislead the exam, so it must be plain whose it is."""
-    records = [fitted for record in read_records([path], Hints(grid)) if (fitted := record.on(grid))]
+    path, eye, patient = exam["previous"], exam["eye"], exam.get("patient")
+    records = [fitted for record in records if (fitted := record.on(grid))]
     eyes = by_eye([record for record in records if record.eye in (eye, "")])
-    if patient:
-        eyes = [series for series in eyes if series[0].patient.casefold() in (patient.casefold(), "unnamed-1")]
+    if patient and not (len(eyes) == 1 and eyes[0][0].patient.startswith(UNNAMED)):
+        eyes = [series for series in eyes if series[0].patient.casefold() == patient.casefold()]
     if len(eyes) != 1:
         whose = f" of patient {patient}" if patient else ""
         cause = (

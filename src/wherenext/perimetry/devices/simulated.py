@@ -8,9 +8,9 @@ import numpy as np
 
 from wherenext.perimetry.chance import exam_keys, uniform
 from wherenext.perimetry.devices.perimeter import Response
+from wherenext.perimetry.formats.transcript import Flash
 from wherenext.perimetry.observer import Observer
 from wherenext.perimetry.simulation import MISSED_SECONDS, SEEN_SECONDS
-from wherenext.perimetry.sittings.transcript import Flash
 
 
 class SimulatedPatient:

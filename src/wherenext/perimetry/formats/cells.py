@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from wherenext.files.tables import is_missing, number
 from wherenext.perimetry.record import BELOW_ZERO, HIGHEST_DB, LOWEST_DB, OLDEST, share
@@ -15,11 +16,13 @@ _NOT_SEEN = dict.fromkeys(["<0", "<0.0", "<0,0"], BELOW_ZERO)
 _DE_IDENTIFIED = dict.fromkeys(["90+", ">89", ">=90"], 90.0)
 
 
+@lru_cache(maxsize=8192)
 def threshold(cell: str) -> float:
     db = number(cell, LOWEST_DB, HIGHEST_DB, _NOT_SEEN)
     return BELOW_ZERO if db < 0 else db
 
 
+@lru_cache(maxsize=1024)
 def degrees(cell: str) -> float:
     if is_missing(cell):
         raise ValueError("no value")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,9 +23,10 @@ SPELLINGS = {
     "kind": ("type",),
     "date": ("date", "test_date", "exam_date", "visit_date"),
     "time": ("time",),
-    "false_positive": ("fpr",),
-    "false_negative": ("fnr",),
-    "fixation_losses": ("fl",),
+    "false_positive": ("fpr", "fp", "false_positives"),
+    "false_negative": ("fnr", "fn", "false_negatives"),
+    "fixation_losses": ("fl", "fixation_losses"),
+    "visit": ("visit", "fieldn"),
     "seconds": ("duration",),
     "name": ("name", "patient_name"),
     "born": ("birth_date", "dob", "date_of_birth"),
@@ -43,6 +45,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "fixation_losses": cells.rate,
     "seconds": lambda cell: parse_duration(cell) or math.nan,  # visualFields writes 00:00:00 for unknown
     "name": cells.words,
+    "visit": lambda cell: float(found[0]) if (found := re.search(r"\d{1,9}", cell, re.ASCII)) else math.nan,
 }
 _FOR_SIMULATION = ("patient", "age", "kind")
 
@@ -57,6 +60,11 @@ class Hints:
     details: bool = True
     """Whether dates, rates and the like are wanted. A simulation needs none, so there they can't be wrong."""
 
+    def date_parser(self, column: Iterable[str] = ()) -> Callable[[str], dt.date | None]:
+        """For the dates of a column, which may settle whether the day or the month comes first."""
+        order = self.dates or day_order(column)
+        return partial(parse_date, order=order, guess=not self.details)
+
 
 def facts(table: Table, hints: Hints, *, sided: bool = False, age_in_days: bool = False) -> list[dict[str, Any]]:
     """Attributes of a `Record` for each row. `sided` says that the eye is needed to read the points."""
@@ -65,7 +73,7 @@ def facts(table: Table, hints: Hints, *, sided: bool = False, age_in_days: bool 
     found: dict[str, list[Any]] = {}
     for fact in wanted:
         if column := table.find(*SPELLINGS[fact]):
-            found[fact] = table.parsed(column, parsers.get(fact) or _date_parser(table, column, hints))
+            found[fact] = table.parsed(column, parsers.get(fact) or hints.date_parser(table.text(column)))
             if fact == "date":
                 found["time"] = table.parsed(column, time_in)
     if "age" not in found and {"born", "date"} <= found.keys():
@@ -74,10 +82,6 @@ def facts(table: Table, hints: Hints, *, sided: bool = False, age_in_days: bool 
         ]
     found["source"] = [f"{table.path}, row {line}" for line in table.lines]
     return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
-
-
-def _date_parser(table: Table, column: str, hints: Hints) -> Callable[[str], dt.date | None]:
-    return partial(parse_date, order=hints.dates or day_order(table.text(column)))
 
 
 def _days_as_years(cell: str) -> float:

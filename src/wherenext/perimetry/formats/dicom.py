@@ -18,7 +18,7 @@ from wherenext.files.extras import require
 from wherenext.files.text import read_whole
 from wherenext.perimetry.formats import cells
 from wherenext.perimetry.formats.points import on_our_scale, placed
-from wherenext.perimetry.luminance import ZERO_DB_ASB
+from wherenext.perimetry.luminance import SIZE_III, ZERO_DB_ASB
 from wherenext.perimetry.record import BELOW_ZERO, OLDEST, Record, age_at, share
 
 OPV = "1.2.840.10008.5.1.4.1.1.80.1"
@@ -35,21 +35,23 @@ def is_dicom(start: bytes) -> bool:
 
 
 def read_dicom(path: Path, start: bytes) -> list[Record]:
-    if _DEFLATED in start:
-        raise InputError("deflated DICOM is refused, as its size can't be known; save it uncompressed", path)
     if OPV.encode() not in start:
         raise WrongKind("this DICOM file is not a static perimetry (OPV) object", path)
     pydicom, raw = require("pydicom", "clinic"), read_whole(path, MAX_MEGABYTES)
+    if _DEFLATED in raw:
+        raise InputError("deflated DICOM is refused, as its size can't be known; save it uncompressed", path)
     try:
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(io.BytesIO(raw), force=True, stop_before_pixels=True)
             _refuse_cut_short(dataset)
             points, facts = _points(dataset), _facts(dataset)
-            brightest = _number(dataset, "MaximumStimulusLuminance")
+            brightest, area = (_number(dataset, name) for name in ("MaximumStimulusLuminance", "StimulusArea"))
     except _Unusable as error:
         raise InputError(str(error), path) from None
     except Exception as error:  # pydicom parses lazily, and a damaged file can make it raise anything
         raise InputError("the DICOM file is damaged or cut short", path) from error
+    if area > 0 and not 0.5 < area / (math.pi * SIZE_III**2 / 4) < 2:
+        warnings.warn(f"{path}: the stimulus is not size III, so norms and priors don't suit it", stacklevel=1)
     x, y, db = np.array(points).T
     if not math.isnan(brightest):
         db = on_our_scale(db, brightest if brightest in _STATED_IN_ASB else brightest * math.pi, path)
@@ -95,7 +97,12 @@ def _facts(dataset: Any) -> dict[str, Any]:
         patient = _text(dataset, "PatientID") and cells.patient(_text(dataset, "PatientID"))
     except ValueError as error:
         raise _Unusable(str(error)) from None
+    remarks = _text(dataset, "CommentsOnPatientPerformanceOfVisualField")
+    ours = re.match(r"(?:Fixation losses (\d{1,3}(?:\.\d+)?)%\. ?)?(?:Type: (.*?)\.(?: |$))?", remarks)
+    assert ours is not None
+    losses = share(_number(fixation, "PatientNotProperlyFixatedQuantity"), checks)
     return {
+        "kind": ours[2] or "",
         "patient": patient,
         "eye": cells.eye(side),
         "age": age,
@@ -103,7 +110,7 @@ def _facts(dataset: Any) -> dict[str, Any]:
         "time": clock and time(int(clock[1]), int(clock[2]), int(clock[3] or 0)),
         "false_positive": _rate(catch, "FalsePositives", "PositiveCatchTrialsQuantity"),
         "false_negative": _rate(catch, "FalseNegatives", "NegativeCatchTrialsQuantity"),
-        "fixation_losses": share(_number(fixation, "PatientNotProperlyFixatedQuantity"), checks),
+        "fixation_losses": share(float(ours[1]), 100) if ours[1] and math.isnan(losses) else losses,
         "fixation_checks": int(checks) if checks > 0 else 0,
         "seconds": seconds if 0 < (seconds := _number(dataset, "VisualFieldTestDuration")) < 86_400 else math.nan,
         "name": ", ".join(filter(None, _text(dataset, "PatientName").split("^"))),

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import csv
+import datetime as dt
 import math
 import re
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from wherenext.files.dates import day_order, parse_date, parse_duration, parse_time
+from wherenext.files.dates import parse_duration, parse_time
 from wherenext.files.errors import InputError
 from wherenext.files.tables import MAX_MEGABYTES, number
 from wherenext.files.text import read_text
@@ -31,6 +33,8 @@ _FIRST_POINT, _PER_POINT = 44, 5
 """Each point has x, y, phase 1, phase 2 and the normal value, all times ten."""
 _EYES, _BOTH_EYES = {"0": "OD", "1": "OS"}, "3"
 
+_float = lru_cache(maxsize=4096)(float)
+
 Value = TypeVar("Value")
 
 
@@ -39,7 +43,7 @@ def separator_of(start: str) -> str | None:
     for line in start.split("\n", 5)[:5]:
         for separator in ";\t,":
             row = _cells(line, separator)
-            count = row[_POINTS - 1] if len(row) > _FIRST_POINT else ""
+            count = row[_POINTS - 1].strip() if len(row) > _FIRST_POINT else ""
             if re.fullmatch(r"\d{1,3}", count, re.A) and len(row) >= _FIRST_POINT + _PER_POINT * max(int(count) - 1, 1):
                 return separator
         if re.search(r"\b(l|sens)[ _]?0*1\b", line, re.IGNORECASE):  # a wide table's header
@@ -48,14 +52,18 @@ def separator_of(start: str) -> str | None:
 
 
 def read_eyesuite(path: Path, separator: str, hints: Hints) -> list[Record]:
-    lines = enumerate(read_text(path, MAX_MEGABYTES).split("\n"), start=1)
+    text = read_text(path, MAX_MEGABYTES)
+    lines, dates = (
+        enumerate(text.split("\n"), start=1),
+        hints.date_parser(re.findall(r"\d\d?/\d\d?/\d+", text) if "/" in text else ()),
+    )
     rows = (_Row(_cells(line, separator), path, number) for number, line in lines if separator in line)
     records, binocular = [], 0
     for row in rows:
         if row.text(_EYE) == _BOTH_EYES:
             binocular += 1
         elif any(row.cells[_EYE - 1 :]):  # otherwise a title, or empty
-            records.append(row.record(hints))
+            records.append(row.record(dates))
     if binocular:
         warnings.warn(f"{path}: {binocular} of the tests are of both eyes at once, and are left out", stacklevel=1)
     return records
@@ -78,16 +86,15 @@ class _Row:
     def text(self, column: int) -> str:
         return self.cells[column - 1].strip() if column <= len(self.cells) else ""
 
-    def record(self, hints: Hints) -> Record:
+    def record(self, dates: Callable[[str], dt.date | None]) -> Record:
         eye = self._get(_EYE, _eye)
         x, y, first, second = self._points()
         phases = np.concatenate([first, second])
         scale = float(self.text(_ZERO_DB_ASB)) if re.fullmatch(r"\d{1,6}", self.text(_ZERO_DB_ASB), re.A) else 0
-        order = hints.dates or day_order([self.text(_BORN), self.text(_DATE)])
-        born, date = (self._get(column, lambda cell: parse_date(cell, order)) for column in (_BORN, _DATE))
+        born, date = (self._get(column, dates) for column in (_BORN, _DATE))
         return placed(
-            np.tile(x, 2),
-            np.tile(y, 2),
+            np.concatenate([x, x]),
+            np.concatenate([y, y]),
             on_our_scale(np.where(phases < 0, np.nan, phases), scale, self._path),
             source=self._source,
             patient=self._get(_ID, lambda cell: cell and cells.patient(cell)),
@@ -110,7 +117,7 @@ class _Row:
             cause = f"the row has {len(self.cells)} values, too few for {self.text(_POINTS) or 'its'} points"
             raise InputError(cause, self._source)
         try:
-            values = np.array(self.cells[_FIRST_POINT - 1 : int(end) - 1], dtype=np.float64)
+            values = np.fromiter(map(_float, self.cells[_FIRST_POINT - 1 : int(end) - 1]), dtype=np.float64)
         except ValueError:
             values = np.array([self._get(column, number) for column in range(_FIRST_POINT, int(end))])
         return values.reshape(-1, _PER_POINT).T[:4] / 10
@@ -123,6 +130,6 @@ class _Row:
 
 
 def _eye(code: str) -> str:
-    if code not in _EYES:
+    if (code := code.removesuffix(".0")) not in _EYES:
         raise ValueError(f"expected 0 for the right eye or 1 for the left, not {code[:30]!r}")
     return _EYES[code]

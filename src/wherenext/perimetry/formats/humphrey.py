@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from wherenext.files.dates import parse_date, parse_duration, parse_time
+from wherenext.files.dates import parse_duration, parse_time
 from wherenext.files.errors import InputError, WrongKind
 from wherenext.files.extras import require
 from wherenext.files.tables import number
@@ -17,9 +20,6 @@ from wherenext.perimetry.formats import cells
 from wherenext.perimetry.formats.columns import Hints
 from wherenext.perimetry.formats.points import placed
 from wherenext.perimetry.record import BELOW_ZERO, Record, age_at, share
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
 
 MAX_MEGABYTES = 20
 MAX_DEPTH = 40
@@ -35,7 +35,8 @@ def read_humphrey(path: Path, hints: Hints) -> list[Record]:
     if not tests:
         raise WrongKind("this XML has no THRESHOLD_SITE_LIST, so it is not a Humphrey threshold test", path)
     sources = [f"{path}, test {number}" for number in range(1, len(tests) + 1)] if tests[1:] else [str(path)]
-    return [_Test(around, source).record(hints) for around, source in zip(tests, sources, strict=True)]
+    children = cache(lambda element: {child.tag: child for child in reversed(element)})  # tests share their holders
+    return [_Test(around, source, children).record(hints) for around, source in zip(tests, sources, strict=True)]
 
 
 def _parse(path: Path) -> Element:
@@ -43,7 +44,8 @@ def _parse(path: Path) -> Element:
     # The text is decoded already, and a file that was saved again may declare an encoding that it no longer has.
     text = re.sub(r"^<\?xml[^>]*>", "", read_text(path, MAX_MEGABYTES).lstrip())
     try:
-        root: Element = parser.fromstring(text)
+        # Entities need a DTD. Without one, the standard parser is as safe, and several times quicker.
+        root: Element = (parser if "<!DOCTYPE" in text else ElementTree).fromstring(text)
     except forbidden:
         raise InputError("the XML declares entities, which are refused", path) from None
     except parser.ParseError as error:
@@ -64,8 +66,8 @@ def _tests(element: Element, around: list[Element], path: Path) -> list[list[Ele
 
 
 class _Test:
-    def __init__(self, around: list[Element], source: str) -> None:
-        self._around, self._source = around, source
+    def __init__(self, around: list[Element], source: str, children: Callable[[Element], dict[str, Element]]) -> None:
+        self._around, self._source, self._children = around, source, children
 
     def record(self, hints: Hints) -> Record:
         points = [
@@ -75,9 +77,7 @@ class _Test:
         ]
         if not points:
             raise InputError("the test has no THRESHOLD_XY_LOCATION", self._source)
-        born, date = (
-            self._get(tag, lambda cell: parse_date(cell, hints.dates)) for tag in ("BIRTH_DATE", "VISIT_DATE")
-        )
+        born, date = (self._get(tag, hints.date_parser()) for tag in ("BIRTH_DATE", "VISIT_DATE"))
         checks = self._get("FIXATION_CHECK/TRIALS", number)
         parts = (self._get(tag, str) for tag in ("LAST_NAME", "GIVEN_NAME", "FIRST_NAME"))
         return placed(
@@ -111,10 +111,15 @@ class _Test:
 
     def _get(self, tag: str, parse: Callable[[str], Value], within: Element | None = None) -> Value:
         """The value of the nearest such element. One that is absent is parsed as empty."""
-        holders = self._around if within is None else [within]
-        text = next((text for holder in holders if (text := holder.findtext(tag)) is not None), "")
+        if within is None:
+            *above, last = tag.split("/")
+            found = (children.get((above or [last])[0]) for children in map(self._children, self._around))
+            within = next((element for element in found if element is not None), None)
+            text = None if within is None else within.findtext(last) if above else within.text
+        else:
+            text = within.findtext(tag)
         try:
-            return parse(text.strip())
+            return parse((text or "").strip())
         except ValueError as error:
             raise InputError(str(error), self._source, tag) from None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,10 @@ import numpy as np
 
 from wherenext.files.errors import InputError, WrongKind
 from wherenext.files.tables import Table, plain_name, read_table
-from wherenext.perimetry.arrays import Ints
+from wherenext.perimetry.arrays import Floats, Ints
 from wherenext.perimetry.formats import cells
 from wherenext.perimetry.formats.columns import SPELLINGS, Hints, facts
-from wherenext.perimetry.formats.points import placed
+from wherenext.perimetry.formats.points import eye_by_shape, placed
 from wherenext.perimetry.record import Record
 
 _X, _Y = (tuple(axis + unit for unit in ("", "deg", "(deg)", "degrees")) for axis in "xy")
@@ -37,22 +39,28 @@ def read_long(table: Table, hints: Hints) -> list[Record]:
     x, y = (np.array(table.parsed(table.find(*names) or "", cells.degrees)) for names in (_X, _Y))
     db = np.array(table.parsed(table.find(*_DB) or "", cells.threshold))
 
-    test = _tests(table)
+    test = _tests(table, x, y)
     rows = np.argsort(test, kind="stable")
     starts = np.flatnonzero(np.diff(test[rows], prepend=-1))
-    _refuse_repeats(table, test, x, y)
     firsts = table.rows(rows[starts].tolist())
     about = _from_rotterdam(rotterdam, firsts, hints) if rotterdam else facts(firsts, hints, sided=True)
-    fields = zip(*(np.split(values[rows], starts[1:]) for values in (x, y, db)), strict=True)
+    points = np.array([x, y, db])[:, rows]
+    fields = [points[:, start:end] for start, end in pairwise([*starts, len(rows)])]
+    left = [field for field, own in zip(fields, about, strict=True) if own.get("eye") == "OS"]
+    if any(eye_by_shape(*field[:2]) == "OD" for field in {field[:2].tobytes(): field for field in left}.values()):
+        warnings.warn(f"{table.path}: its left eyes are read as already in right-eye form", stacklevel=1)
+        for field in left:
+            field[0] *= -1
     return [placed(*field, **own) for field, own in zip(fields, about, strict=True)]
 
 
-def points_of(table: Table) -> Path | None:
-    """The file with the points, if this is the table of Rotterdam's fields."""
-    if not {"field_id", "study_id", "site"} <= set(table.columns):
-        return None
-    if not (points := _partner(table.path, _POINTS)):
-        raise WrongKind(f"these are Rotterdam's fields without their points; put {_POINTS} beside it", table.path)
+def is_rotterdam_fields(table: Table) -> bool:
+    return {"field_id", "study_id", "site"} <= set(table.columns)
+
+
+def points_of(fields: Table) -> Path:
+    if not (points := _partner(fields.path, _POINTS)):
+        raise WrongKind(f"these are Rotterdam's fields without their points; put {_POINTS} beside it", fields.path)
     return points
 
 
@@ -62,26 +70,36 @@ def _partner(path: Path, name: str) -> Path | None:
     return next((other for other in found if other.suffix == path.suffix), found[0] if found else None)
 
 
-def _tests(table: Table) -> Ints:
-    """A number for each row's test, in the order that the tests first appear."""
-    named = (SPELLINGS[fact] for fact in ("patient", "eye", "date", "time", "age"))
-    columns = [column for names in (*named, *zip(_TESTS)) if (column := table.find(*names))]
-    if not columns:
-        return np.zeros(len(table), dtype=np.int64)
-    numbers: dict[tuple[str, ...], int] = {}
-    keys = zip(*map(table.text, columns), strict=True)
-    return np.fromiter(map(numbers.setdefault, keys, range(len(table))), dtype=np.int64)
+def _tests(table: Table, x: Floats, y: Floats) -> Ints:
+    """A number for each row's test, in the order that the tests first appear.
 
-
-def _refuse_repeats(table: Table, test: Ints, x: Any, y: Any) -> None:
-    """A few repeated points are retests, and are averaged. A whole field twice is two tests run together."""
+    A few repeated points are retests, and are averaged. A whole field twice is two tests run together. The age and
+    the time are asked only then, since they may be left blank, or be each point's own.
+    """
     place = np.unique(x + 1000 * y, return_inverse=True)[1]
-    firsts = np.unique(test * (place.max() + 1) + place, return_index=True)[1]
-    distinct, total = np.bincount(test[firsts]), np.bincount(test)
-    if (doubled := np.flatnonzero((total > 0) & (total >= 1.8 * distinct))).size:
-        row = np.setdiff1d(np.flatnonzero(test == doubled[0]), firsts)[0]
-        cause = "this test's points come round again; add a column id, eye, date or visit that tells tests apart"
-        raise InputError(cause, table.path, f"row {table.lines[row]}")
+    for more in ((), ("age",), ("age", "time")):
+        telling = ("patient", "eye", "date", *more)
+        test = _numbered(table, [*(SPELLINGS[fact] for fact in telling), *zip(_TESTS)])
+        firsts = np.unique(test * (place.max() + 1) + place, return_index=True)[1]
+        distinct, total = np.bincount(test[firsts]), np.bincount(test)
+        if not (doubled := np.flatnonzero((total > 0) & (total >= 1.8 * distinct))).size:
+            return test
+    row = np.setdiff1d(np.flatnonzero(test == doubled[0]), firsts)[0]
+    cause = "this test's points come round again; add a column id, eye, date or visit that tells tests apart"
+    raise InputError(cause, table.path, f"row {table.lines[row]}")
+
+
+def _numbered(table: Table, spellings: list[tuple[str, ...]]) -> Ints:
+    """For each row, the first row that agrees with it in these columns."""
+    columns = [table.parsed(column, _same) for names in spellings if (column := table.find(*names))]
+    first: dict[tuple[str, ...], int] = {}
+    rows = zip(*columns or [[""] * len(table)], strict=True)
+    return np.fromiter(map(first.setdefault, rows, range(len(table))), dtype=np.int64)
+
+
+def _same(cell: str) -> str:
+    """One spelling for cells that mean the same."""
+    return cells.EYES.get(cell.casefold()) or cell.casefold().removesuffix(".0")
 
 
 def _from_rotterdam(path: Path, firsts: Table, hints: Hints) -> list[dict[str, Any]]:

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.arrays import Floats, Ints
-from wherenext.perimetry.grid import GRID_10_2, GRID_24_2, Grid, grid_of
+from wherenext.perimetry.grid import GRID_24_2, STANDARD_GRIDS, Grid, grid_of
 from wherenext.perimetry.luminance import ZERO_DB_ASB, db_between
 from wherenext.perimetry.record import BELOW_ZERO, HIGHEST_DB, LOWEST_DB, Record
 
 _SCALES = (1000, 4000, 4800, ZERO_DB_ASB)
 """The luminances, in asb, that perimeters are known to call 0 dB."""
+_SIDES = {"OD": "right", "OS": "left"}
 _NEARLY_ALL = 0.75
 """A field with this share of a standard grid's points and no others is that grid, with gaps."""
 
@@ -48,27 +49,31 @@ def on_our_scale(db: Floats, zero_db_asb: float, source: object) -> Floats:
     return np.where(db > 0, (db + shift).round(2), db)
 
 
+def eye_by_shape(x: Floats, y: Floats) -> str:
+    """The 24-2 reaches further on the nasal side, so its points alone say which eye they are of. Others don't."""
+    needed = set(map(tuple, GRID_24_2.xy.tolist()))
+    right, left = (needed <= set(zip((side * x).tolist(), y.tolist(), strict=True)) for side in (1, -1))
+    return "" if right == left else "OD" if right else "OS"
+
+
 @lru_cache(maxsize=256)
 def _layout(coordinates: bytes, eye: str) -> tuple[Grid, Ints, str]:
     """The grid, each value's point in it, and the eye."""
     x, y = np.frombuffer(coordinates).reshape(2, -1).round(2)
     if not ((abs(x) <= 90) & (abs(y) <= 90)).all():
         raise InputError("a point has no x or y, or is over 90 degrees from fixation")
-    as_right, as_left = (list(zip((side * x + 0.0).tolist(), y.tolist(), strict=True)) for side in (1, -1))
-    # The 24-2 reaches further on the nasal side, so its points alone say which way round they are.
-    right, left = (set(GRID_24_2.points) - {(15, 3), (15, -3)} <= set(points) for points in (as_right, as_left))
-    if left and not right and eye == "OD":
-        raise InputError("the eye is said to be the right, but the points are those of a left eye's 24-2")
-    if left == right and not eye:
+    if (shaped := eye_by_shape(x, y)) and eye not in ("", shaped):
+        raise InputError(f"the eye is said to be {eye}, but the points are those of a {_SIDES[shaped]} eye's 24-2")
+    if not (eye or shaped):
         warnings.warn("a field names no eye, so it is read as a right eye", stacklevel=1)
-    points = as_left if (eye == "OS" if left == right else left) else as_right
+    points = list(zip((0 - x if "OS" in (eye, shaped) else x).tolist(), y.tolist(), strict=True))
     grid = _grid(set(points))
     index = {point: number for number, point in enumerate(grid.points)}
-    return grid, np.array([index[point] for point in points]), eye or ("OS" if left and not right else "")
+    return grid, np.array([index[point] for point in points]), eye or ("OS" if shaped == "OS" else "")
 
 
 def _grid(points: set[tuple[float, float]]) -> Grid:
-    for known in (GRID_24_2, GRID_10_2):
+    for known in STANDARD_GRIDS:
         if points <= set(known.points) and len(points) >= _NEARLY_ALL * len(known.points):
             return known
     return grid_of(f"{len(points)}-point", sorted(points, key=lambda point: (-point[1], point[0])))

@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wherenext.files.errors import InputError, WrongKind
 from wherenext.files.folders import find_files
-from wherenext.files.tables import plain_name, read_table
+from wherenext.files.tables import Table, plain_name, read_table
 from wherenext.files.text import as_text, read_bytes
 from wherenext.files.workbooks import is_workbook
 from wherenext.perimetry.formats import columns, dicom, eyesuite, long, wide
 from wherenext.perimetry.formats.columns import Hints
 from wherenext.perimetry.formats.humphrey import read_humphrey
+from wherenext.perimetry.formats.transcript import is_transcript, read_transcript
 from wherenext.perimetry.formats.uwhvf import read_uwhvf
 from wherenext.perimetry.grid import GRID_24_2
 from wherenext.perimetry.record import Record
 
+UNNAMED = "unnamed-"
+
 _START = 2**15
 """The bytes that are enough to tell formats apart."""
+_NAMES = columns.NAMES | long.NAMES
 _EXPECTED = "the columns id and l1..l54, or x, y and dB"
 
 
 def read_records(paths: Iterable[Path], hints: Hints) -> list[Record]:
     """Every field in these files and folders, each file once. One that holds all of the 24-2 is cut down to it."""
-    return [record.on(GRID_24_2) or record for record in read_as_measured(paths, hints)]
+    records = [record.on(GRID_24_2) or record for record in read_as_measured(paths, hints)]
+    first: dict[object, Record] = {}
+    copies = [(own, other) for own in records if own.date and (other := first.setdefault(own.identity, own)) is not own]
+    if copies:
+        example = f"{copies[0][0].source} repeats {copies[0][1].source}"
+        warnings.warn(f"{len(copies):,} of the tests are copies of others, and count again; {example}", stacklevel=1)
+    return records
 
 
 def read_as_measured(paths: Iterable[Path], hints: Hints) -> list[Record]:
@@ -56,7 +68,7 @@ class _Reader:
         if not records and not any(folder.resolve() in path.parents for path in self._done - _paths(others)):
             raise InputError(f"no visual field is in this folder{f'; {others[0]}' if others else ''}", folder)
         if others:
-            count = f"{len(others):,} files that hold no fields, such as" if others[1:] else "the file"
+            count = f"{len(others):,} files, such as" if others[1:] else "the file"
             warnings.warn(f"passed over {count} {others[0]}", stacklevel=1)
         return records
 
@@ -67,11 +79,11 @@ class _Reader:
         if dicom.is_dicom(start):
             return dicom.read_dicom(path, start)
         text = "" if is_workbook(start) else as_text(start, path).lstrip("\n ")
-        if text.startswith("<"):
+        if text.startswith("<") and not re.match(r"<(!doctype )?html", text, re.IGNORECASE):
             return read_humphrey(path, self._hints)
         if text.startswith("{"):
-            from wherenext.perimetry.sittings.transcript import is_transcript, read_transcript
-
+            if not (is_transcript(text) or '"data"' in text):
+                raise WrongKind('this JSON is neither an exam nor UWHVF\'s, which has the patients under "data"', path)
             records = [read_transcript(path).record(str(path))] if is_transcript(text) else read_uwhvf(path)
         elif separator := eyesuite.separator_of(text):
             records = eyesuite.read_eyesuite(path, separator, self._hints)
@@ -82,18 +94,18 @@ class _Reader:
         return records
 
     def _table(self, path: Path) -> list[Record]:
-        table = read_table(path, _is_known, _EXPECTED, keep=_is_known)
+        table = read_table(path, _is_known, _EXPECTED, keep=_is_known, suits=_is_layout)
         if any(map(wide.POINT.fullmatch, table.columns)):
             return wide.read_wide(table, self._hints)
-        if long.has_points(table):
-            return long.read_long(table, self._hints)
-        if points := long.points_of(table):
-            return self.read(points)
-        raise WrongKind(f"expected {_EXPECTED}", path, f"row {table.header_line}")
+        return long.read_long(table, self._hints) if long.has_points(table) else self.read(long.points_of(table))
+
+
+def _is_layout(table: Table) -> bool:
+    return any(map(wide.POINT.fullmatch, table.columns)) or long.has_points(table) or long.is_rotterdam_fields(table)
 
 
 def _is_known(column: str) -> bool:
-    return bool(wide.POINT.fullmatch(column)) or plain_name(column) in columns.NAMES | long.NAMES
+    return bool(wide.POINT.fullmatch(column)) or plain_name(column) in _NAMES
 
 
 def _paths(errors: list[WrongKind]) -> set[Path]:
@@ -101,10 +113,14 @@ def _paths(errors: list[WrongKind]) -> set[Path]:
 
 
 def _identified(records: list[Record]) -> Iterator[Record]:
-    """A field with no id is given one, which says nothing about the person. One name and birth date are one person."""
+    """A field with no id gets one from the person's first field, which gives nothing away and is nobody else's.
+
+    One name and birth date are one person, as are the nameless fields of one file.
+    """
     strangers: dict[object, str] = {}
     for record in records:
         if not record.patient:
             person = (record.name, record.born) if record.name else record.source.partition(", row ")[0]
-            record = record._replace(patient=strangers.setdefault(person, f"unnamed-{len(strangers) + 1}"))
+            mark = zlib.crc32(f"{record.db.tolist()}{record.eye}{record.date}{record.time}".encode())
+            record = record._replace(patient=strangers.setdefault(person, f"{UNNAMED}{mark:08x}"))
         yield record

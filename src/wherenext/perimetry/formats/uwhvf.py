@@ -23,16 +23,13 @@ _CELLS = [int((21 - y) / 6 * 9 + (x + 27) / 6) for x, y in GRID_24_2.points]
 
 
 def read_uwhvf(path: Path) -> list[Record]:
+    text = read_text(path, MAX_MEGABYTES)
     try:
-        whole = json.loads(read_text(path, MAX_MEGABYTES), object_hook=_without_deviations)
+        whole = json.loads(text, object_hook=_without_deviations)
     except json.JSONDecodeError as error:
         raise InputError(f"this is not valid JSON: {error.msg.lower()}", path, f"line {error.lineno}") from None
-    except (RecursionError, ValueError) as error:
-        raise (
-            error
-            if isinstance(error, InputError)
-            else InputError("the JSON is nested too deeply, or has a huge number", path)
-        ) from None
+    except (RecursionError, ValueError):
+        raise InputError("the JSON is nested too deeply, or has a huge number", path) from None
     patients = whole.get("data") if isinstance(whole, dict) else None
     if not isinstance(patients, dict):
         raise WrongKind('this JSON is not in UWHVF\'s layout, which has the patients under "data"', path)

@@ -12,7 +12,7 @@ from wherenext.perimetry.arrays import LEVELS, Bools, Floats, Ints
 from wherenext.perimetry.learned.drift import drifted, revise_drift
 from wherenext.perimetry.learned.lapses import Lapses
 from wherenext.perimetry.learned.network import BeliefNet, rescale
-from wherenext.perimetry.learned.worth import DB
+from wherenext.perimetry.learned.worth import mean
 from wherenext.perimetry.posterior import Estimate, Reliability, summarise
 from wherenext.perimetry.strategy import Briefing
 
@@ -32,7 +32,7 @@ class Belief:
         self._likelihood = torch.ones(count, len(network.population), len(LEVELS))
         previous = np.full(self._likelihood.shape[:2], np.nan) if briefing.previous is None else briefing.previous
         self._previous = torch.tensor(previous, dtype=torch.float32)
-        self._drift, self._followed_up = torch.zeros(count), (~self._previous.isnan().all(1)).numpy()
+        self._drift, self._followed_up = torch.zeros(count), (~self._previous.isnan().all(1)).numpy(force=True)
         self._lapses = Lapses(briefing.assume, count, len(network.population))
         self._weight = self._lapses.start
         self._unweighed = np.zeros(count, dtype=np.int64)
@@ -46,7 +46,7 @@ class Belief:
 
     def doubt(self, exams: Ints) -> Floats:
         """The probability that the patient is unreliable."""
-        return self._lapses.doubt(self._weight[exams]).double().numpy()
+        return self._lapses.doubt(self._weight[exams]).double().numpy(force=True)
 
     def tell(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> Tensor:
         """Take in answers, and return their locations' posteriors."""
@@ -54,7 +54,7 @@ class Belief:
         before = self.posterior[exams, location]
         self.posterior[exams, location] = after = rescale(before * evidence)
         self._likelihood[exams, location] = rescale(self._likelihood[exams, location] * evidence)
-        self.news[exams] += ((after - before) @ DB).square().numpy()
+        self.news[exams] += mean(after - before).square().numpy(force=True)
         self._unweighed[exams] += 1
         return after
 
@@ -65,15 +65,15 @@ class Belief:
         """
         self._unweighed[fully] = ANSWERS_PER_RATE
         for chunk in _chunks(exams):
-            rows, prior = torch.from_numpy(chunk), self._prior(chunk)
+            rows, prior = torch.as_tensor(chunk), self._prior(chunk)
             due = self._unweighed[chunk] >= ANSWERS_PER_RATE
             if (returning := due & self._followed_up[chunk]).any():
-                some = torch.from_numpy(returning)
+                some = torch.as_tensor(returning)
                 likelihood = self._lapses.as_assumed(rows[some])
                 self._drift[rows[some]] = revise_drift(self._drift[rows[some]], prior[some], likelihood)
                 prior[some] = self._prior(chunk[returning])
             if due.any():
-                some = torch.from_numpy(due)
+                some = torch.as_tensor(due)
                 self._weight[rows[some]], self._likelihood[rows[some]] = self._lapses.weigh(rows[some], prior[some])
                 self._unweighed[chunk[due]] = 0
             posterior = rescale(prior.mul_(self._likelihood.index_select(0, rows)))
@@ -86,14 +86,16 @@ class Belief:
         parts = []
         for chunk in _chunks(exams):
             prior = self._prior(chunk)
-            weight, likelihood = self._lapses.weigh(torch.from_numpy(chunk), prior)
-            patient = torch.column_stack([self._lapses.rates(weight), self._lapses.doubt(weight)]).double().numpy()
-            parts.append((rescale(prior * likelihood).double().numpy(), patient))
+            weight, likelihood = self._lapses.weigh(torch.as_tensor(chunk), prior)
+            patient = (
+                torch.column_stack([self._lapses.rates(weight), self._lapses.doubt(weight)]).double().numpy(force=True)
+            )
+            parts.append((rescale(prior * likelihood).double().numpy(force=True), patient))
         posterior, patient = map(np.concatenate, zip(*parts, strict=True))
         return summarise(posterior)._replace(reliability=Reliability(*patient.T) if self._lapses.inferred else None)
 
     def _prior(self, exams: Ints) -> Tensor:
-        rows = torch.from_numpy(exams)
+        rows = torch.as_tensor(exams)
         previous = drifted(self._previous[rows], self._drift[rows])
         return self._network.prior(self._likelihood.index_select(0, rows), self._age[rows], previous)
 

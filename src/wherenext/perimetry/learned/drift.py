@@ -27,7 +27,7 @@ def drifted(previous: Tensor, drift: Tensor) -> Tensor:
 
 def revise_drift(drift: Tensor, prior: Tensor, likelihood: Tensor) -> Tensor:
     """The expected drift, given priors that already allow for `drift`. Those are [exams, locations, levels]."""
-    total = drift[:, None] + _STEPS
+    total = drift[:, None] + _STEPS.to(drift.device)
     usual, rare = (torch.exp(-0.5 * (total / sd) ** 2) / sd for sd in (_USUAL_SD, _RARE_SD))
-    fit = (prior[..., None] * likelihood[..., _TO]).sum(2).log().sum(1)
+    fit = (prior[..., None] * likelihood[..., _TO.to(drift.device)]).sum(2).log().sum(1)
     return ((((1 - _RARE) * usual + _RARE * rare).log() + fit).softmax(-1) * total).sum(-1)

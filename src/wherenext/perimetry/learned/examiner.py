@@ -16,7 +16,7 @@ from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.learned.belief import Belief
 from wherenext.perimetry.learned.network import BeliefNet
 from wherenext.perimetry.learned.presets import Preset
-from wherenext.perimetry.learned.worth import DB, Flashing, greedy_worth
+from wherenext.perimetry.learned.worth import Flashing, greedy_worth, mean
 from wherenext.perimetry.posterior import Estimate
 from wherenext.perimetry.strategy import STOP, Briefing
 
@@ -79,7 +79,7 @@ class _Examiner:
         news = self._belief.news[exams]
         stopping = ~self._wanted(exams).any(axis=1) & (news > 0)
         for chunk, posterior in self._belief.spread(exams[stopping | (news >= self._preset.news)], exams[stopping]):
-            self._worth[chunk] = self._value(chunk, posterior, self._coarse).amax(-1).numpy()
+            self._worth[chunk] = self._value(chunk, posterior, self._coarse).amax(-1).numpy(force=True)
 
         wanted, locations = self._wanted(exams), np.arange(self._worth.shape[1])
         chance = uniform(self._keys[exams, None], step * len(locations) + locations)
@@ -89,7 +89,7 @@ class _Examiner:
         wait[locations == self._last[exams, None]] = np.inf
         self._last[exams] = location = wait.argmin(axis=1)
         best = self._value(exams, self._belief.posterior[exams, location, None], self._fine)[:, 0].argmax(-1)
-        db = self._fine[0].start + best.numpy()
+        db = self._fine[0].start + best.numpy(force=True)
 
         if (done := ~wanted.any(axis=1)).any():
             location[done], db[done] = self._catch_trial(exams[done], location[done])
@@ -98,7 +98,9 @@ class _Examiner:
     @torch.inference_mode()
     def tell(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
         posterior = self._belief.tell(exams, location, db, seen)
-        self._worth[exams, location] = self._value(exams, posterior[:, None], self._coarse)[:, 0].amax(-1).numpy()
+        self._worth[exams, location] = (
+            self._value(exams, posterior[:, None], self._coarse)[:, 0].amax(-1).numpy(force=True)
+        )
         self._untested[exams, location] = False
 
     @torch.inference_mode()
@@ -119,7 +121,7 @@ class _Examiner:
         owed = shown < self._preset.catch_trials
         needed = owed | ((doubt > UNDECIDED[0]) & (doubt < UNDECIDED[1]) & (shown < MOST_CATCH_TRIALS))
         self._catch_trials[exams] += needed
-        plain = (self._belief.posterior[exams, location] @ DB).numpy() > stimuli.start + PLAIN_DB
+        plain = mean(self._belief.posterior[exams, location]).numpy(force=True) > stimuli.start + PLAIN_DB
         bright = plain & ~owed & (shown % 2 == 1)
         return np.where(needed, location, STOP), np.where(bright, stimuli.start, stimuli.stop - 1)
 

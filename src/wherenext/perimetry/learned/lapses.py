@@ -12,6 +12,7 @@ from torch import Tensor
 from wherenext.perimetry.arrays import LEVELS, Bools, Ints
 from wherenext.perimetry.learned.network import rescale
 from wherenext.perimetry.observer import Observer
+from wherenext.study.device import current_device
 
 _RIVALS = {
     (0.03, 0.01): 0.015,
@@ -36,7 +37,7 @@ class Lapses:
     """
 
     def __init__(self, assume: Observer, exams: int, locations: int) -> None:
-        self._rates, self._prior, self._evidence = hypotheses(assume)
+        self._rates, self._prior, self._evidence = (part.to(current_device()) for part in hypotheses(assume))
         self._likelihood = torch.ones(exams, locations, len(self._rates), len(LEVELS))
         self.inferred = len(self._rates) > 1
         self.start = self._prior.repeat(exams, 1)
@@ -63,7 +64,7 @@ class Lapses:
 
     def doubt(self, weight: Tensor) -> Tensor:
         """The probability that the patient is unreliable, [exams]."""
-        return weight @ (self._rates >= _UNRELIABLE).any(-1).float()
+        return weight @ (self._rates >= _UNRELIABLE.to(weight.device)).any(-1).float()
 
 
 def weigh_pairs(start: Tensor, likelihood: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:

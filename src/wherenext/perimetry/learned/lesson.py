@@ -67,7 +67,7 @@ class BeliefLesson(Stateful):
         self.about = {"grid": asdict(training.grid), **shape}
         with seeded(settings.seed):
             self.network = BeliefNet(training.grid, **shape)
-        self.network.population.copy_(torch.from_numpy(Population.of(training.grid, training.fields).prior))
+        self.network.population.copy_(torch.as_tensor(Population.of(training.grid, training.fields).prior))
         self._pool = ExamPool(settings.practice_exams * settings.rounds_kept, training.grid.size)
 
     def loss(self, step: int, rng: np.random.Generator) -> tuple[Tensor, Row]:
@@ -98,4 +98,4 @@ def judge(strategy: Learned, eyes: Cohort, seed: int) -> Row:
 def belief_sample(fields: Floats) -> tuple[Tensor, ...]:
     """The network's inputs for 60-year-old eyes in which every location has been measured roughly, now and before."""
     parts = previous_likelihood(fields), np.full(len(fields), 60), fields
-    return tuple(torch.from_numpy(part).float() for part in parts)
+    return tuple(torch.as_tensor(part).float() for part in parts)

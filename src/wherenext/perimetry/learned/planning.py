@@ -29,7 +29,7 @@ from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
 from wherenext.runs.trainer import seeded
 
-_CURVE = torch.tensor(Observer(0, 0).likelihood[1].T.copy(), dtype=torch.float32)
+_CURVE = Observer(0, 0).likelihood[1].T.astype(np.float32, order="C")
 _PENALTY = 9
 """A missed defect costs this many dB^2 for each unit of vigilance, as the greedy rule's root does at a 0.3% chance."""
 
@@ -69,7 +69,9 @@ class PlannerLesson(Stateful):
         posterior = self._belief(*self._pool.draw(settings.batch_size, rng)[:-1])
         preset = Preset(price=float(np.exp(rng.uniform(-1.2, 0.9))), vigilance=rng.uniform(20, 90))
         lapses = rng.random((len(posterior), 1)) ** 3 * rng.uniform(0.1, 0.2, (len(posterior), 2))
-        flashing = Flashing(slice(None), _CURVE, torch.tensor(np.add([0.03, 0.01], lapses), dtype=torch.float32))
+        flashing = Flashing(
+            slice(None), torch.as_tensor(_CURVE), torch.tensor(np.add([0.03, 0.01], lapses), dtype=torch.float32)
+        )
         q_t, target_t = self.network.values(posterior, flashing, preset)[0], self._backup(posterior, flashing, preset)
         # Errors matter in proportion to the value, and most for the stimuli that come near being chosen.
         near_best = (target_t / target_t.amax(-1, keepdim=True).clamp(min=0.05)).clamp(0.2, 1) ** 2
@@ -90,7 +92,7 @@ class PlannerLesson(Stateful):
         seen = flashing.seen(torch.eye(levels).expand(exams, -1, -1), 1).mT
         joint = posterior[:, :, None, None] * torch.stack([1 - seen, seen], dim=2)[:, None]
         after = rescale(joint).view(exams, -1, levels)  # every location, stimulus and answer
-        coarse = Flashing(slice(None, None, 2), _CURVE[:, ::2], flashing.rates)
+        coarse = Flashing(slice(None, None, 2), flashing.curve[:, ::2], flashing.rates)
         going_on = (self._target.worth(after, coarse, preset).amax(-1) - preset.price).clamp(min=0)
         outcome = (going_on - self._risk(after, preset)).view(exams, locations, -1, 2)
         return self._risk(posterior, preset)[..., None] + (joint.sum(-1) * outcome).sum(-1)
@@ -104,4 +106,4 @@ class PlannerLesson(Stateful):
 
 def planner_sample(fields: np.ndarray) -> tuple[Tensor, Tensor]:
     """The network's inputs for roughly measured fields."""
-    return rescale(torch.from_numpy(previous_likelihood(fields)).float()), torch.zeros(len(fields), 4)
+    return rescale(torch.as_tensor(previous_likelihood(fields)).float()), torch.zeros(len(fields), 4)

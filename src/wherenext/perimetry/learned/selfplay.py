@@ -65,7 +65,7 @@ class ExamPool(Stateful):
         """Random moments of random exams: the network's three inputs, and the true levels, [count, locations]."""
         slots = rng.integers(len(self), size=count)
         likelihood = self._likelihood(slots, rng.integers(self._length[slots] + 1))
-        age, previous, truth = (torch.from_numpy(part[slots]) for part in (self._age, self._previous, self._truth))
+        age, previous, truth = (torch.as_tensor(part[slots]) for part in (self._age, self._previous, self._truth))
         return likelihood, age, previous, truth.long()
 
     def _likelihood(self, slots: Ints, flashes: Ints) -> Tensor:
@@ -74,5 +74,5 @@ class ExamPool(Stateful):
         cell = exam * self._truth.shape[1] + self._location[slots[exam], flash]
         answer = self._answer[slots[exam], flash].astype(np.int64)
         log_likelihood = torch.zeros(len(slots), self._truth.shape[1], len(LEVELS))
-        log_likelihood.flatten(0, 1).index_add_(0, torch.from_numpy(cell), _EVIDENCE[answer])
+        log_likelihood.flatten(0, 1).index_add_(0, torch.as_tensor(cell), _EVIDENCE.to(log_likelihood.device)[answer])
         return log_likelihood.softmax(-1).clamp_(min=LEAST_WEIGHT)

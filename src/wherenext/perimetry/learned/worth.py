@@ -32,9 +32,14 @@ class Flashing(NamedTuple):
         return (weight @ self.curve).mul_(1 - false_positive - false_negative).add_(false_positive * total)
 
 
+def mean(posterior: Tensor) -> Tensor:
+    """dB."""
+    return posterior @ DB.to(posterior.device)
+
+
 def errors(posterior: Tensor) -> Tensor:
     """Each level less the posterior's mean."""
-    return DB - (posterior @ DB)[..., None]
+    return DB.to(posterior.device) - mean(posterior)[..., None]
 
 
 def defects(posterior: Tensor, error: Tensor) -> Tensor:

@@ -6,20 +6,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 
 import numpy as np
 from scipy.special import stdtrit
 
-from wherenext.files.errors import InputError
 from wherenext.perimetry.arrays import Floats
 from wherenext.perimetry.grid import GRID_24_2
 from wherenext.perimetry.printout.indices import SEVERE_MD, Indices
 from wherenext.perimetry.printout.norms import Norms
-from wherenext.perimetry.record import MOST_FIXATION_LOSSES, Record
+from wherenext.perimetry.record import MOST_FALSE_POSITIVES, MOST_FIXATION_LOSSES, Record, when
 from wherenext.study.intervals import CONFIDENCE, Interval, flatten
 
-MOST_FALSE_POSITIVES = 0.15
 _SHORTEST_TREND = 1.0
 """Years. A slope over less is mostly noise."""
 
@@ -57,12 +54,10 @@ class Analysis:
 
     def __init__(self, series: Sequence[Record], norms: Norms | None) -> None:
         self.series, self.record, self.norms = series, series[-1], norms
-        if self.record.gaps:
-            raise InputError(f"{self.record.gaps} of the field's points have no value", self.record.source)
         self.judged = [record for record in series if not (record.gaps or math.isnan(record.age))]
         self.indices = None
         """Of the `judged` tests, so the last row is the page's."""
-        if norms and not math.isnan(self.record.age):
+        if norms and self.judged and self.judged[-1] is self.record:
             db = np.array([record.db[norms.grid.tested] for record in self.judged])
             self.indices = Indices(db, np.array([record.age for record in self.judged]), norms)
 
@@ -117,13 +112,20 @@ class Analysis:
         """What a reader must not miss."""
         record, norms, own = self.record, self.norms, self.record.own
         unreliable = record.fixation_losses > MOST_FIXATION_LOSSES or record.false_positive > MOST_FALSE_POSITIVES
-        labelled = {"synthetic": "A synthetic field, not a person's.", "demonstration": "A demonstration only."}
+        labelled = {
+            "synthetic": "A synthetic field, not a person's.",
+            "demonstration": "A demonstration only.",
+            "incomplete": "The exam was cut short.",
+        }
         cautions = [
             own.caution if own else labelled.get(record.kind.casefold(), ""),
             "Low test reliability." * bool(unreliable or (own and own.reliable is False)),
+            "The eye is not stated, so the series may mix the two." * bool(self.series[1:] and not record.eye),
             "Severe loss: go by total deviation." * bool(self.indices and self.indices.md[-1] < SEVERE_MD),
         ]
-        if not norms:
+        if record.gaps:
+            cautions.append(f"No deviations: {record.gaps} of the points, marked ?, have no value.")
+        elif not norms:
             cautions.append("No deviations: there are no norms for this grid.")
         elif math.isnan(record.age):
             cautions.append("No deviations: the age is not stated.")
@@ -132,17 +134,16 @@ class Analysis:
         return list(filter(None, cautions))
 
     def notes(self) -> list[str]:
-        norms, own, notes = self.norms, self.record.own, ["dB are on the 10,000 asb scale. XX marks poor reliability."]
+        norms, notes = self.norms, ["dB are on the 10,000 asb scale. XX marks poor reliability."]
         if norms and self.indices:
             notes.append(
                 f"Norms: {norms.name}, {norms.people} healthy people aged {norms.ages[0]:.0f} to {norms.ages[1]:.0f}. "
-                "They are not a manufacturer's, and the 1% and 0.5% limits rest on few tests."
+                "They are for a white size III stimulus, are not a manufacturer's, "
+                "and the 1% and 0.5% limits rest on few tests."
             )
             notes.append("Hemifields compares mirrored zones of pattern deviation; it is not the Humphrey GHT.")
         if self.trend:
             notes.append("The trend's brackets are a 95% interval.")
-        if own and own.out_of_range.any():
-            notes.append("A threshold in brackets lies past what the device could show, and is extrapolated.")
         return notes
 
     def as_json(self) -> dict[str, object]:
@@ -154,25 +155,6 @@ class Analysis:
             figures = {"md": indices.md[-1], "psd": indices.psd[-1], "vfi": vfi, "hemifield": indices.hemifield[-1]}
         slope = self.trend.slope if self.trend else Interval(math.nan, math.nan, math.nan)
         return {**about, **figures, **flatten({"md_slope": slope}), "notices": self.cautions()}
-
-
-def when(records: Sequence[Record]) -> list[float]:
-    """Each test's time in years: by date if all have one, and otherwise by age."""
-    days = [record.date.toordinal() for record in records if record.date]
-    return [day / 365.25 for day in days] if len(days) == len(records) else [record.age for record in records]
-
-
-def by_eye(records: Sequence[Record]) -> list[list[Record]]:
-    """Each eye's tests on each grid, in order of time. Tests whose time is unknown come first."""
-    eyes: dict[object, list[Record]] = {}
-    for record in records:
-        eyes.setdefault((record.patient.casefold(), record.eye, record.grid), []).append(record)
-    return list(map(_in_order, eyes.values()))
-
-
-def _in_order(series: list[Record]) -> list[Record]:
-    times = zip(np.nan_to_num(when(series)), (str(record.time or "") for record in series), count())
-    return [series[place] for *_, place in sorted(times)]
 
 
 def _or_unknown(value: float, spec: str) -> str:

@@ -13,10 +13,10 @@ from wherenext.perimetry.grid import Grid
 
 _SQUARE = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) / 2
 _FILLED = {
-    0.05: ("....", ".#.#", "....", ".#.#"),
-    0.02: ("#.#.", ".#.#", "#.#.", ".#.#"),
-    0.01: ("#.##", "###.", ".###", "##.#"),
-    0.005: ("####",) * 4,
+    0.05: (".....", ".#.#.", ".....", ".#.#.", "....."),
+    0.02: ("#.#.#", ".#.#.", "#.#.#", ".#.#.", "#.#.#"),
+    0.01: ("#####", "#.#.#", "#####", "#.#.#", "#####"),
+    0.005: ("#####",) * 5,
 }
 """The symbols darken as the probability falls, and differ in pattern too."""
 _BLACK_DB, _WHITE_DB = 0, 36
@@ -67,13 +67,13 @@ class Map:
 
     def symbols(self, probability: Floats) -> None:
         """`probability` is [locations]."""
-        draw_symbols(self._panel, self._xy[self._grid.tested], probability, 0.62 * self._grid.spacing)
+        draw_symbols(self._panel, self._xy[self._grid.tested], probability, 0.7 * self._grid.spacing)
 
 
 def draw_symbols(panel: Axes, xy: Floats, probability: Floats, side: float) -> None:
     """A dot where the probability is 1."""
     squares = [
-        centre + side / 4 * (_SQUARE + np.array([column - 1.5, 1.5 - row]))
+        centre + side / 5 * (_SQUARE + np.array([column - 2, 2 - row]))
         for centre, p in zip(xy, probability, strict=True)
         for row, cells in enumerate(_FILLED.get(p, ()))
         for column, cell in enumerate(cells)

@@ -7,12 +7,14 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from wherenext.files.errors import printable
 from wherenext.perimetry.arrays import Floats
 from wherenext.perimetry.printout.analysis import Analysis, Lines, Trend
 from wherenext.perimetry.printout.indices import LEVELS, Indices
 from wherenext.perimetry.printout.maps import Map, draw_symbols
+from wherenext.perimetry.record import Record
 from wherenext.study.pages import DISCLAIMER
 
 _WIDTH, _HEIGHT, _MARGIN = 8.27, 11.69, 0.55
@@ -28,10 +30,7 @@ def sheet(analysis: Analysis) -> Figure:
     page.lines(4.9, 0.92, analysis.reliability(), indent=1.15)
     page.write(_MARGIN, 2.1, textwrap.fill(" ".join(analysis.cautions()), 105), fontweight="bold")
 
-    beyond = own.out_of_range if own else np.zeros(len(record.db), dtype=np.bool_)
-    labels = ["<0" if db < 0 else label for db, label in zip(record.db, _whole(record.db), strict=True)]
-    labels = [f"({label})" if outside else label for label, outside in zip(labels, beyond, strict=True)]
-    page.map("Threshold (dB)", 0.75, 2.7, (3.1, 2.5)).numbers(labels)
+    page.map("Threshold (dB)", 0.75, 2.7, (3.1, 2.5)).numbers(_thresholds(record))
     page.map("Greyscale", 4.4, 2.7, (3.1, 2.5)).greyscale(record.db)
     if analysis.indices:
         _deviations(page, analysis.indices)
@@ -43,8 +42,8 @@ def sheet(analysis: Analysis) -> Figure:
         _trend(page.panel(1.1, 9.72, (6.55, 0.72)), analysis.trend)
 
     page.rule(10.85)
-    page.write(_MARGIN, 10.9, textwrap.fill(" ".join(analysis.notes()), 150), fontsize=6.5)
-    page.write(_MARGIN, 11.3, DISCLAIMER, fontsize=7.5, fontweight="bold")
+    page.write(_MARGIN, 10.9, textwrap.fill(" ".join(analysis.notes()), 138), fontsize=6.5)
+    page.write(_MARGIN, 11.36, DISCLAIMER, fontsize=7.5, fontweight="bold")
     return page.figure
 
 
@@ -71,9 +70,8 @@ class _Sheet:
             self.write(left + indent, top + row * _LINE, text, fontweight=fontweight)
 
     def rule(self, top: float) -> None:
-        panel = self.panel(_MARGIN, top, (_WIDTH - 2 * _MARGIN, 0.01))
-        panel.axhline(0.5, color="k", linewidth=0.8)
-        panel.axis("off")
+        ends = _MARGIN / _WIDTH, 1 - _MARGIN / _WIDTH
+        self.figure.add_artist(Line2D(ends, [1 - top / _HEIGHT] * 2, color="k", linewidth=0.8))
 
     def panel(self, left: float, top: float, size: tuple[float, float]) -> Axes:
         width, height = size
@@ -93,7 +91,7 @@ def _deviations(page: _Sheet, indices: Indices) -> None:
     key.set(xlim=(0, 2), ylim=(0, 0.5))
     key.axis("off")
     places = np.array([[0.08, 0.37], [0.08, 0.13], [1.05, 0.37], [1.05, 0.13]])
-    draw_symbols(key, places, LEVELS, 0.14)
+    draw_symbols(key, places, LEVELS, 0.16)
     for (x, y), level in zip(places, LEVELS, strict=True):
         key.text(x + 0.15, y, f"p < {100 * level:g}%", va="center", fontsize=8)
 
@@ -110,6 +108,18 @@ def _trend(panel: Axes, trend: Trend) -> None:
     panel.set_ylabel("MD (dB)", fontsize=7)
     panel.tick_params(labelsize=7, length=2, pad=1)
     panel.spines[["top", "right"]].set_visible(False)
+
+
+def _thresholds(record: Record) -> list[str]:
+    labels = _whole(record.db)
+    for point, db in enumerate(record.db):
+        if db < 0:
+            labels[point] = "<0"
+        elif np.isnan(db):
+            labels[point] = "" if point in record.grid.blind_spot else "?"
+        elif record.own and (bound := record.own.bound[point]) > 0:
+            labels[point] = f"{'<' if bound == record.own.db_range[0] else '>'}{bound:.0f}"
+    return labels
 
 
 def _whole(values: Floats) -> list[str]:

@@ -87,7 +87,9 @@ class Greedy:
 
     @torch.inference_mode()
     def __call__(self, progress: Progress, exams: Ints, chance: Floats) -> tuple[Ints, Ints]:
-        q = torch.cat([self.network(part) for part in torch.from_numpy(progress.counts[exams]).split(64)]).numpy()
+        q = torch.cat([self.network(part) for part in torch.as_tensor(progress.counts[exams]).split(64)]).numpy(
+            force=True
+        )
         untested = progress.untested[exams]
         return np.where(untested, q[:, 0, : untested.shape[1]], -np.inf).argmax(1), q[:, 1, : len(LEVELS)].argmax(1)
 

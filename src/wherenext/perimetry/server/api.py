@@ -9,12 +9,12 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, Response
 from pydantic import BaseModel, Field, FiniteFloat, StrictBool
 
+from wherenext.perimetry.formats.transcript import Flash, Outcome, Setup, Stored
 from wherenext.perimetry.printout import documents
 from wherenext.perimetry.printout.analysis import Analysis
 from wherenext.perimetry.printout.norms import bundled_norms
 from wherenext.perimetry.server.clinic import Clinic, Refusal, Standing
 from wherenext.perimetry.server.watching import Severity, Simulation, simulation
-from wherenext.perimetry.sittings.transcript import Flash, Outcome, Setup, Stored
 
 _MOST_WAITING = 8
 """Printouts and simulations take about a second each, and are made one at a time so that exams keep their pace."""

@@ -14,12 +14,12 @@ from http import HTTPStatus
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
+from wherenext.perimetry.formats.transcript import Flash, Outcome, Setup, Transcript
 from wherenext.perimetry.server.store import Store
 from wherenext.perimetry.sittings.sitting import Sitting, new_transcript
-from wherenext.perimetry.sittings.transcript import Flash, Outcome, Setup, Transcript
 
 IDLE_SECONDS = 15 * 60
-"""An exam that is left this long gives up its place, and takes one again when it goes on."""
+"""An exam that is left this long gives up its place, and is played again if it goes on."""
 _LONGEST_FLASH = 5.0
 """Seconds. A longer wait for an answer is a pause, and only this much of it counts in the duration."""
 
@@ -48,13 +48,14 @@ class Clinic:
     def __init__(self, store: Store, strategies: Mapping[str, str], most_open: int) -> None:
         self.store, self.strategies, self._most_open = store, strategies, most_open
         self._open: dict[str, _Open] = {}
-        self._lock = threading.Lock()
+        self._lock, self._starting = threading.Lock(), threading.Lock()
         self._turns: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
 
     def start(self, setup: Setup) -> tuple[str, Standing]:
         strategy = look_up("strategy", setup.strategy, self.strategies)
         exam, transcript = secrets.token_hex(16), new_transcript(setup.model_copy(update={"strategy": strategy}))
-        with self._turn(exam):
+        with self._turn(exam), self._starting:
+            self._make_room()
             sitting = self._admit(exam, transcript).sitting
             self.store.add(exam, transcript.heading)
         return exam, Standing(0, sitting.flash)
@@ -129,18 +130,22 @@ class Clinic:
     def _admit(self, exam: str, transcript: Transcript) -> _Open:
         own = _Open(Sitting(transcript, partial(self.store.add, exam)), time.monotonic())
         if not transcript.outcome:
+            self._drop_idle()
             with self._lock:
-                self._make_room()
                 self._open[exam] = own
         return own
 
     def _make_room(self) -> None:
-        if len(self._open) >= self._most_open:
-            since = time.monotonic() - IDLE_SECONDS
-            self._open = {exam: own for exam, own in self._open.items() if own.touched > since}
+        """Only a new exam is ever refused a place, so a patient in the middle of one can always finish."""
+        self._drop_idle()
         if len(self._open) >= self._most_open:
             cause = f"{self._most_open} exams are open, which is the limit; finish or delete one, or try later"
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, cause)
+
+    def _drop_idle(self) -> None:
+        since = time.monotonic() - IDLE_SECONDS
+        with self._lock:
+            self._open = {exam: own for exam, own in self._open.items() if own.touched > since}
 
     def _release(self, exam: str) -> None:
         with self._lock:

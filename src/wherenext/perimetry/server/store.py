@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 from wherenext.files.errors import InputError, refuse_newer
-from wherenext.perimetry.sittings.transcript import Answer, Heading, Outcome, Transcript, line, parse_transcript
+from wherenext.perimetry.formats.transcript import Answer, Heading, Outcome, Transcript, line, parse_transcript
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"whnx")
@@ -18,6 +18,7 @@ BEGIN;
 CREATE TABLE lines (
     exam TEXT NOT NULL, number INTEGER NOT NULL, line TEXT NOT NULL, PRIMARY KEY (exam, number)
 ) WITHOUT ROWID;
+CREATE INDEX headings ON lines (julianday(json_extract(line, '$.started'))) WHERE number = {_HEADING};
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -46,15 +47,17 @@ class Store:
     def latest(self, count: int, skip: int) -> list[tuple[str, Heading, bool]]:
         """Exams, newest first, with whether each has its result."""
         rows = self._run(
-            """SELECT exam, line, EXISTS (SELECT 1 FROM lines WHERE exam = first.exam AND number = ?)
-            FROM lines AS first WHERE number = ? ORDER BY julianday(json_extract(line, '$.started')) DESC, exam
+            f"""SELECT exam, line, EXISTS (SELECT 1 FROM lines WHERE exam = first.exam AND number = {_RESULT})
+            FROM lines AS first WHERE number = {_HEADING} ORDER BY julianday(json_extract(line, '$.started')) DESC
             LIMIT ? OFFSET ?""",
-            *(_RESULT, _HEADING, count, skip),
+            count,
+            skip,
         )
         return [(exam, Heading.model_validate_json(text), bool(done)) for exam, text, done in rows]
 
     def delete(self, exam: str) -> None:
         self._run("DELETE FROM lines WHERE exam = ?", exam)
+        self._run("PRAGMA wal_checkpoint(TRUNCATE)")  # or the log would still hold it
 
     def close(self) -> None:
         self._database.close()

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from wherenext.files.atomic import write_atomically
+from wherenext.perimetry.formats.transcript import Answer, Outcome, Transcript, line
 from wherenext.perimetry.sittings.sitting import Sitting
-from wherenext.perimetry.sittings.transcript import Answer, Outcome, Transcript, line
 
 
 def journalled(path: Path, transcript: Transcript) -> Sitting:

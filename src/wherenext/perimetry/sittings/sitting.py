@@ -13,7 +13,8 @@ import numpy as np
 from wherenext.files.errors import InputError
 from wherenext.perimetry.arrays import Floats
 from wherenext.perimetry.exam import Exam
-from wherenext.perimetry.sittings.transcript import Answer, Flash, Heading, Outcome, Setup, Transcript
+from wherenext.perimetry.formats.transcript import Answer, Flash, Heading, Outcome, Setup, Transcript
+from wherenext.perimetry.grid import grid_of
 
 Keep = Callable[[Answer | Outcome], None]
 """Returns once its argument is safely stored."""
@@ -34,6 +35,7 @@ class Sitting:
         setup = transcript.heading.setup
         self.transcript, self._keep = transcript, keep
         self._exam = Exam(
+            grid=grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else None,
             previous=None if setup.previous is None else np.array(setup.previous, dtype=np.float64),
             **setup.model_dump(include={"strategy", "eye", "age", "seed", "db_range", "cap", "fixation_checks"}),
         )

@@ -15,12 +15,12 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, ValidationError, model_validator
 
-from wherenext.files.errors import InputError, refuse_newer
+from wherenext.files.errors import InputError, WrongKind, refuse_newer
 from wherenext.files.text import read_text
 from wherenext.perimetry.arrays import MAX_DB
 from wherenext.perimetry.batch import CAP
 from wherenext.perimetry.grid import MOST_POINTS, grid_of
-from wherenext.perimetry.record import OLDEST, Own, Record, share
+from wherenext.perimetry.record import BELOW_ZERO, OLDEST, Own, Record, share
 
 FORMAT = 1
 MAX_MEGABYTES = 5
@@ -54,6 +54,8 @@ class Setup(Stored):
     """The most presentations."""
     fixation_checks: int = Field(0, ge=0, le=100)
     """The most flashes to put in the blind spot."""
+    points: Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(max_length=MOST_POINTS)] | None = None
+    """x and y of each point in right-eye form, for a grid other than the strategy's own."""
     demonstration: bool = False
     """The screen is not calibrated, and the printout must say so."""
 
@@ -141,35 +143,53 @@ class Transcript:
 
     def record(self, source: str) -> Record:
         if (outcome := self.outcome) is None:
-            raise InputError("this exam isn't finished; go on with `wherenext perimetry exam --resume`", source)
+            raise WrongKind("this exam isn't finished; go on with `wherenext perimetry exam --resume`", source)
         setup, simulated = self.heading.setup, self.heading.perimeter.get("kind") == "simulated"
         db, low, high = (
             np.array(values, dtype=np.float64) for values in (outcome.threshold, outcome.low, outcome.high)
         )
+        brightest, dimmest = setup.db_range
+        bound = np.select([outcome.below_range, outcome.above_range], [brightest, dimmest], np.nan)
+        db[(bound == 0) & (db < 2)] = BELOW_ZERO
+        bound[(bound <= 0) | (bound >= MAX_DB)] = np.nan
+        # Our strategy has a belief about a point that it never flashed, but that is no measurement.
+        answered = {(-a.x if setup.eye == "OS" else a.x, a.y) for a in self.answers if a.seen is not None}
+        if not outcome.complete:
+            db[[point not in answered for point in outcome.points]] = np.nan
+        limited = f"Some points lie past the device's {brightest:g} to {dimmest:g} dB, so the indices are rough."
         cautions = {
             "A simulated patient, not a person.": simulated,
             "Taken on an uncalibrated screen: a demonstration, not a measurement.": setup.demonstration,
             "The exam was cut short.": not outcome.complete,
+            limited: not np.isnan(bound).all(),
         }
-        brightest, dimmest = setup.db_range
-        beyond = np.array(outcome.below_range) & (brightest > 0) | np.array(outcome.above_range) & (dimmest < MAX_DB)
         caution = " ".join(text for text, applies in cautions.items() if applies)
+        kinds = {"synthetic": simulated, "demonstration": setup.demonstration, "incomplete": not outcome.complete}
         return Record(
             source,
             grid_of(f"{len(db)}-point", outcome.points),
             db,
-            setup.patient,
-            setup.eye,
-            _or_nan(setup.age),
-            self.heading.started.date(),
-            self.heading.started.time(),
-            "synthetic" if simulated else "demonstration" if setup.demonstration else "",
-            _or_nan(outcome.false_positive_rate),
-            _or_nan(outcome.false_negative_rate),
-            share(outcome.fixation_losses, outcome.fixation_checks),
-            outcome.seconds,
+            patient=setup.patient,
+            eye=setup.eye,
+            age=_or_nan(setup.age),
+            date=self.heading.started.date(),
+            time=self.heading.started.time(),
+            kind=next((kind for kind, applies in kinds.items() if applies), ""),
+            false_positive=_or_nan(outcome.false_positive_rate),
+            false_negative=_or_nan(outcome.false_negative_rate),
+            fixation_losses=share(outcome.fixation_losses, outcome.fixation_checks),
+            seconds=outcome.seconds,
             fixation_checks=outcome.fixation_checks,
-            own=Own(Path(setup.strategy).name, outcome.presentations, low, high, beyond, outcome.reliable, caution),
+            own=Own(
+                Path(setup.strategy).name,
+                outcome.presentations,
+                setup.db_range,
+                low,
+                high,
+                bound,
+                outcome.reliable,
+                caution,
+            ),
         )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
-from wherenext.perimetry.formats.dicom_writer import as_dicom
+from wherenext.perimetry.conversion.dicom import as_dicom
 from wherenext.perimetry.formats.wide import write_wide
 from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.printout.norms import bundled_norms
@@ -36,9 +36,10 @@ def write_dicom(out: Path, records: Sequence[Record], sources: Collection[Path],
     numbers = range(1, len(records) + 1)
     paths = [out.with_stem(f"{out.stem}-{number:0{digits}}") for number in numbers] if records[1:] else [out]
     _spare(sources, paths)
-    for number in track(numbers, "Writing DICOM"):
-        record = records[number - 1]
-        write_atomically(paths[number - 1], as_dicom(record, bundled_norms(record.grid), number))
+    copies = Counter[object]()
+    for record, path in track(list(zip(records, paths, strict=True)), "Writing DICOM"):
+        copies[record.identity] += 1
+        write_atomically(path, as_dicom(record, bundled_norms(record.grid), copies[record.identity]))
     return paths
 
 
@@ -46,5 +47,5 @@ def _spare(sources: Collection[Path], paths: Iterable[Path]) -> None:
     """What is converted holds more than what it becomes, so it is never written over, nor read again as its copy."""
     read = {source.resolve() for source in sources}
     for path in paths:
-        if path.exists() and read & {path.resolve(), *path.resolve().parents}:
-            raise InputError("this is among the files being converted; choose another --out", path)
+        if read & {path.resolve(), *path.resolve().parents}:
+            raise InputError("this would be among the files being converted; choose another --out", path)

@@ -15,10 +15,9 @@ from wherenext.files.extras import require
 from wherenext.perimetry.formats.dicom import OPV
 from wherenext.perimetry.grid import GRID_10_2, GRID_24_2, GRID_30_2
 from wherenext.perimetry.luminance import BACKGROUND, FLASH_MS, SIZE_III, increment
-from wherenext.perimetry.printout.analysis import MOST_FALSE_POSITIVES
 from wherenext.perimetry.printout.indices import Indices
 from wherenext.perimetry.printout.norms import Norms
-from wherenext.perimetry.record import MOST_FIXATION_LOSSES, Record
+from wherenext.perimetry.record import MOST_FALSE_POSITIVES, MOST_FIXATION_LOSSES, Record
 
 Attributes = dict[str, Any]
 """By DICOM keyword. A sequence is a list of these."""
@@ -28,10 +27,12 @@ _PATTERNS = {GRID_24_2: "111800", GRID_10_2: "111801", GRID_30_2: "111802"}
 
 
 def as_dicom(record: Record, norms: Norms | None, number: int = 1) -> bytes:
-    """With norms, an age and a whole field, it holds the indices too. `number` tells like tests apart."""
+    """With norms, an age and a whole field, it holds the indices too. `number` tells identical tests apart."""
     pydicom = require("pydicom", "clinic")
     if not record.eye:
         raise InputError("DICOM needs to know which eye this is; add a column eye", record.source)
+    if record.gaps == record.grid.size:
+        raise InputError("none of the field's points has a value", record.source)
     if len(record.patient) > 64 or "\\" in record.patient or not record.patient.isprintable():
         raise InputError("a DICOM id has at most 64 printable characters, and no backslash", record.source)
     judged = norms and not (record.gaps or math.isnan(record.age))
@@ -123,7 +124,11 @@ def _reliability(record: Record) -> Attributes:
         **_excessive("FalsePositives", record.false_positive, MOST_FALSE_POSITIVES),
         "ExcessiveFalseNegativesDataFlag": "NO",
     }
-    remarks = [f"Fixation losses {losses:.0%}."] * (losses >= 0) + [record.own.caution if record.own else record.kind]
+    # DICOM has no attribute for a bare rate, or for a test that isn't real. Our reader finds them here.
+    remarks = [f"Fixation losses {100 * losses:.4g}%."] * (losses >= 0) + [f"Type: {record.kind[:100]}."] * bool(
+        record.kind
+    )
+    remarks += [record.own.caution] if record.own else []
     return {
         "FixationSequence": [fixation | _excessive("FixationLosses", losses, MOST_FIXATION_LOSSES)],
         "VisualFieldCatchTrialSequence": [catch],

@@ -1,0 +1,1 @@
+"""Writing fields for other programs."""

@@ -1,0 +1,38 @@
+"""Where tensors live.
+
+Code never names a device. It makes tensors with torch's constructors, `torch.as_tensor` among them, and reads them
+with `.numpy(force=True)`. `computing_on` then moves all of it, and files hold no trace of where they were made.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wherenext.files.errors import InputError
+
+
+@contextmanager
+def computing_on(device: str) -> Iterator[None]:
+    """`cpu`, `cuda`, or `auto` for CUDA if there is any. The CPU costs nothing, not even the import of torch."""
+    if device == "cpu" and current_device() == "cpu":
+        yield
+        return
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        cause = "no GPU is visible" if torch.version.cuda else f"torch {torch.__version__} was built without it"
+        raise InputError(f"CUDA can't be used, as {cause}; choose cpu or auto", "--device")
+    if device == "auto":
+        with computing_on("cuda" if torch.cuda.is_available() else "cpu"):
+            yield
+        return
+    # TF32 keeps 10 bits of a number, so with it a network would not give on one device what it learned on the other.
+    with torch.device(device), torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield
+
+
+def current_device() -> str:
+    torch = sys.modules.get("torch")
+    return str(torch.empty(0).device.type) if torch else "cpu"
