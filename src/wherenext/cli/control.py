@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, track
-from wherenext.cli.options import Json, RunFolder, Scheduler, Seed, Workers, output_file
+from wherenext.cli.options import Device, Json, RunFolder, Scheduler, Seed, Workers, output_file
 from wherenext.files.errors import InputError, printable
 
 app = Typer(help="Pong, Taxi, a maze and any Gymnasium environment.", no_args_is_help=True)
@@ -33,6 +33,7 @@ def train(
     scheduler: Scheduler = None,
     warm_start: training.WarmStart = None,
     out: training.RunOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train an agent, then score it on new episodes."""
@@ -74,6 +75,7 @@ def evaluate(
     ] = None,
     gif: Annotated[Path | None, Option("--gif", "--out", metavar="PATH", help="Film the first episode.")] = None,
     seed: Seed = 0,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Score a run's best checkpoint on new episodes."""

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Json, PageOut, RunFolder, Seed, output_file
+from wherenext.cli.options import Device, Json, PageOut, RunFolder, Seed, output_file
 from wherenext.files.errors import InputError
 from wherenext.files.folders import new_folder
 
@@ -78,6 +78,7 @@ def compare(
     assignments: training.Assignments = None,
     seed: training.RunSeed = None,
     out: PageOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Cross-validate ours, the published method, each of its streams and behaviour cloning, and write a report."""
@@ -111,6 +112,7 @@ def train(
         Option(metavar="RUN", help="Start each stream that this run has from its weights. Repeatable."),
     ] = None,
     out: training.RunOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train an agent, then score it on the people who were held out."""

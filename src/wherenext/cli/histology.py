@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Json, PageOut, RunFolder, Scheduler, Seed, Workers, make_folder, output_file
+from wherenext.cli.options import Device, Json, PageOut, RunFolder, Scheduler, Seed, Workers, make_folder, output_file
 from wherenext.files.folders import new_folder
 
 app = Typer(help="Classify tissue from a few glimpses. Research software, not a medical device.", no_args_is_help=True)
@@ -54,6 +54,7 @@ def compare(
     scheduler: Scheduler = None,
     seed: training.RunSeed = None,
     out: PageOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Cross-validate ours against random glimpses, the overview and the whole image, and write a report."""
@@ -114,6 +115,7 @@ def train(
     seed: training.RunSeed = None,
     warm_start: training.WarmStart = None,
     out: training.RunOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train a classifier, then score it on the cases that were held out."""
@@ -152,6 +154,7 @@ def predict(
     workers: Workers = None,
     scheduler: Scheduler = None,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path("predictions"),
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Classify images and show where the agent looked. Labelled images are also scored."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from wherenext.files.errors import InputError
+from wherenext.study.device import computing_on
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the table.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
@@ -19,6 +20,18 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Spread it over a running Dask cluster, as tcp://HOST:8786.")
 ]
+
+
+def _compute_on(context: Context, device: str) -> str:
+    context.with_resource(computing_on(device))
+    return device
+
+
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"],
+    Option(callback=_compute_on, help="Where networks run; auto takes a GPU if there is one."),
+]
+"""It holds for the whole command, which needs only to list it."""
 
 
 def output_file(out: Path, name: str) -> Path:

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, progress
-from wherenext.cli.options import Json, PageOut, Scheduler, Seed, Workers, output_file
+from wherenext.cli.options import Device, Json, PageOut, Scheduler, Seed, Workers, output_file
 
 app = Typer(help="Visual-field exams. Research software, not a medical device.", no_args_is_help=True)
 
@@ -45,6 +45,7 @@ def compare(
     scheduler: Scheduler = None,
     seed: Seed = 0,
     out: PageOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Simulate strategies on the same eyes, and write a report."""
@@ -108,6 +109,7 @@ def train(
     seed: training.RunSeed = None,
     warm_start: training.WarmStart = None,
     out: training.RunOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train a strategy on your own eyes. The run's folder then works as a strategy's name."""

@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_files, print_json, print_lines, print_table
-from wherenext.cli.options import Json, PageOut, RunFolder, output_file
+from wherenext.cli.options import Device, Json, PageOut, RunFolder, output_file
 from wherenext.files.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,7 +76,11 @@ def inspect(run: RunFolder, out: PageOut = None, as_json: Json = False) -> None:
 
 @app.command()
 def resume(
-    run: RunFolder, steps: training.Steps = None, assignments: training.Assignments = None, as_json: Json = False
+    run: RunFolder,
+    steps: training.Steps = None,
+    assignments: training.Assignments = None,
+    device: Device = "cpu",
+    as_json: Json = False,
 ) -> None:
     """Go on from the latest checkpoint. --steps makes a run longer."""
     from wherenext.runs.folder import Run

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, track
-from wherenext.cli.options import Json, PageOut, Scheduler, Seed, Workers, output_file
+from wherenext.cli.options import Device, Json, PageOut, Scheduler, Seed, Workers, output_file
 from wherenext.files.errors import InputError
 
 app = Typer(help="Find good hyperparameters, and a good network, in few trials.", no_args_is_help=True)
@@ -79,6 +79,7 @@ def search(
     scheduler: Scheduler = None,
     seed: training.RunSeed = None,
     out: training.RunOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Find a convolutional network for your images. `runs resume` goes on with it."""
@@ -116,6 +117,7 @@ def train(
     seed: training.RunSeed = None,
     warm_start: training.WarmStart = None,
     out: training.RunOut = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train the policy. The run's folder then works as `Sampler(policy=...)`."""

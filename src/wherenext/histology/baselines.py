@@ -114,7 +114,7 @@ class FineTuned(Method[BaselineSettings]):
 
     def sample(self) -> tuple[Tensor, ...]:
         side = self.settings.side
-        return (torch.from_numpy(np.random.default_rng(0).random((2, 3, side, side), np.float32)),)
+        return (torch.as_tensor(np.random.default_rng(0).random((2, 3, side, side), np.float32)),)
 
     def _pretrained(self, encoder: nn.Module | None) -> Backbone:
         backbone = load_backbone(str(self.settings.encoder) if encoder is None else deepcopy(encoder))
@@ -150,7 +150,7 @@ class _Lesson(Stateful):
         turns = rng.integers(TURNS, size=len(drawn)) if settings.augment else examples.turns[drawn]
         variants = [Variant(int(turn), draw_stains(settings.stain, rng)) for turn in turns]
         logits = self.network(torch.cat(list(map(self._image, examples.rows[drawn], variants))))
-        labels = torch.from_numpy(self._collection.labels[examples.rows[drawn]])
+        labels = torch.as_tensor(self._collection.labels[examples.rows[drawn]])
         loss = (cross_entropy(logits, labels, reduction="none") * examples.weights[drawn]).mean()
         return loss, {"accuracy": (logits.argmax(1) == labels).float().mean().item()}
 

@@ -10,8 +10,6 @@ from wherenext.histology.data.balance import image_shares
 from wherenext.histology.data.collection import Collection, Rows
 from wherenext.runs.metrics import Row
 
-_LOG_TEMPERATURES = torch.linspace(-3, 3, 121)
-
 
 def calibrate(logits: Tensor, temperature: Tensor, collection: Collection, rows: Rows) -> Row:
     """Set `temperature` to suit the logits of these validation rows, and give the figures that result.
@@ -19,11 +17,12 @@ def calibrate(logits: Tensor, temperature: Tensor, collection: Collection, rows:
     Each group counts as one observation, against a log-normal prior about 1: a few cases that all happen to be right
     must not make for certainty.
     """
-    labels, shares = torch.from_numpy(collection.labels[rows]), torch.from_numpy(image_shares(collection, rows)).float()
+    labels, shares = torch.as_tensor(collection.labels[rows]), torch.as_tensor(image_shares(collection, rows)).float()
+    log_temperatures = torch.linspace(-3, 3, 121)
     losses = torch.stack(
-        [nll_loss((logits / t).log_softmax(1), labels, reduction="none") @ shares for t in _LOG_TEMPERATURES.exp()]
+        [nll_loss((logits / t).log_softmax(1), labels, reduction="none") @ shares for t in log_temperatures.exp()]
     )
-    best = (losses + _LOG_TEMPERATURES.square() / 2).argmin()
-    temperature.copy_(_LOG_TEMPERATURES[best].exp())
+    best = (losses + log_temperatures.square() / 2).argmin()
+    temperature.copy_(log_temperatures[best].exp())
     accuracy = (logits.argmax(1) == labels).float().mean()
     return {"score": -(losses[best] / shares.sum()).item(), "accuracy": accuracy.item()}

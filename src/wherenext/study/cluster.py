@@ -21,6 +21,7 @@ from uuid import uuid4
 
 from wherenext.files.errors import InputError, NothingWorked
 from wherenext.files.extras import require
+from wherenext.study.device import computing_on, current_device
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -114,7 +115,9 @@ class _Cluster(Workers):
                     if not number:
                         kept.set(_pack(work))
                     key = f"{name}-{number}"
-                    pending.append(self._client.submit(_run, name, _pack(job), key=key, priority=-number))
+                    pending.append(
+                        self._client.submit(_run, name, _pack(job), current_device(), key=key, priority=-number)
+                    )
                 while len(pending) >= (ahead or _JOBS_PER_WORKER * self.count):
                     yield self._outcome(pending.popleft())
             while pending:
@@ -165,6 +168,7 @@ def _connect(distributed: Any, address: str | None) -> Any:
 def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
     """Unless each address is spelled out, Dask listens on every interface, or asks the network for its own."""
     settings = {
+        "distributed.deploy.lost-worker-timeout": "365 days",  # or one that is slow to restart is dropped for good
         "distributed.scheduler.allowed-failures": 5,
         "distributed.scheduler.work-stealing-interval": "100ms",
         "distributed.scheduler.http.routes": [],
@@ -235,11 +239,12 @@ def _work(name: str) -> Any:
     return pickle.loads(distributed.Variable(name, distributed.get_client()).get(timeout=60))
 
 
-def _run(name: str, job: bytes) -> bytes:
+def _run(name: str, job: bytes, device: str) -> bytes:
     """On a worker: the outcome, the error and the warnings of a job."""
     with _one_at_a_time, warnings.catch_warnings(record=True) as caught:
         try:
-            outcome, error = _work(name)(pickle.loads(job)), None
+            with computing_on(device):
+                outcome, error = _work(name)(pickle.loads(job)), None
         except Exception as raised:
             raised.add_note(f"On a worker:\n{traceback.format_exc()}")
             outcome, error = None, raised

@@ -66,7 +66,7 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     if run.config.learner != LEARNER:
         return searching.examine(run)
     load_best(network := PolicyNetwork(), run.best)
-    return network, (torch.from_numpy(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
+    return network, (torch.as_tensor(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
 
 
 def score_on_test(run: Run) -> tuple[dict[str, object], str]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from wherenext.files.pictures import Pixels
 
 TURNS = 8
-_STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+_STAINS = ((0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78))
 """The optical densities of haematoxylin, eosin and DAB, in red, green and blue (Ruifrok and Johnston, 2001)."""
 _MEAN, _SD = 0.5, 0.2
 """What a normalised image has: about the range that pretrained encoders know."""
@@ -52,7 +52,8 @@ class Lens:
         """[batch, height, width, 3] -> [batch, 3, height, width], in about 0..1."""
         colours = torch.tensor(pixels) / 255
         if self._variant.stains:
-            remix = _STAINS.inverse() @ torch.tensor(self._variant.stains).diag() @ _STAINS
+            stains = torch.tensor(_STAINS)
+            remix = stains.inverse() @ torch.tensor(self._variant.stains).diag() @ stains
             colours = (colours.clamp(min=1 / 255).log() @ remix).exp().clamp(max=1)
         images, turn = torch.addcmul(self._offset, colours.permute(0, 3, 1, 2), self._gain), self._variant.turn
         return (images.flip(3) if turn >= 4 else images).rot90(turn % 4, (2, 3)) if turn else images

@@ -19,7 +19,7 @@ from wherenext.learn.targets import forbid
 from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
 
-_COUNTS = torch.tensor([1, 2, 4, 8, 16, 32, 2**30])
+_COUNTS = (1, 2, 4, 8, 16, 32, 2**30)
 """The reader learns from this many random glimpses of each image, so that it suits any budget."""
 _GUIDED_STEPS = 4
 _LEVEL = 0.1
@@ -72,7 +72,7 @@ class GlimpseLesson(ProbeLesson):
     def _read(self, images: Sequence[Features], step: int, rng: np.random.Generator) -> tuple[Tensor, Tensor | float]:
         notes = Bags.of(images).notes(self.network)
         ranks = shuffled_ranks(notes.real, rng)
-        weights = (notes.weight * notes.real)[:, None] * (ranks[:, None] < _COUNTS[:, None])
+        weights = (notes.weight * notes.real)[:, None] * (ranks[:, None] < torch.tensor(_COUNTS)[:, None])
         # The overview is fitted apart. Together, the glimpses would be left with only what it fails to memorise.
         logits = torch.cat([notes.prior[:, None], weights @ notes.evidence / (1 + weights.sum(2, keepdim=True))], dim=1)
         unevenness = notes.weight.log().abs()[notes.real].mean() * linear(max(0, step - _FREE_STEPS), 0, 1, _FREE_STEPS)
@@ -86,11 +86,11 @@ class GlimpseLesson(ProbeLesson):
         loss = cross_entropy(forecast, truth.softmax(1)) - cross_entropy(truth, truth.softmax(1))
         loss = loss + _LEVEL * huber_loss(forecast.logsumexp(1), truth.logsumexp(1))
 
-        head_start = torch.from_numpy(rng.geometric(0.15, len(ranks)) * (rng.random(len(ranks)) < 0.6))
+        head_start = torch.as_tensor(rng.geometric(0.15, len(ranks)) * (rng.random(len(ranks)) < 0.6))
         # The overview and the forecast are right more often here than they will be on new cases, so some images
         # get another's.
         prior, forecast = (
-            own.where(torch.from_numpy(rng.random((len(ranks), 1)) > share), own.roll(1, 0))
+            own.where(torch.as_tensor(rng.random((len(ranks), 1)) > share), own.roll(1, 0))
             for own, share in ((notes.prior, 0.5), (notes.forecast, 0.15))
         )
         notes = notes._replace(prior=prior, forecast=forecast, seen=notes.real & (ranks < head_start[:, None]))

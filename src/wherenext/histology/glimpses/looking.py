@@ -68,7 +68,7 @@ def look_at_random(network: GlimpseNetwork, bags: Bags, settings: GlimpseSetting
 
 def shuffled_ranks(real: Tensor, rng: np.random.Generator) -> Tensor:
     """Each site's place in a random order that has the padding last."""
-    return (torch.from_numpy(rng.random(real.shape)) + ~real).argsort(1).argsort(1)
+    return (torch.as_tensor(rng.random(real.shape)) + ~real).argsort(1).argsort(1)
 
 
 def pixels_spent(notes: Notes, costs: Tensor) -> Tensor:

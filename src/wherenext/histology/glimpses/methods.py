@@ -91,7 +91,7 @@ class FrozenEncoder(Method[GlimpseSettings]):
         training, validation = encoded[: len(shown)], encoded[len(shown) :]
 
         evaluate = partial(self.validate, validation, collection, split.validation)
-        labels = torch.from_numpy(collection.labels[examples.rows])
+        labels = torch.as_tensor(collection.labels[examples.rows])
         lesson = self.lesson(self.network, training, labels, examples, settings, evaluate=evaluate, sample=self.sample)
         return Supervised(lesson, settings)
 

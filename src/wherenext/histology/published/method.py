@@ -76,7 +76,7 @@ class Published(Method[PublishedSettings]):
 
     def sample(self) -> tuple[Tensor, ...]:
         patches = np.random.default_rng(0).random((2, 3, self.settings.patch, self.settings.patch), np.float32)
-        return torch.from_numpy(patches), torch.full((2, 2), 0.5)
+        return torch.as_tensor(patches), torch.full((2, 2), 0.5)
 
 
 class _Together(Stateful):
@@ -159,4 +159,4 @@ class _Together(Stateful):
             return propose(self.network, cutters, draw_chances(len(rows), self._settings, self._rng), self._settings)
 
     def _labels(self, rows: Rows) -> Tensor:
-        return torch.from_numpy(self._collection.labels[rows])
+        return torch.as_tensor(self._collection.labels[rows])

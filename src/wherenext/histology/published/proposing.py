@@ -34,7 +34,7 @@ class Cutter:
 
     def cut(self, position: Tensor) -> tuple[Glimpse, Tensor]:
         """From x and y in 0..1: where the patch is, and its pixels."""
-        place = position.numpy()
+        place = position.numpy(force=True)
         if self._spots is not None:
             place = self._spots[np.square(self._spots - place).sum(1).argmin()]
         x, y = (round(share * (side - self._side)) for share, side in zip(place, self._tissue.size, strict=True))

@@ -66,7 +66,7 @@ def build_recipe(params: Params, steps: int) -> Recipe:
 
 def _augment(shift: int, mirror: bool, images: Tensor, rng: np.random.Generator) -> Tensor:
     if mirror:
-        images = images.where(torch.from_numpy(rng.random((len(images), 1, 1, 1)) < 0.5), images.flip(3))
+        images = images.where(torch.as_tensor(rng.random((len(images), 1, 1, 1)) < 0.5), images.flip(3))
     if shift:
         (height, width), padded = images.shape[2:], pad(images, [shift] * 4, mode="replicate")
         corners = rng.integers(2 * shift + 1, size=(len(images), 2)).tolist()

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from wherenext.runs.trainer import seeded
 from wherenext.tuning.networks.datasets import Images
 
 _PIXELS_AT_ONCE = 2**18
@@ -48,9 +49,8 @@ def fit(network: nn.Module, recipe: Recipe, images: Images, rng: np.random.Gener
                 norm.momentum = max(0.1, 2 / (step + 2))
             batch = images[rows]
             inputs = recipe.augment(as_tensor(batch), rng) if recipe.augment else as_tensor(batch)
-            with torch.random.fork_rng(devices=[]):  # dropout draws from torch's generator
-                torch.default_generator.manual_seed(int(rng.integers(2**63)))
-                loss = cross_entropy(network.train()(inputs), torch.from_numpy(batch.labels))
+            with seeded(int(rng.integers(2**63))):  # dropout draws from torch's generator
+                loss = cross_entropy(network.train()(inputs), torch.as_tensor(batch.labels))
             if not math.isfinite(loss.item()):
                 raise Diverged
             rate, gradients = recipe.rate(step), torch.autograd.grad(loss, weights)
@@ -79,4 +79,4 @@ def hits(network: nn.Module, images: Images) -> np.ndarray:
     )
     if not logits.isfinite().all():
         raise Diverged
-    return np.asarray(logits.argmax(1).numpy() == images.labels)
+    return np.asarray(logits.argmax(1).numpy(force=True) == images.labels)

@@ -73,7 +73,7 @@ def load_network(run: str | os.PathLike[str]) -> tuple[nn.Module, list[str]]:
 
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     network, (height, width, channels) = load_network(run.path)[0], load_checkpoint(run.best)["about"]["shape"]
-    return network, (torch.from_numpy(np.random.default_rng(0).random((2, channels, height, width), np.float32)),)
+    return network, (torch.as_tensor(np.random.default_rng(0).random((2, channels, height, width), np.float32)),)
 
 
 def conclude(run: Run) -> tuple[dict[str, object], str]:

@@ -60,7 +60,7 @@ class PolicyNetwork(nn.Module):
         return features[..., 0] + correction
 
     def frozen(self) -> Policy:
-        return Policy({name: tensor.numpy().copy() for name, tensor in self.state_dict().items()})
+        return Policy({name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()})
 
 
 class Decisions(Stateful):
@@ -83,8 +83,8 @@ class Decisions(Stateful):
 
     def batch(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """Features, progress, and which candidates are real."""
-        progress = torch.from_numpy(self.progress[rows]).float()
-        return torch.from_numpy(self.features[rows]).float(), progress.nan_to_num(), ~progress.isnan()
+        progress = torch.as_tensor(self.progress[rows]).float()
+        return torch.as_tensor(self.features[rows]).float(), progress.nan_to_num(), ~progress.isnan()
 
 
 class PolicyLesson(Stateful):
