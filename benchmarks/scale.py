@@ -1,4 +1,4 @@
-"""Two workers against one, and ten times the input: `python benchmarks/scale.py`. It needs three idle cores or more.
+"""Two workers against one, and ten times the input: `python benchmarks/scale.py`. It needs two idle cores or more.
 
 Every figure is of a whole command, with its start and its report. `--share 0.05` checks that it all runs.
 """
@@ -18,7 +18,6 @@ from typing import NamedTuple
 import psutil
 from common import COMMAND, HISTOLOGY, PERIMETRY, TUNING, print_markdown
 
-IMAGES = sorted((HISTOLOGY / "breakhis").iterdir())
 DEFAULT = "exams", "predict"
 """The others would take the whole run past six minutes."""
 
@@ -58,7 +57,8 @@ def exams(scratch: Path, fields: int) -> list[object]:
 def images(scratch: Path, number: int) -> Path:
     """A folder of links to BreakHis images of many cases. Past 620 they repeat."""
     folder = scratch / f"{number}-images"
-    spread = IMAGES[:: max(1, len(IMAGES) // number)]
+    every = sorted((HISTOLOGY / "breakhis").iterdir())
+    spread = every[:: max(1, len(every) // number)]
     for index, image in zip(range(number), cycle(spread)):
         (link := folder / str(index // len(spread)) / image.name).parent.mkdir(parents=True, exist_ok=True)
         if not link.exists():
@@ -69,7 +69,7 @@ def images(scratch: Path, number: int) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1, help="Of the full sizes.")
-    parser.add_argument("--only", help="exams or predict; or features, searches, seeds or trials, which run only so.")
+    parser.add_argument("--only", choices=[*DEFAULT, "features", "searches", "seeds", "trials"])
     options = parser.parse_args()
 
     def scaled(size: int, least: int) -> int:

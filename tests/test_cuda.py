@@ -32,6 +32,8 @@ def test_auto_falls_back_to_the_cpu(wherenext, no_gpu):
 def on(wherenext, monkeypatch):
     """Runs a command on a device, and checks that it used the GPU if and only if it was told to."""
     monkeypatch.setenv("WHERENEXT_CACHE", "cache")
+    rows = (f"{SAMPLES}/tissue/{number}.png,{number % 2},{number}\n" for number in range(8))
+    Path("labels.csv").write_text("path,label,case\n" + "".join(rows))
 
     def run(device, *arguments):
         torch.cuda.init()
@@ -43,7 +45,7 @@ def on(wherenext, monkeypatch):
     return run
 
 
-HISTOLOGY = ["histology", "train", SAMPLES / "tissue", f"--encoder={SAMPLES / 'encoder'}", "--preset=tiny"]
+HISTOLOGY = ["histology", "train", "labels.csv", f"--encoder={SAMPLES / 'encoder'}", "--preset=tiny"]
 TRAININGS = {
     **{
         learner: ["control", "train", "CartPole-v1", "--learner", learner, "--preset=tiny"]
@@ -57,7 +59,7 @@ TRAININGS = {
     },
     **{
         f"histology {method}": [*HISTOLOGY, "--method", method]
-        for method in ("wherenext", "random", "whole-image", "backbone")
+        for method in ("wherenext", "overview-only", "whole-image", "backbone")
     },
     **{
         f"histology {method}": [*HISTOLOGY[:3], "--preset=tiny", "--method", method]

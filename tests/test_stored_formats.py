@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import openpyxl
 import pytest
 
 from wherenext.histology import Classifier
@@ -90,3 +91,14 @@ def test_a_servers_database_gives_its_result_and_goes_on():
 def test_a_later_releases_exam_is_refused_by_name(wherenext):
     Path("exam.jsonl").write_text(Path("exam.jsonl").read_text().replace('exam":1', 'exam":2,"new":0'))
     assert "format 2 is newer" in wherenext.refusal("perimetry", "report", "exam.jsonl")
+
+
+def test_a_workbook_is_a_manifest_and_predictions_spare_other_files(wherenext):
+    book = openpyxl.Workbook()
+    for row in (["path"], ["tissue/0.png"], ["tissue/1.png"]):
+        book.active.append(row)
+    book.save("images.xlsx")
+    Path("report.html").write_text("mine")
+    assert "would be replaced" in wherenext.refusal("histology", "predict", "runs/histology", "images.xlsx", "--out=.")
+    wherenext("histology", "predict", "runs/histology", "images.xlsx", "--no-pictures")
+    assert len(Path("predictions/predictions.csv").read_text().splitlines()) == 3

@@ -160,3 +160,12 @@ def test_nothing_heavy_is_imported_until_it_is_needed(code, absent):
     script = f"import sys; from wherenext.cli import main; {code}; sys.exit(list(sys.modules.keys() & {absent}) or 0)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_report_replaces_its_own_table_and_no_other(wherenext):
+    wherenext("control", "train", "CartPole-v1", "--preset=tiny", "--out=run")
+    wherenext("runs", "report", "run", "--out=curves.html")
+    wherenext("runs", "report", "run", "--out=curves.html")
+    Path("mine.csv").write_text("a,b\n1,2\n")
+    assert "another table" in wherenext.refusal("runs", "report", "run", "--out=mine.html")
+    assert Path("mine.csv").read_text() == "a,b\n1,2\n"

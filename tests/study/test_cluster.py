@@ -279,6 +279,9 @@ def test_each_seed_of_a_sweep_is_the_run_that_it_would_be_alone(wherenext, on_cl
     ours, theirs = (load_checkpoint(Run.open(Path(run)).best)["network"] for run in ("sweep/seed-4", "alone"))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     # A job that is run again, as after a kill, finds its run where it was left.
+    again = *train, "--seed=3", "--seeds=2", "--out=sweep"
+    assert wherenext.json(*again)["score"] == sweep["score"]
+    assert "other settings" in wherenext.refusal(*again, "--set=discount=0.5")
     checkpoint = Run.open(Path("sweep/seed-4")).latest
     saved = checkpoint.read_bytes()
     assert complete_seeds([Path("sweep/seed-4")]).score.value == scores[1]

@@ -22,11 +22,16 @@ from wherenext.cli import (
 )
 from wherenext.files.errors import InputError, NothingWorked, printable
 
-for command in (perimetry_exams.exam, perimetry_files.convert, perimetry_files.report, perimetry_exams.serve):
+for command in (
+    perimetry_exams.exam,
+    perimetry_files.convert,
+    perimetry_files.report,
+    perimetry_exams.serve,
+    perimetry_export.export,
+):
     perimetry.app.command()(command)
 
 app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
-perimetry.app.command()(perimetry_export.export)
 app.add_typer(perimetry.app, name="perimetry")
 app.add_typer(histology.app, name="histology")
 app.add_typer(tuning.app, name="tuning")
@@ -58,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except NothingWorked as error:
         message, status = printable(str(error)), 1
     except typer.TyperException as error:
-        message, status = error.format_message(), error.exit_code
+        message, status = error.format_message().replace("Value error, ", ""), error.exit_code
     except MemoryError as error:
         message, status = f"out of memory; is a size set too high? {error}", 1
     except OSError as error:

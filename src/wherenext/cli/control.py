@@ -19,7 +19,12 @@ def train(
     env: Annotated[str, Argument(help="pong, taxi, maze, or a Gymnasium id such as CartPole-v1.")],
     learner: Annotated[
         str | None,
-        Option(metavar="NAME", help="dqn, recurrent-dqn, ppo or reinforce.  [default: dqn or ppo, to suit ENV]"),
+        Option(
+            "--learner",
+            "--method",
+            metavar="NAME",
+            help="dqn, recurrent-dqn, ppo or reinforce.  [default: dqn or ppo, to suit ENV]",
+        ),
     ] = None,
     preset: Annotated[str, Option(metavar="NAME", help="default, or tiny to see that everything runs.")] = "default",
     config: training.Config = None,
@@ -56,8 +61,8 @@ def train(
         try:
             sweep = complete_seeds(folders, pool, track)
         except KeyboardInterrupt:
-            kept = f"Each seed keeps its latest checkpoint, from {folders[0]} to {folders[-1]}"
-            print(printable(f"{kept}. To go on with one: wherenext runs resume FOLDER"), file=sys.stderr)
+            again = f"To go on, give the same command with --out {folders[0].parent}"
+            print(printable(f"Each seed keeps its latest checkpoint. {again}"), file=sys.stderr)
             raise Exit(130) from None
     if as_json:
         print_json(sweep.as_json())

@@ -160,12 +160,15 @@ def predict(
     """Classify images and show where the agent looked. Labelled images are also scored."""
     from wherenext.histology.prediction.cohort import predict_cohort
     from wherenext.histology.prediction.marks import Album
-    from wherenext.histology.prediction.outputs import write_outputs
+    from wherenext.histology.prediction.outputs import check_room, write_outputs
     from wherenext.histology.prediction.scoring import Scores
+    from wherenext.runs.folder import Run
     from wherenext.runs.settings import merged
     from wherenext.study.cluster import open_workers
 
     changes = merged(training.user_layers(None, assignments, budget=budget, abstain_below=abstain_below, mpp=mpp))
+    Run.open(run, "histology")
+    check_room(out)
     make_folder(out)
     with open_workers(workers, scheduler) as pool:
         cohort = predict_cohort(run, changes, images, Album(out / "glimpses", pictures), track, pool)

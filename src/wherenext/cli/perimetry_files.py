@@ -11,7 +11,7 @@ from typer import Argument, Option
 from wherenext.cli.console import print_json, print_lines, print_table, track
 from wherenext.cli.options import Json, output_file
 from wherenext.cli.perimetry import GridFile
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, counted
 
 if TYPE_CHECKING:
     from wherenext.perimetry.record import Record
@@ -47,7 +47,7 @@ def convert(
         print_json({"fields": len(records), "patients": patients, "files": written})
         return
     shown = [f"{written[0]} to {written[-1].name}"] if len(written) > 5 else written
-    counts = f"{len(records):,} field{'s' * (len(records) > 1)} of {patients:,} patient{'s' * (patients > 1)}"
+    counts = f"{counted(len(records), 'field')} of {counted(patients, 'patient')}"
     print_lines(f"Read {counts}.", *(f"Wrote {path}" for path in shown))
 
 
@@ -98,7 +98,7 @@ def report(
     rows = [[a.record.eye or "-", *(dict(a.about() + a.summary()).get(c, "-") for c in columns)] for a in analyses]
     print_table(["Eye", *columns], rows, text_columns=7)
     cautions = [f"{a.record.patient} {a.record.eye}: {' '.join(a.cautions())}" for a in analyses if a.cautions()]
-    print_lines("", *cautions, DISCLAIMER, *(f"Wrote {own['html']} and {own['pdf'].name}" for own in written))
+    print_lines("", *cautions, DISCLAIMER, *(f"Wrote {own['report']} and {own['pdf'].name}" for own in written))
 
 
 def _read(files: list[Path], grid_file: Path | None, dates: Literal["dmy", "mdy"] | None, names: bool) -> list[Record]:

@@ -12,7 +12,7 @@ from typer import Argument, Option, Typer
 from wherenext.cli import training
 from wherenext.cli.console import print_files, print_json, print_lines, print_table
 from wherenext.cli.options import Device, Json, PageOut, RunFolder, output_file
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 
 if TYPE_CHECKING:
     from wherenext.runs.folder import Run
@@ -33,7 +33,7 @@ def list_(
     from wherenext.runs.listing import list_runs, summary_table
 
     if folder and not folder.is_dir():
-        raise InputError("no such folder", folder)
+        raise InputError("this is a file, not a folder" if folder.exists() else MISSING, folder)
     summaries, faults = list_runs(folder or DEFAULT_ROOT)
     for fault in faults:
         print(f"skipped: {fault}", file=sys.stderr)
@@ -71,7 +71,8 @@ def inspect(run: RunFolder, out: PageOut = None, as_json: Json = False) -> None:
 
     opened = Run.open(run)
     network, sample = _domain(opened).examine(opened)
-    print_files(write_inspection(f"Inside {run}", network, sample, output_file(out or run, "inspect.html")), as_json)
+    files = write_inspection(f"Inside {run}", network, sample, output_file(out or run, "inspect.html"))
+    print_files(files | {"page": files["report"]} if as_json else files, as_json)
 
 
 @app.command()

@@ -9,14 +9,18 @@ from typing import Any
 
 from wherenext.control.evaluation import score
 from wherenext.control.plan import Plan
-from wherenext.control.training import reopen, start
+from wherenext.control.training import KIND, reopen, start
+from wherenext.files.errors import InputError
 from wherenext.files.folders import new_folder
-from wherenext.runs.folder import Run
+from wherenext.runs.folder import Run, claim_folder
 from wherenext.runs.settings import Layer
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_mean, flatten
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked
+
+_HANDOVER_SECONDS = 3600
+"""A worker that was given up for dead may still be training its seed."""
 
 
 @dataclass(frozen=True)
@@ -66,14 +70,23 @@ def start_seeds(
     out: Path | None = None,
     warm_start: Path | None = None,
 ) -> list[Path]:
-    """Make a run's folder for each of `count` seeds, from the settings' own upwards."""
-    first, folders = Plan.new(name, learner, layers).settings.seed, []
-    if out:
+    """A run's folder for each of `count` seeds, from the settings' own upwards. Those of a stopped sweep are kept."""
+    plan = Plan.new(name, learner, layers)
+    out = out or claim_folder(f"{name}-seeds")
+    folders = {seed: out / f"seed-{seed}" for seed in range(plan.settings.seed, plan.settings.seed + count)}
+    if not any(map(Path.exists, folders.values())):
         new_folder(out)
-    for seed in range(first, first + count):
+    for seed, folder in folders.items():
         own = [*layers, ("--seeds", {"seed": seed})]
-        folders.append(start(name, learner, own, out=out and out / f"seed-{seed}", warm_start=warm_start).run.path)
-    return folders
+        if not (folder / "config.json").exists():
+            start(name, learner, own, out=folder, warm_start=warm_start)
+        elif _described(Plan.stored(Run.open(folder, KIND))) != _described(Plan.new(name, learner, own)):
+            raise InputError("this is in use by a run with other settings; choose a new or empty folder", folder)
+    return list(folders.values())
+
+
+def _described(plan: Plan) -> object:
+    return plan.task.name, plan.learner, plan.settings.model_dump()
 
 
 def complete_seeds(folders: Sequence[Path], workers: Workers = HERE, track: Track = untracked) -> Sweep:
@@ -84,5 +97,8 @@ def complete_seeds(folders: Sequence[Path], workers: Workers = HERE, track: Trac
 def _complete(folder: Path) -> Finished:
     """It goes on from the latest checkpoint, so a worker can take over from one that was killed."""
     training = reopen(Run.open(folder))
-    standing = training.complete()
+    try:
+        standing = training.complete(patience=_HANDOVER_SECONDS)
+    except InputError as error:
+        raise InputError(error.cause, error.path or folder, error.place) from None
     return Finished(training.settings.seed, score(training.run)[1], standing.step, standing.seconds)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from wherenext.demos.streams import Ticks, tick_type
 from wherenext.files.atomic import open_atomically, write_atomically
-from wherenext.files.errors import InputError, refuse_newer
+from wherenext.files.errors import MISSING, InputError, refuse_newer
 from wherenext.files.text import read_text
 
 FORMAT = 1
@@ -84,7 +84,7 @@ class Dataset:
     def open(cls, path: Path) -> Dataset:
         if not (file := path / INDEX).is_file():
             cause = f"not a dataset: it has no {INDEX}; make one with `demos import` or `demos assemble`"
-            raise InputError(cause if path.exists() else "no such folder", path)
+            raise InputError(cause if path.exists() else MISSING, path)
         try:
             fields = json.loads(read_text(file, max_megabytes=200))
             refuse_newer(fields["format"], FORMAT, file)

@@ -19,7 +19,7 @@ from wherenext.demos.importing.settings import ImportSettings
 from wherenext.demos.importing.transitions import read_transition
 from wherenext.demos.streams import BANDS, TICK, Frame, Sound, Ticker, Ticks
 from wherenext.files import records
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 from wherenext.study.charts import chart, colour
 from wherenext.study.pages import Page, Table
 
@@ -111,7 +111,7 @@ def ticks_in(path: Path, episode: int, settings: ImportSettings) -> Iterator[Tic
         own = dataset.index.episodes[episode - 1]
         return iter(np.asarray(dataset.recording(own))[own.observations[0].start : own.observations[-1].end, None])
     if not path.exists():
-        raise InputError("no such file", path)
+        raise InputError(MISSING, path)
     if episode != 1:
         raise InputError("--episode is for a dataset, and this is one recording", path)
     if path.suffix.casefold() in records.SUFFIXES:

@@ -2,6 +2,8 @@
 
 from os import PathLike
 
+MISSING = "no such file or folder"
+
 
 class InputError(ValueError):
     """Something that the user gave us can't be used.
@@ -29,6 +31,10 @@ class NothingWorked(RuntimeError):
 def printable(text: str) -> str:
     """One line with nothing in it that a terminal would act on."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def refuse_newer(found: int, newest: int, path: str | PathLike[str]) -> None:

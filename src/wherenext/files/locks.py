@@ -10,11 +10,11 @@ from wherenext.files.errors import InputError
 
 
 @contextmanager
-def alone_with(path: Path, refusal: str) -> Iterator[None]:
+def alone_with(path: Path, refusal: str, patience: float = 0) -> Iterator[None]:
     """Hold a file or a folder against other processes. The system lets go if this one is killed."""
     lock = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
     try:
-        held = FileLock(lock).acquire(blocking=False)
+        held = FileLock(lock).acquire(timeout=patience)
     except Timeout:
         raise InputError(refusal, path) from None
     with held:

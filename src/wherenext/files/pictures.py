@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 
 Pixels = NDArray[np.uint8]
 """[height, width, 3], or a batch of them."""
@@ -37,6 +37,8 @@ def read_picture(source: Path | bytes, name: str | Path | None = None, *, uprigh
         raise InputError("this is not a PNG, JPEG, TIFF or other plain image, or is damaged", name) from None
     except InputError as error:
         raise InputError(error.cause, name) from None
+    except FileNotFoundError:
+        raise InputError(MISSING, name) from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         cause = getattr(error, "strerror", None) or f"the image is damaged or cut short ({error})"
         raise InputError(cause[0].lower() + cause[1:], name) from error

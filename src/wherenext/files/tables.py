@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError, WrongKind
-from wherenext.files.text import as_text, read_whole
+from wherenext.files.errors import InputError, WrongKind, counted
+from wherenext.files.text import as_text, read_bytes, read_whole
 from wherenext.files.workbooks import is_workbook, read_sheets
 
 MAX_MEGABYTES = 100
@@ -150,6 +150,12 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
     write_atomically(path, text.getvalue())
 
 
+def spare_other_table(path: Path, first_columns: Sequence[str]) -> None:
+    """Refuse to replace a file unless it starts as the table that is to be written does."""
+    if path.is_file() and (start := read_bytes(path, 200)) and not start.startswith(",".join(first_columns).encode()):
+        raise InputError("this holds another table, and would be written over; move it, or choose another --out", path)
+
+
 def plain_name(name: str) -> str:
     return re.sub(r"[\s._-]+", "", name)
 
@@ -249,7 +255,7 @@ def _is_data(row: list[str], table: Table, line: int) -> bool:
         return False
     if len(cells) < width or any(cells[width:]):
         hint = "; is a decimal comma unquoted, or a column unnamed?" if len(cells) > width else ""
-        raise InputError(f"{len(cells)} values, but the header has {width}{hint}", table.path, f"row {line}")
+        raise InputError(f"{counted(len(cells), 'value')}, but the header has {width}{hint}", table.path, f"row {line}")
     return True
 
 

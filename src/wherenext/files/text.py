@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from wherenext.files.errors import InputError, WrongKind
+from wherenext.files.errors import MISSING, InputError, WrongKind
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
@@ -25,7 +25,8 @@ def read_bytes(path: Path, count: int) -> bytes:
         with path.open("rb") as file:
             return file.read(count)
     except OSError as error:
-        raise InputError((error.strerror or "can't be read").lower(), path) from error
+        cause = MISSING if isinstance(error, FileNotFoundError) else (error.strerror or "can't be read").lower()
+        raise InputError(cause, path) from error
 
 
 def read_whole(path: Path, max_megabytes: int) -> bytes:

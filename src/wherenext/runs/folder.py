@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.errors import InputError, refuse_newer
+from wherenext.files.errors import MISSING, InputError, refuse_newer
 from wherenext.files.folders import find_files, new_folder
 from wherenext.files.text import read_text
 from wherenext.runs.settings import Layer, Settings
@@ -102,7 +102,7 @@ class Run:
             created=datetime.now(UTC).replace(microsecond=0),
         )
         if path is None:
-            path = _claim_folder("".join(c if c.isalnum() else "-" for c in f"{task}-{learner}".lower()))
+            path = claim_folder(f"{task}-{learner}")
         cls.require_room(path)
         return cls(path, config)._saved()
 
@@ -117,7 +117,9 @@ class Run:
         """Open a run, which must be of this kind if one is named."""
         file = path / "config.json"
         if not file.is_file():
-            raise InputError("not a run folder: it has no config.json" if path.exists() else "no such run", path)
+            if inner := min(path.glob("*/config.json"), default=None):
+                raise InputError(f"this folder holds runs; name one, such as {inner.parent}", path)
+            raise InputError("not a run folder: it has no config.json" if path.exists() else MISSING, path)
         try:
             fields = json.loads(read_text(file, max_megabytes=1))
             refuse_newer(fields["format"], FORMAT, file)
@@ -170,9 +172,10 @@ class Run:
         return self
 
 
-def _claim_folder(name: str) -> Path:
+def claim_folder(name: str) -> Path:
     """Make the first free `runs/<name>-<n>`. Making it is the claim, so two processes never share one."""
     DEFAULT_ROOT.mkdir(exist_ok=True)
+    name = "".join(character if character.isalnum() else "-" for character in name.lower())
     for number in count(1):
         path = DEFAULT_ROOT / f"{name}-{number}"
         try:

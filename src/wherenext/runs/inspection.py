@@ -42,7 +42,7 @@ def write_inspection(title: str, network: nn.Module, sample: tuple[Tensor, ...],
         )
         page.figure(_tiles(activations[name][-1], f"{name}: feature maps"), f"Feature maps of {name}")
 
-    files = {"page": path}
+    files = {"report": path}
     for group, tensors in {"weights": weights, "activations": activations}.items():
         page.heading(group.capitalize())
         page.table(["name", "shape", "mean", "SD", "least", "most", "zeros"], [_row(*item) for item in tensors.items()])

@@ -6,7 +6,7 @@ import math
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -90,10 +90,13 @@ class Training:
         run = Run.create(out, kind=kind, task=task, learner=learner, settings=settings, data=data, warm_start=source)
         return cls(run, trainer, settings, about or {})
 
-    def complete(self, watch: Watcher | None = None) -> Standing:
-        """Train to the end, from the latest checkpoint if there is one. Ctrl-C raises `Interrupted`."""
+    def complete(self, watch: Watcher | None = None, patience: float = 0) -> Standing:
+        """Train to the end, from the latest checkpoint if there is one. Ctrl-C raises `Interrupted`.
+
+        `patience` is the seconds to wait for another process that is training the run.
+        """
         with ExitStack() as stack:
-            stack.enter_context(_exclusive(self.run))
+            stack.enter_context(alone_with(self.run.path, "another process is training this run", patience))
             stack.enter_context(torch_threads(self.settings.threads))
             standing, logged = self._restore()
             if not standing.finished(self.settings):
@@ -210,7 +213,3 @@ class _Sitting:
 def _passed(every: int, before: int, after: int) -> bool:
     """Whether a multiple of `every` lies in (before, after]."""
     return every > 0 and after // every > before // every
-
-
-def _exclusive(run: Run) -> AbstractContextManager[None]:
-    return alone_with(run.path, "another process is training this run")

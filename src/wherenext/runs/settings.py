@@ -44,7 +44,8 @@ class Layered(BaseModel):
             if not fault["loc"]:
                 raise InputError(cause, "settings") from None
             key = str(fault["loc"][0])
-            raise InputError(f"{cause}, not {fault['input']!r:.60}", sources.get(key), key) from None
+            place = None if sources.get(key) == f"--{key}" else key
+            raise InputError(f"{cause}, not {fault['input']!r:.60}", sources.get(key), place) from None
 
 
 class Settings(Layered):

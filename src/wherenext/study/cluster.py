@@ -6,7 +6,6 @@ import asyncio
 import logging
 import os
 import pickle
-import sys
 import threading
 import traceback
 import warnings
@@ -15,6 +14,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from importlib import metadata
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -69,18 +69,6 @@ def open_workers(count: int | None = None, scheduler: str | None = None) -> Iter
         cluster = _Cluster(distributed, client)
         stack.callback(cluster.abandon)
         yield cluster
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """For jobs that must give the same outcome anywhere. Torch's last bits depend on its number of threads, and an
-    agent that chooses what to measure next turns them into another choice.
-    """
-    with ExitStack() as stack:
-        if torch := sys.modules.get("torch"):  # work that needs it has loaded it
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        yield
 
 
 class _Cluster(Workers):
@@ -162,6 +150,11 @@ def _connect(distributed: Any, address: str | None) -> Any:
         raise InputError(f"no Dask scheduler answers here; {advice}", address) from error
     if not client.nthreads():
         warnings.warn(f"{address} has no workers yet; waiting for one", stacklevel=1)
+        client.wait_for_workers(1)
+    found = client.run(metadata.version, "wherenext", on_error="return")
+    if others := [worker for worker, theirs in found.items() if theirs != metadata.version("wherenext")]:
+        client.close()
+        raise InputError(f"the worker {others[0]} doesn't have wherenext {metadata.version('wherenext')}", address)
     return client
 
 
@@ -243,7 +236,7 @@ def _run(name: str, job: bytes, device: str) -> bytes:
     """On a worker: the outcome, the error and the warnings of a job."""
     with _one_at_a_time, warnings.catch_warnings(record=True) as caught:
         try:
-            with computing_on(device):
+            with computing_on(device, "a worker"):
                 outcome, error = _work(name)(pickle.loads(job)), None
         except Exception as raised:
             raised.add_note(f"On a worker:\n{traceback.format_exc()}")

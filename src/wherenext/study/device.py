@@ -7,14 +7,15 @@ with `.numpy(force=True)`. `computing_on` then moves all of it, and files hold n
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from wherenext.files.errors import InputError
 
 
 @contextmanager
-def computing_on(device: str) -> Iterator[None]:
+def computing_on(device: str, who: str = "--device") -> Iterator[None]:
     """`cpu`, `cuda`, or `auto` for CUDA if there is any. The CPU costs nothing, not even the import of torch."""
     if device == "cpu" and current_device() == "cpu":
         yield
@@ -23,16 +24,34 @@ def computing_on(device: str) -> Iterator[None]:
 
     if device == "cuda" and not torch.cuda.is_available():
         cause = "no GPU is visible" if torch.version.cuda else f"torch {torch.__version__} was built without it"
-        raise InputError(f"CUDA can't be used, as {cause}; choose cpu or auto", "--device")
+        raise InputError(f"CUDA can't be used, as {cause}; choose --device cpu", who)
     if device == "auto":
         with computing_on("cuda" if torch.cuda.is_available() else "cpu"):
             yield
         return
     # TF32 keeps 10 bits of a number, so with it a network would not give on one device what it learned on the other.
-    with torch.device(device), torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        yield
+    exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+    # The optimiser keeps all weights in one tensor. Repacking them, as this warning advises, would take them from it.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+    try:
+        with torch.device(device), exact:
+            yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError("The GPU is full.") from error
 
 
 def current_device() -> str:
     torch = sys.modules.get("torch")
     return str(torch.empty(0).device.type) if torch else "cpu"
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For jobs that must give the same outcome anywhere. Torch's last bits depend on its number of threads, and an
+    agent that chooses what to measure next turns them into another choice.
+    """
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # work that needs it has loaded it
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield

@@ -28,7 +28,8 @@ Source = str | os.PathLike[str] | Study
 MAX_CHOICES = 100
 """A column of text with more values than this is taken for notes, not for a parameter."""
 _STRAY = 5
-"""Words that are this many times rarer than a column's distinct values are probably mistakes."""
+"""Words that are this many times rarer than a column's distinct values, or its square rarer than its cells, are
+probably mistakes. So are a spreadsheet's errors, such as #DIV/0!."""
 _NO_SCORE = dict.fromkeys(("inf", "-inf", "+inf", "infinity", "-infinity", "failed", "fail", "pruned"), math.nan)
 
 
@@ -183,7 +184,12 @@ def _values(table: Table, column: str) -> list[Any]:
     except InputError as error:
         if "could be" in error.cause:  # a number, but an ambiguous one
             raise
-        if len(set(cells)) > _STRAY * sum(isinstance(_number_or_text(cell), str) for cell in cells if cell):
+        words = sum(isinstance(_number_or_text(cell), str) for cell in cells if cell)
+        if (
+            len(set(cells)) > _STRAY * words
+            or len(cells) > _STRAY**2 * words
+            or any(cell.startswith("#") for cell in cells)
+        ):
             warnings.warn(f"{error}, so the column may be taken for choices", stacklevel=1)
         missing = {"", "nan", "na", "n/a", "#n/a"}
         return [None if cell.casefold() in missing else _number_or_text(cell) for cell in cells]

@@ -67,7 +67,7 @@ def test_a_left_eye_is_drawn_as_it_sees_on_one_grey_page(wherenext):
     path = write({"db": db, "eye": "OS", "fl": 0.25, "duration": "00:05:18", "name": "Zoe Quill"}, patient="<b>$7$")
     (result,) = wherenext.json("perimetry", "report", path)["results"]
     (page,) = pymupdf.open(result["pdf"])
-    text, html = page.get_text(), Path(result["html"]).read_text()
+    text, html = page.get_text(), Path(result["report"]).read_text()
     for words in ("left eye", "<b>$7$", "25% XX", "5:18", "Low test reliability", "VFI", "not a medical device"):
         assert words in text
     assert "&lt;b&gt;$7$" in html
@@ -124,7 +124,7 @@ def test_our_own_exam_adds_uncertainty_and_says_what_it_is(wherenext):
     text = pymupdf.open("own.pdf")[0].get_text()
     assert "Uncertainty" in text
     assert "A simulated patient" in text
-    assert "indices are rough" in text
+    assert "indices are rough" in " ".join(text.split())
     assert "<10" in text  # the eye has points that are worse than the brightest stimulus
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wherenext.demos.importing.media import SOUND_SUFFIXES, VIDEO_SUFFIXES, read_media
 from wherenext.demos.streams import SIDE, Frame, Samples, Sound, square
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 from wherenext.files.folders import find_files
 
 FPS, RATE = 25, 8000
@@ -36,6 +36,8 @@ def read_clips(folder: Path, skipped: list[InputError]) -> Clips:
     """`video/PERSON_ACTION`, where an action that starts with `wave` is a response; `speech/SPEAKER_...`; and
     `noise/FOLD_...`.
     """
+    if not folder.exists():
+        raise InputError(MISSING, folder)
     clips = Clips(defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list))
     for part, suffixes in (("video", VIDEO_SUFFIXES), ("speech", SOUND_SUFFIXES), ("noise", SOUND_SUFFIXES)):
         for path in find_files(folder / part, suffixes):

@@ -17,12 +17,12 @@ from wherenext.demos.importing.settings import ImportSettings
 from wherenext.demos.importing.transitions import read_transition
 from wherenext.demos.importing.videos import listed_videos
 from wherenext.files import records
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 from wherenext.files.folders import find_files
 from wherenext.study.tracking import Track, untracked
 
 _PATCHY = 0.8
-_TABLES = (".csv", ".tsv")
+_TABLES = (".csv", ".tsv", ".xlsx")
 _SUFFIXES = {*bags.SUFFIXES, *records.SUFFIXES, *VIDEO_SUFFIXES, *_TABLES}
 
 
@@ -72,12 +72,10 @@ class Importer:
                 )
         elif path.suffix.casefold() in _SUFFIXES and path.exists():
             yield path
-            if path.suffix.casefold() in VIDEO_SUFFIXES and path.with_suffix(".csv").exists():
-                yield path.with_suffix(".csv")
+            if path.suffix.casefold() in VIDEO_SUFFIXES:
+                yield from list(filter(Path.exists, map(path.with_suffix, _TABLES)))[:1]
         else:
-            self.failures.append(
-                InputError("not a bag, TFRecord, video or CSV file" if path.exists() else "no such file", path)
-            )
+            self.failures.append(InputError("not a bag, TFRecord, video or table" if path.exists() else MISSING, path))
 
     def _videos(self, kinds: dict[Path, str]) -> list[Recording]:
         listed: list[Recording | InputError] = []

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wherenext.files import pictures, records
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 from wherenext.files.folders import find_files, part_named, read_class_folders
 from wherenext.files.records import Record, read_records
 from wherenext.files.tables import Table, read_table
@@ -22,7 +22,7 @@ Skip = Callable[[InputError], None]
 """Told of each thing that can't be used, while the rest go on."""
 
 _IMAGES = pictures.SUFFIXES | SLIDE_SUFFIXES
-_TABLES = (".csv", ".tsv", ".txt")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _COLUMNS = {
     "path": ("path", "file", "filename", "image"),
     "label": ("label", "class"),
@@ -38,13 +38,13 @@ def list_specimens(source: Path, skip: Skip) -> list[Specimen]:
     if source.is_dir():
         return _from_folder(source, skip)
     if not source.exists():
-        raise InputError("no such file or folder", source)
+        raise InputError(MISSING, source)
     if source.suffix.casefold() in _TABLES:
         return _from_manifest(source)
     if source.suffix.casefold() in records.SUFFIXES:
         return _from_records([source], skip)
-    if source.suffix.casefold() in (".xlsx", ".xls", ".ods"):
-        raise InputError("save this workbook as CSV", source)
+    if source.suffix.casefold() in (".xls", ".ods"):
+        raise InputError("save this workbook as .xlsx or CSV", source)
     return [Specimen.named(source)]
 
 

@@ -14,7 +14,7 @@ import openslide
 from numpy.typing import NDArray
 from PIL import Image
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 from wherenext.files.pictures import MAX_MEGAPIXELS, Pixels, as_rgb, read_picture
 from wherenext.files.records import read_records
 
@@ -133,7 +133,7 @@ def open_tissue(specimen: Specimen, mpp: float = 1.0, untagged_mpp: float | None
                     return
         yield Picture(read_picture(path))
     except openslide.OpenSlideError as error:
-        cause = f"OpenSlide can't read it; is it cut short? ({error})" if path.exists() else "no such file"
+        cause = f"OpenSlide can't read it; is it cut short? ({error})" if path.exists() else MISSING
         raise InputError(cause, path) from error
     except InputError as error:
         raise InputError(error.cause, error.path or specimen.name, error.place) from error

@@ -97,6 +97,7 @@ class FeatureCache:
         for (entry, _), path, job in zip(wanted, paths, jobs, strict=True):
             found = self._keep(path, next(computed)) if missing.pop(path, None) else self._recall(path, job)
             yield entry.specimen.blamed(found) if isinstance(found, InputError) else found
+        next(computed, None)  # which ends the map, so that a scheduler lets go of the encoder
 
     def _path(self, digest: str, variant: Variant) -> Path:
         name = hashlib.sha256(json.dumps([*self._key, digest, variant]).encode()).hexdigest()[:40]

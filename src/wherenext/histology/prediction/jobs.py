@@ -14,7 +14,8 @@ from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import SLIDE_SUFFIXES, Slide
 from wherenext.histology.diagnosis import Diagnosis
 from wherenext.histology.prediction.marks import Marks
-from wherenext.study.cluster import Workers, one_thread
+from wherenext.study.cluster import Workers
+from wherenext.study.device import one_thread
 
 _LARGE_BYTES = 16 * 2**20
 
@@ -35,8 +36,8 @@ class Examined(NamedTuple):
 def examine_each(
     classifier: Classifier, cases: Iterable[Case], draw: bool, workers: Workers
 ) -> Iterator[Examined | InputError]:
-    """In order. Few jobs are sent ahead, as each comes back with its pictures."""
-    return chain.from_iterable(workers.map(partial(_examine, classifier, draw), _jobs(cases), ahead=2 * workers.count))
+    """In order."""
+    return chain.from_iterable(workers.map(partial(_examine, classifier, draw), _jobs(cases)))
 
 
 def _jobs(cases: Iterable[Case]) -> Iterator[list[Case]]:

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from wherenext.files.tables import write_table
+from wherenext.files.errors import InputError
+from wherenext.files.tables import spare_other_table, write_table
 from wherenext.histology.prediction.cohort import Cohort
 from wherenext.histology.prediction.scoring import Scores
 
 
+def check_room(out: Path) -> None:
+    """Earlier predictions may be replaced, and nothing else."""
+    spare_other_table(out / "predictions.csv", ["path", "prediction"])
+    spare_other_table(out / "glimpses.csv", ["path", "order"])
+    if (out / "report.html").exists() and not (out / "predictions.csv").exists():
+        raise InputError(
+            "this is not from a prediction, and would be replaced; choose another --out", out / "report.html"
+        )
+
+
 def write_outputs(run: Path, cohort: Cohort, scores: Scores | None, out: Path) -> dict[str, Path]:
     files = {"csv": out / "predictions.csv", "glimpses_csv": out / "glimpses.csv", "report": out / "report.html"}
-    replacing = files["csv"].exists()
 
     columns = ["prediction", "best_guess", *(f"p_{name}" for name in cohort.classes), "glimpses", "pixels"]
     columns += "label", "picture"
@@ -31,6 +41,6 @@ def write_outputs(run: Path, cohort: Cohort, scores: Scores | None, out: Path) -
 
     if scores:
         scores.page(run, cohort.notices).write(files["report"])
-    elif (stale := files.pop("report")).exists() and replacing:
+    elif (stale := files.pop("report")).exists():
         stale.unlink()
     return files

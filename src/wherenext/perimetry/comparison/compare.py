@@ -17,7 +17,8 @@ from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.observer import OBSERVERS, Observer
 from wherenext.perimetry.simulation import Eyes, Simulated, batch_count, batches, simulate_batch
 from wherenext.perimetry.strategy import Strategy
-from wherenext.study.cluster import HERE, Workers, one_thread
+from wherenext.study.cluster import HERE, Workers
+from wherenext.study.device import one_thread
 from wherenext.study.intervals import flatten
 from wherenext.study.pages import DISCLAIMER
 

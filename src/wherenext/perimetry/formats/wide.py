@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wherenext.files.tables import Table, write_table
+from wherenext.files.tables import Table, spare_other_table, write_table
 from wherenext.perimetry.formats import cells
 from wherenext.perimetry.formats.columns import SPELLINGS, Hints, facts
 from wherenext.perimetry.grid import STANDARD_GRIDS, Grid, read_grid
@@ -38,6 +38,7 @@ def read_wide(table: Table, hints: Hints) -> list[Record]:
 def write_wide(path: Path, records: Sequence[Record]) -> list[Path]:
     """Write fields of one grid in visualFields' layout. Names and birth dates come last, if any record has them."""
     grid, named = records[0].grid, any(record.name or record.born for record in records)
+    spare_other_table(path, _HEADER)
     written = [path]
     if grid not in STANDARD_GRIDS:
         written.append(path.with_suffix(GRID_SUFFIX))

@@ -33,7 +33,7 @@ def page(analysis: Analysis) -> Page:
 
 def write_printout(analysis: Analysis, path: Path) -> dict[str, Path]:
     """Write both forms, under this name with their own endings."""
-    files = {"html": path.with_suffix(".html"), "pdf": path.with_suffix(".pdf")}
-    page(analysis).write(files["html"])
+    files = {"report": path.with_suffix(".html"), "pdf": path.with_suffix(".pdf")}
+    page(analysis).write(files["report"])
     write_atomically(files["pdf"], pdf(analysis))
     return files

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, counted
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_mean, flatten
 from wherenext.study.pages import Table
@@ -49,7 +50,7 @@ class Results:
     def conditions(self) -> str:
         history = "each with the others as its history" if self.with_history else "with no history"
         trials = self.regrets[OURS].shape[1]
-        return f"{self.table.name}: {len(self.tasks):,} tasks, {history}; {trials} trials, {self.seeds} seeds."
+        return f"{self.table.name}: {counted(len(self.tasks), 'task')}, {history}; {trials} trials, {counted(self.seeds, 'seed')}."
 
     def summary(self) -> Table:
         rows = [[name, f"{self.regret(name):.3f}", f"{self.lead(name):+.3f}" * (name != OURS)] for name in self.regrets]
@@ -86,7 +87,9 @@ def compare(
     if not pools:
         raise InputError("no task has two rows that differ in both their parameters and their score", table.name)
     if flat := len(set(table.tasks)) - len(pools):
-        notices.append(f"Left out {flat:,} tasks whose score doesn't vary.")
+        notices.append(
+            f"Not scored, but still in the others' history: {counted(flat, 'task')} whose score doesn't vary."
+        )
     if with_history and len(pools) == 1:
         with_history = False
         notices.append("There is one task, so it has no history.")
@@ -116,6 +119,7 @@ class _Searches:
     seed: int
     _latest: tuple[str, Memory] | None = None
 
+    @threadpool_limits.wrap(1)  # as on a worker; the last bits of BLAS depend on its threads
     def run(self, job: tuple[int, int]) -> dict[str, list[Floats]]:
         """Each searcher's regrets on the task of this number, for a few seeds from this one on."""
         number, first = job

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError
 from wherenext.files.folders import part_named, read_class_folders
 from wherenext.files.pictures import SUFFIXES, Pixels, read_picture
 
@@ -74,7 +74,7 @@ def read_dataset(source: str | os.PathLike[str], side: int = 32) -> Dataset:
         digits = load_digits()
         parts = [(np.rint(digits.images * 255 / 16).astype(np.uint8)[..., None], digits.target)]
     elif not path.exists():
-        raise InputError("no such file or folder", path)
+        raise InputError(MISSING, path)
     elif path.is_file() and path.suffix.casefold() == ".npz":
         parts, value_range = _from_npz(path)
         return replace(_checked(path, parts), value_range=value_range)
