@@ -138,7 +138,7 @@ def test_a_perimetry_run_is_reported_and_inspected_too(wherenext):
     "command", [("runs", "resume"), ("runs", "inspect"), ("runs", "report"), ("control", "evaluate")]
 )
 def test_a_missing_or_newer_run_is_refused(wherenext, command):
-    assert "no such run" in wherenext.refusal(*command, "nowhere")
+    assert "no such file or folder" in wherenext.refusal(*command, "nowhere")
     (made_up_run("run", []) / "config.json").write_text('{"format": 2}')
     assert "format 2 is newer" in wherenext.refusal(*command, "run")
 

@@ -50,7 +50,8 @@ class Results:
     def conditions(self) -> str:
         history = "each with the others as its history" if self.with_history else "with no history"
         trials = self.regrets[OURS].shape[1]
-        return f"{self.table.name}: {counted(len(self.tasks), 'task')}, {history}; {trials} trials, {counted(self.seeds, 'seed')}."
+        tasks, seeds = counted(len(self.tasks), "task"), counted(self.seeds, "seed")
+        return f"{self.table.name}: {tasks}, {history}; {trials} trials, {seeds}."
 
     def summary(self) -> Table:
         rows = [[name, f"{self.regret(name):.3f}", f"{self.lead(name):+.3f}" * (name != OURS)] for name in self.regrets]
