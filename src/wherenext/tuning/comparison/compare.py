@@ -120,8 +120,11 @@ class _Searches:
     seed: int
     _latest: tuple[str, Memory] | None = None
 
-    @threadpool_limits.wrap(1)  # as on a worker; the last bits of BLAS depend on its threads
     def run(self, job: tuple[int, int]) -> dict[str, list[Floats]]:
+        with threadpool_limits(1):  # as on a worker; the last bits of BLAS depend on its threads
+            return self._regrets(job)
+
+    def _regrets(self, job: tuple[int, int]) -> dict[str, list[Floats]]:
         """Each searcher's regrets on the task of this number, for a few seeds from this one on."""
         number, first = job
         pool, others = self.pools[number], self.pools[:number] + self.pools[number + 1 :]
