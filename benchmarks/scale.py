@@ -40,7 +40,8 @@ def cost(*arguments: object) -> Cost:
             with suppress(psutil.NoSuchProcess):
                 own = sum(process.cpu_times()[:2])
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-            time.sleep(0.1)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.5)  # looking more often would take time from the second worker
     if process.returncode:
         raise SystemExit(f"{arguments} failed")
     return Cost(time.perf_counter() - began, own, peak / 2**20)

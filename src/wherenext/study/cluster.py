@@ -161,6 +161,9 @@ def _connect(distributed: Any, address: str | None) -> Any:
 def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
     """Unless each address is spelled out, Dask listens on every interface, or asks the network for its own."""
     settings = {
+        # At their usual pace, these two feed a dashboard that we don't have, with about 5% of a core.
+        "distributed.admin.tick.interval": "500ms",
+        "distributed.admin.system-monitor.interval": "10s",
         "distributed.deploy.lost-worker-timeout": "365 days",  # or one that is slow to restart is dropped for good
         "distributed.scheduler.allowed-failures": 5,
         "distributed.scheduler.work-stealing-interval": "100ms",
