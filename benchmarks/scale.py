@@ -19,7 +19,7 @@ import psutil
 from common import COMMAND, HISTOLOGY, PERIMETRY, TUNING, print_markdown
 
 DEFAULT = "exams", "predict"
-"""The others would take the whole run past six minutes."""
+"""The others would take the whole run past a quarter of an hour."""
 
 
 class Cost(NamedTuple):
@@ -99,7 +99,7 @@ def main() -> None:
         # The size for one worker and two; and whether a tenth of it is measured as well.
         workloads: dict[str, tuple[Callable[[int], list[object]], str, int, bool]] = {
             "exams": (partial(exams, scratch), "fields", scaled(10_000, 100), True),
-            "predict": (predict, "images", scaled(960, 20), True),
+            "predict": (predict, "images", scaled(3200, 20), True),
             "features": (encode, "images", scaled(200, 20), False),
             "searches": (searches, "seeds", scaled(5, 1), False),
             "seeds": (seeds, "seeds", scaled(4, 2), False),

@@ -81,7 +81,7 @@ def survey(layout: Layout, overview: Pixels, lens: Lens, backbone: Backbone, mos
     and the encoder's finest map at each.
     """
     sites = _tissue_sites(layout, overview, most)
-    places = torch.stack(torch.unravel_index(sites, layout.grid), dim=1)
+    places = torch.stack([sites // layout.grid[1], sites % layout.grid[1]], dim=1)  # unravel_index would load sympy
     image = lens(overview[None])
     maps = backbone(image)
 
