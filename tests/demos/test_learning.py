@@ -175,6 +175,11 @@ def test_the_rgb_encoder_can_be_a_pretrained_one(wherenext, drawn):
     assert Path(wherenext.json("runs", "inspect", "run")["page"]).exists()
 
 
+def test_inspection_shows_what_each_stream_makes_of_a_sample(wherenext, run, tmp_path):
+    activations = np.load(wherenext.json("runs", "inspect", run, "--out", tmp_path)["activations"])
+    assert all(activations[f"watchers.{stream}.encoder.convolutions.0"].any() for stream in ("flow", "audio"))
+
+
 def test_compare_scores_one_decision_for_each_observation(wherenext):
     decisions = wherenext.json("demos", "assemble", "--episodes=10", "--out=set")["decisions"]
     result = wherenext.json("demos", "compare", "set", "--preset=tiny", "--set=steps=1", "--folds=2")

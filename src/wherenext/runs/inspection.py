@@ -40,7 +40,8 @@ def write_inspection(title: str, network: nn.Module, sample: tuple[Tensor, ...],
         page.figure(
             _tiles(filters.flatten(0, 1), f"{name}: filters, by output then input channel"), f"Filters of {name}"
         )
-        page.figure(_tiles(activations[name][-1], f"{name}: feature maps"), f"Feature maps of {name}")
+        if name in activations:  # a network may skip a branch
+            page.figure(_tiles(activations[name][-1], f"{name}: feature maps"), f"Feature maps of {name}")
 
     files = {"report": path}
     for group, tensors in {"weights": weights, "activations": activations}.items():

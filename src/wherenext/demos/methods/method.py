@@ -101,6 +101,7 @@ class Method(ABC, Generic[SettingsT]):
         ticks, rng = np.zeros(4, tick_type(self.side)), np.random.default_rng(0)
         for name, (low, high) in {"rgb": (0, 255), "flow": (-0.3, 0.3), "audio": (-70, -20)}.items():
             ticks[name] = rng.uniform(low, high, ticks[name].shape)
+        ticks["seen"] = ticks["heard"] = True
         return tuple(self.batcher([Window(ticks, 0)]).inputs.values())
 
 
