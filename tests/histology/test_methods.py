@@ -17,6 +17,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from wherenext.histology import Classifier, train
 from wherenext.histology.data.tissue import Picture
+from wherenext.histology.glimpses.encoded import Encoded
 from wherenext.histology.glimpses.network import mismatch
 from wherenext.histology.published.networks import SaNetDeNet
 from wherenext.histology.published.proposing import Cutter, draw_chances, propose
@@ -46,6 +47,22 @@ def weights(run, checkpoint="best"):
 
 def same(first, second):
     return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def test_features_that_do_not_fit_in_memory_give_the_same_model(wherenext, stained, encoder, monkeypatch):
+    start = "histology", "train", stained, *flags("wherenext", encoder), "--steps=3"
+    held = wherenext.json(*start, "--out=held")
+    monkeypatch.setattr("wherenext.histology.glimpses.encoded.HELD_MEGABYTES", 0)
+    assert wherenext.json(*start, "--out=recalled")["test"] == held["test"]
+    assert same(weights("held", "latest"), weights("recalled", "latest"))
+
+
+def test_only_the_features_that_fit_or_cannot_be_recalled_are_held():
+    def image(number):
+        return {"overview": torch.tensor(float(number)).expand(15 * 2**20)}  # it counts as 60 MB
+
+    found = [(image(number), None if number == 4 else lambda: image(-1)) for number in range(6)]
+    assert [each["overview"][0] for each in Encoded.of(found)[1:] * 2] == [1, 2, -1, 4, -1] * 2
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -14,20 +14,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from wherenext.files.errors import InputError
 from wherenext.histology.data.collection import Entry
 from wherenext.histology.data.lens import Lens, Variant
 from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import Glimpse, Tissue, open_tissue, whole
+from wherenext.histology.glimpses.encoded import Features, Recall
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.histology.glimpses.survey import Layout, compact, survey
 from wherenext.learn.pretrained.backbone import Backbone, pooled
 from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
 from wherenext.study.cluster import Workers
 
-Features = dict[str, Tensor]
 View = Callable[[Tissue, Variant, Backbone, GlimpseSettings], Features]
 """What a method takes from an image: all give `overview` and `costs`, and ours adds its sites."""
 
@@ -98,6 +97,16 @@ class FeatureCache:
             found = self._keep(path, next(computed)) if missing.pop(path, None) else self._recall(path, job)
             yield entry.specimen.blamed(found) if isinstance(found, InputError) else found
         next(computed, None)  # which ends the map, so that a scheduler lets go of the encoder
+
+    def recaller(self, entry: Entry, variant: Variant) -> Recall | None:
+        """A way to read these features again, if the cache has them."""
+        path = self._path(entry.digest, variant)
+        return partial(self._again, path, entry.specimen, variant) if os.access(path, os.R_OK) else None
+
+    def _again(self, path: Path, specimen: Specimen, variant: Variant) -> Features:
+        if isinstance(found := self._recall(path, (specimen.absolute(), variant)), InputError):
+            raise specimen.blamed(found)
+        return found
 
     def _path(self, digest: str, variant: Variant) -> Path:
         name = hashlib.sha256(json.dumps([*self._key, digest, variant]).encode()).hexdigest()[:40]

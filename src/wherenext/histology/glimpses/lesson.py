@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, huber_loss
 
 from wherenext.histology.data.balance import Examples
-from wherenext.histology.glimpses.features import Features
+from wherenext.histology.glimpses.encoded import Features
 from wherenext.histology.glimpses.looking import Bags, mark, shuffled_ranks
 from wherenext.histology.glimpses.network import GlimpseNetwork, Notes, Probe
 from wherenext.histology.glimpses.settings import GlimpseSettings

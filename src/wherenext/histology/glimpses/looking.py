@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from wherenext.histology.glimpses.features import Features
+from wherenext.histology.glimpses.encoded import Features
 from wherenext.histology.glimpses.network import GlimpseNetwork, Notes
 from wherenext.histology.glimpses.settings import GlimpseSettings
 

@@ -22,7 +22,8 @@ from wherenext.histology.data.splits import Split
 from wherenext.histology.data.tissue import Tissue, require_tissue, whole
 from wherenext.histology.diagnosis import Finding
 from wherenext.histology.glimpses import features
-from wherenext.histology.glimpses.features import FeatureCache, Features, View
+from wherenext.histology.glimpses.encoded import Encoded, Features, Recall
+from wherenext.histology.glimpses.features import FeatureCache, View
 from wherenext.histology.glimpses.lesson import GlimpseLesson, ProbeLesson
 from wherenext.histology.glimpses.looking import Bags, allowance, look, look_at_random, pixels_spent
 from wherenext.histology.glimpses.network import GlimpseNetwork, Probe
@@ -103,15 +104,14 @@ class FrozenEncoder(Method[GlimpseSettings]):
         logits, pixels = self._read(images, self.settings, rng)
         return calibrate(logits, self.network.temperature, collection, rows) | {"pixels": pixels.mean().item()}
 
-    def encode(
-        self, collection: Collection, shown: Sequence[tuple[int, Variant]], track: Track = untracked
-    ) -> list[Features]:
-        encoded = []
-        for found in self._features(collection, shown, track):
-            if isinstance(found, InputError):
-                raise found
-            encoded.append(found)
-        return encoded
+    def encode(self, collection: Collection, shown: Sequence[tuple[int, Variant]], track: Track = untracked) -> Encoded:
+        def each() -> Iterator[tuple[Features, Recall | None]]:
+            for (row, variant), found in zip(shown, self._features(collection, shown, track), strict=True):
+                if isinstance(found, InputError):
+                    raise found
+                yield found, self._cache.recaller(collection.entries[row], variant)
+
+        return Encoded.of(each())
 
     def test(self, collection: Collection, rows: Rows) -> list[Finding]:
         return self.conclude(self.encode(collection, [(row, PLAIN) for row in rows]), self.settings)
