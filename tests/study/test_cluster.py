@@ -152,8 +152,9 @@ def test_refusals(wherenext, monkeypatch):
 
 def test_ctrl_c_leaves_no_processes():
     script = (
-        "import time\n"
+        "import signal, time\n"
         "from wherenext.study.cluster import open_workers\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a shell's background job starts without it
         "try:\n"
         "    with open_workers(1) as workers:\n"
         "        list(workers.map(lambda _: (print('busy', flush=True), time.sleep(600)), range(3)))\n"
