@@ -14,11 +14,9 @@ KINDS = ("none", "wave", "speech", "both")
 def times_real_time(run):
     """A minute of 640 x 480 frames at 30 a second, and sound at 16 kHz, on one core."""
     import cv2
-    import torch
 
     from wherenext.demos import Agent
 
-    torch.set_num_threads(1)
     cv2.setNumThreads(1)
     rng, agent = np.random.default_rng(0), Agent(run)
     frames = [cv2.resize(rng.integers(256, size=(12, 16, 3), dtype=np.uint8), (640, 480)) for _ in range(30)]

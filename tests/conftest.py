@@ -27,6 +27,20 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def threads_used():
+    """Torch has three threads. This holds each number of them that a network then runs on."""
+    import torch
+
+    counts, before = set(), torch.get_num_threads()
+    torch.set_num_threads(3)
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: counts.add(torch.get_num_threads())):
+        yield counts
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert after == 3
+
+
 @dataclass
 class Command:
     """Runs `wherenext` in this process."""

@@ -67,6 +67,12 @@ def test_with_no_response_it_prompts_at_each_deadline_up_to_the_limit(run, cast,
     assert [decision.seconds for decision in agent.result()] == [3, 6, 9][: len(expected)]
 
 
+def test_it_takes_one_thread_so_that_a_busy_core_never_holds_it_up(run, cast, threads_used):
+    film, sound, _ = scene(cast, "none")
+    stream(Agent(run), film[:25], sound)
+    assert threads_used == {1}
+
+
 def test_it_ignores_its_own_voice(run, cast):
     film, sound, _ = scene(cast, "speech")
     assert stream(Agent(run, voice=0), film[:200], sound, camera=False) == ["reward"]

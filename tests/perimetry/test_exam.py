@@ -156,3 +156,9 @@ def test_bad_arguments_are_named(arguments, message):
 def test_the_grid_is_data(grid):
     field = finish(Exam("zest", grid=grid, seed=0), lambda flash: flash.db <= 27)
     assert field.threshold == pytest.approx([27.5] * len(grid.points), abs=2)
+
+
+@pytest.mark.parametrize("strategy", ["fast", "rlperi"])
+def test_an_exam_takes_one_thread_so_that_a_busy_core_never_holds_it_up(strategy, threads_used):
+    finish(Exam(strategy, seed=0, cap=20), eye_with(HILL))
+    assert threads_used == {1}

@@ -11,6 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
 
 from wherenext import InputError
 from wherenext.tuning import Sampler, Search
@@ -299,3 +301,16 @@ def test_optunas_own_export_and_odd_choices_are_a_history():
     ]
     Path("export.csv").write_text("\n".join(["number,value,params_layers,params_rate,params_x,state", *rows]))
     assert all(run(objective, 1, history=history).best_value > 8 for history in (earlier, "export.csv"))
+
+
+def test_it_thinks_on_one_thread_and_the_objective_keeps_its_own(past, monkeypatch):
+    blas, factorise, ours, theirs = ThreadpoolController().select(user_api="blas"), lapack.dpotrf, set(), set()
+
+    def noting(counts, work):
+        return lambda *given, **named: counts.update(own["num_threads"] for own in blas.info()) or work(*given, **named)
+
+    past()
+    monkeypatch.setattr(lapack, "dpotrf", noting(ours, factorise))
+    with blas.limit(limits=2):
+        run(noting(theirs, bowl), 4, history="past.csv")
+    assert (ours, theirs) == ({1}, {2})

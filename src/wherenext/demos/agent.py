@@ -19,6 +19,7 @@ from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks
 from wherenext.demos.training import KIND, restore
 from wherenext.files.errors import InputError
 from wherenext.runs.folder import Run
+from wherenext.study.device import one_thread
 
 MAX_DEADLINE, MAX_LAG = 3600, 3.0
 """Seconds. Nothing may be told that is older than the lag."""
@@ -117,6 +118,7 @@ class Agent:
     def over(self) -> bool:
         return bool(self._decisions) and self._decisions[-1].action != CHOICES[PROMPT]
 
+    @one_thread()
     @torch.no_grad()
     def step(self, tick: Ticks) -> dict[str, float]:
         """Take one tick that is already made, as a dataset holds them, and give the value of each choice."""

@@ -20,6 +20,7 @@ from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.observer import Observer, find_observer
 from wherenext.perimetry.record import MOST_FIXATION_LOSSES, OLDEST
 from wherenext.perimetry.strategy import Briefing
+from wherenext.study.device import one_thread
 
 _CHECK_DB = 10
 _CHECK_SPAN, _CHECK_GAP = 120, 10
@@ -130,11 +131,13 @@ class Exam:
             None if previous is None else arguments.last_exam(previous, self._grid),
             *self._range,
         )
-        self._batch = ExamBatch(examiner, briefing, cap)
+        with one_thread():
+            self._batch = ExamBatch(examiner, briefing, cap)
         self._pending: tuple[Flashes | None, Stimulus] | None = None
         self._presentations: list[Presentation] = []
         self._over = False
 
+    @one_thread()
     def ask(self) -> Stimulus | None:
         """The next flash, or `None` when the exam is over."""
         if self._pending:
@@ -152,6 +155,7 @@ class Exam:
         self._pending = flashes, stimulus
         return stimulus
 
+    @one_thread()
     def tell(self, seen: bool | None = None, *, response_ms: float | None = None, void: bool = False) -> None:
         """Answer the last `ask`.
 
@@ -177,6 +181,7 @@ class Exam:
             Presentation(**vars(stimulus), seen=answer, response_ms=None if math.isnan(time) else time)
         )
 
+    @one_thread()
     def result(self, *, partial: bool = False) -> Field:
         """The field. With `partial=True`, it is the field so far, and the exam can go on."""
         if not (self._over or partial):

@@ -49,6 +49,8 @@ def current_device() -> str:
 def one_thread() -> Iterator[None]:
     """For jobs that must give the same outcome anywhere. Torch's last bits depend on its number of threads, and an
     agent that chooses what to measure next turns them into another choice.
+
+    Also for small steps that someone waits for. If another program holds a core, threads wait up to 100 ms for it.
     """
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):  # work that needs it has loaded it

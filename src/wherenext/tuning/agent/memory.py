@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import solve, solve_triangular
 
 from wherenext.tuning.agent.process import Inputs, Scales, fit_scales, matern, warp
+from wherenext.tuning.agent.threads import one_blas_thread
 from wherenext.tuning.history import History
 from wherenext.tuning.space import Category, Floats, Space
 
@@ -21,6 +22,7 @@ _FAVOURITES = 100
 class Memory:
     """It has the history's own space, so it can be asked about any other that shares some parameters."""
 
+    @one_blas_thread()
     def __init__(self, history: History) -> None:
         rng = np.random.default_rng(0)
         self.space = space = history.space

@@ -12,6 +12,7 @@ from wherenext.tuning.agent.belief import SCORED, Belief, Candidates, Trials
 from wherenext.tuning.agent.candidates import every_point, hold, nearby, scattered, untried
 from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import Policy, shortlist
+from wherenext.tuning.agent.threads import one_blas_thread
 from wherenext.tuning.space import Floats, Space
 
 POLICY_TRIALS = 20
@@ -40,13 +41,16 @@ class Proposer:
     seed: int
     """It moves the point that a search with no history starts near."""
 
+    @one_blas_thread()
     def prepare(self, points: Floats) -> Candidates:
         return Candidates.of(self.space, points, self.memory, self._middle)
 
+    @one_blas_thread()
     def choose(self, tried: Candidates, trials: Trials, candidates: Candidates) -> Choice:
         """The best of these candidates."""
         return self._choose(Belief(self.space, tried, trials, self.memory), len(trials.scores), candidates)
 
+    @one_blas_thread()
     def propose(self, trials: Trials, rng: np.random.Generator, held: Floats | None = None) -> Choice | None:
         """The best point that hasn't been tried and that agrees with `held`. None if there is no such point."""
         space = self.space

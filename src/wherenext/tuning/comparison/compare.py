@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wherenext.files.errors import InputError, counted
 from wherenext.study.cluster import HERE, Workers
@@ -19,6 +18,7 @@ from wherenext.study.tracking import Track, untracked
 from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import Policy, find_policy
 from wherenext.tuning.agent.proposer import Proposer
+from wherenext.tuning.agent.threads import one_blas_thread
 from wherenext.tuning.comparison import baselines
 from wherenext.tuning.history import History
 from wherenext.tuning.pool import Pool, pools_of
@@ -120,11 +120,8 @@ class _Searches:
     seed: int
     _latest: tuple[str, Memory] | None = None
 
+    @one_blas_thread()
     def run(self, job: tuple[int, int]) -> dict[str, list[Floats]]:
-        with threadpool_limits(1):  # as on a worker; the last bits of BLAS depend on its threads
-            return self._regrets(job)
-
-    def _regrets(self, job: tuple[int, int]) -> dict[str, list[Floats]]:
         """Each searcher's regrets on the task of this number, for a few seeds from this one on."""
         number, first = job
         pool, others = self.pools[number], self.pools[:number] + self.pools[number + 1 :]
