@@ -102,8 +102,10 @@ def test_an_undated_test_is_never_taken_for_the_latest(wherenext):
 def test_a_series_keeps_to_its_visits_and_to_real_tests(wherenext):
     tests = [{"db": NORMAL - visit, "visit": visit, "type": "pwg"} for visit in (3, 1, 2)]
     path = write(*tests, {"db": NORMAL, "visit": 4, "type": "synthetic"})
-    real, synthetic = wherenext.json("perimetry", "report", path)["results"]
-    assert (real["tests"], real["md"], synthetic["tests"]) == (3, pytest.approx(-3), 1)
+    wherenext("perimetry", "convert", path, "--out=converted.csv")
+    for file in (path, "converted.csv"):
+        real, synthetic = wherenext.json("perimetry", "report", file)["results"]
+        assert (real["tests"], real["md"], synthetic["tests"]) == (3, pytest.approx(-3), 1)
 
 
 def test_a_labs_own_norms(wherenext):

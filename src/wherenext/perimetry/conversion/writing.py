@@ -12,12 +12,14 @@ from wherenext.perimetry.conversion.dicom import as_dicom
 from wherenext.perimetry.formats.wide import write_wide
 from wherenext.perimetry.grid import Grid
 from wherenext.perimetry.printout.norms import bundled_norms
-from wherenext.perimetry.record import Record
+from wherenext.perimetry.record import Record, by_eye
 from wherenext.study.tracking import Track
 
 
 def write_tables(out: Path, records: Sequence[Record], sources: Collection[Path]) -> list[Path]:
     """The commonest grid goes in `out`, and each other in a file beside it."""
+    if any(record.visit >= 0 for record in records):  # the layout has no column for it, so the order must tell
+        records = [record for series in by_eye(records) for record in series]
     by_grid: dict[Grid, list[Record]] = {}
     for record in records:
         by_grid.setdefault(record.grid, []).append(record)
