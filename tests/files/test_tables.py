@@ -78,3 +78,13 @@ def test_written_text_cannot_run_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "out.csv", ["name", "score"], [["=1+1", -2.5], ["@x", math.nan]])
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert rows == [["name", "score"], ["'=1+1", "-2.5"], ["'@x", ""]]
+
+
+def test_closing_totals_are_left_out_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="row 5: left out 'Total'"):
+        assert read(tmp_path, "name,score\na,1\nb,3\n\nTotal,4\nMean,2").numbers("score").tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("names", [["max", "none", "mean"], ["none", "sum", "sum"], ["min", "max"]])
+def test_such_words_as_a_columns_own_values_are_kept(tmp_path, names):
+    assert read(tmp_path, "name,score\n" + "".join(f"{name},1\n" for name in names)).text("name") == names

@@ -34,6 +34,12 @@ def test_a_patient_is_the_same_however_a_spreadsheet_spells_the_id(tmp_path):
     assert (cohort.patient.tolist(), cohort.age[1]) == (["30", "30"], 90)
 
 
+@pytest.mark.parametrize("word", ["Mean", "TOTAL:", "Grand total"])
+def test_a_closing_summary_is_not_a_patient(tmp_path, word):
+    with pytest.warns(UserWarning, match=f"row 3: left out '{word}'"):
+        assert read_cohort(write(tmp_path, id=word)).patient.tolist() == ["30"]
+
+
 def test_columns_are_found_by_name_not_by_place(tmp_path):
     cohort = read_cohort(write(tmp_path, sorted(HEADER), l2="2", l10="10"))
     assert cohort.fields[1, [1, 9]].tolist() == [2, 10]

@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice
@@ -28,6 +29,7 @@ _CHUNK = 256
 """Rows are turned into columns this many at a time, so that few lists are alive for the collector to visit."""
 _SEPARATORS = ",;\t| "
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?"}
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|min|max):?", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?", re.ASCII)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -76,13 +78,12 @@ class Table:
 
     def parsed(self, column: str, parse: Callable[[str], Value]) -> list[Value]:
         """A column's values. `parse` is called once for each distinct cell, and raises ValueError with the cause."""
-        cells, values = self.text(column), {}
-        for cell in dict.fromkeys(cells):
-            try:
-                values[cell] = parse(cell)
-            except ValueError as error:
-                raise self.error(str(error), cells.index(cell), column) from None
-        return list(map(values.__getitem__, cells))
+        cells, values = self.text(column), list[Value]()
+        try:
+            values.extend(map(_Once(parse).__getitem__, cells))
+        except ValueError as error:
+            raise self.error(str(error), len(values), column) from None
+        return values
 
     def numbers(
         self,
@@ -112,7 +113,7 @@ def read_table(
 ) -> Table:
     """Read the table whose header is the row with most names that `is_column` knows.
 
-    Title rows above the header, empty rows, `#` comments and repeats of the header are passed over.
+    Title rows above the header, empty rows, `#` comments, repeats of the header and closing totals are passed over.
     `expected` describes the header to a user whose file has none. `keep` picks the columns worth their memory.
     `suits` may turn the header down before any row is read.
     """
@@ -128,7 +129,7 @@ def read_table(
     table = Table(path, columns, header_line, {name: [] for name in columns if keep(name)}, [])
     if suits and not suits(table):
         raise WrongKind(f"expected {expected}", path, f"row {header_line}")
-    shared, places = _Shared(), {name: columns.index(name) for name in table.cells}
+    shared, places = _Once(str.strip), {name: columns.index(name) for name in table.cells}
     for lines, rows in _chunks(text, separator, header_line, path):
         if not _all_plain(rows, columns):
             kept = [(line, row) for line, row in zip(lines, rows, strict=True) if _is_data(row, table, line)]
@@ -140,7 +141,7 @@ def read_table(
                 cells.extend(map(shared.__getitem__, turned[places[name]]))
     if not table.lines:
         raise table.header_error("there are no rows below the header")
-    return table
+    return _without_totals(table)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -170,12 +171,15 @@ def _inert(cell: object) -> object:
     return "" if isinstance(cell, float) and math.isnan(cell) else cell
 
 
-class _Shared(dict[str, str]):
-    """Cells without their surrounding space. Most cells repeat, and sharing them keeps a large table small."""
+class _Once(dict[str, Value]):
+    """What a function makes of each cell. Most cells repeat, and sharing them keeps a large table small and quick."""
 
-    def __missing__(self, cell: str) -> str:
-        self[cell] = stripped = cell.strip()
-        return stripped
+    def __init__(self, make: Callable[[str], Value]) -> None:
+        self._make = make
+
+    def __missing__(self, cell: str) -> Value:
+        self[cell] = value = self._make(cell)
+        return value
 
 
 def _only_sheet(raw: bytes, path: Path, is_column: Test) -> str:
@@ -245,6 +249,19 @@ def _all_plain(rows: list[list[str]], columns: list[str]) -> bool:
         return False
     firsts = {cell.strip().casefold() for cell in set(map(itemgetter(0), rows))}
     return not any(cell in ("", columns[0]) or cell.startswith("#") for cell in firsts)
+
+
+def _without_totals(table: Table) -> Table:
+    """Last rows that start with Total, Mean or the like sum the others up. Such words that recur are plain values."""
+    firsts = table.cells.get(table.columns[0], [])
+    end = len(firsts)
+    while end and _SUMMARY.fullmatch(firsts[end - 1]):
+        end -= 1
+    if end in (0, len(firsts)) or sum(bool(_SUMMARY.fullmatch(cell)) for cell in firsts) > len(set(firsts[end:])):
+        return table
+    place = f"{table.path}, row {table.lines[end]}"
+    warnings.warn(f"{place}: left out {firsts[end]!r} and any rows below, as a summary of the table", stacklevel=1)
+    return table.rows(range(end))
 
 
 def _is_data(row: list[str], table: Table, line: int) -> bool:

@@ -14,6 +14,7 @@ EYES = {
 }
 _NOT_SEEN = dict.fromkeys(["<0", "<0.0", "<0,0"], BELOW_ZERO)
 _DE_IDENTIFIED = dict.fromkeys(["90+", ">89", ">=90"], 90.0)
+_WHOLE = re.compile(r"(\d+)[.,]0+")
 
 
 @lru_cache(maxsize=8192)
@@ -56,9 +57,9 @@ def patient(cell: str) -> str:
     if not 0 < len(cell) <= 100:
         raise ValueError("a patient's id needs 1 to 100 characters")
     # A spreadsheet may turn patient 12 into 12.0, and the check for a leak between files must still see one patient.
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", words(cell))
+    return found[1] if (found := _WHOLE.fullmatch(cell)) else words(cell)
 
 
 def words(cell: str) -> str:
     """Text, without the mark that keeps a spreadsheet from running it."""
-    return re.sub(r"^'(?=[=+@-])", "", cell)
+    return cell[1:] if cell.startswith(("'=", "'+", "'@", "'-")) else cell

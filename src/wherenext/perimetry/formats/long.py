@@ -36,8 +36,10 @@ def read_long(table: Table, hints: Hints) -> list[Record]:
         raise InputError(
             f"the Rotterdam points need {_FIELDS} beside them, for each field's patient and eye", table.path
         )
-    x, y = (np.array(table.parsed(table.find(*names) or "", cells.degrees)) for names in (_X, _Y))
-    db = np.array(table.parsed(table.find(*_DB) or "", cells.threshold))
+    x, y, db = (
+        np.fromiter(table.parsed(table.find(*names) or "", parse), np.float64, len(table))
+        for names, parse in ((_X, cells.degrees), (_Y, cells.degrees), (_DB, cells.threshold))
+    )
 
     test = _tests(table, x, y)
     rows = np.argsort(test, kind="stable")
