@@ -15,8 +15,6 @@ _lock = threading.RLock()
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """NumPy and SciPy each keep a pool of threads, and on matrices this small the two fight: a suggestion takes three
-    times as long. Its last bits would also depend on the number of cores, and with them every later trial.
-    """
+    """On matrices this small, more threads make a suggestion several times slower. Workers have one too."""
     with _lock, _libraries().limit(limits=1, user_api="blas"):
         yield
