@@ -118,7 +118,8 @@ def main() -> None:
                     figures = f"{own.seconds:.0f} s", f"{own.own:.1f} s", f"{own.megabytes:,.0f} MB"
                     growth.append([label, f"{number:,} {unit}", *figures])
     print_markdown(["Command", "Input", "1 worker", "2 workers", "Ratio", "Own CPU"], speed)
-    print_markdown(["Command", "Input", "2 workers", "Own CPU", "Memory"], growth)
+    if growth:
+        print_markdown(["Command", "Input", "2 workers", "Own CPU", "Memory"], growth)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 
 from wherenext.perimetry.arrays import LEVELS, Floats
 from wherenext.perimetry.grid import GRID_24_2, Grid
-from wherenext.perimetry.posterior import quantile
+from wherenext.perimetry.posterior import quantiles
 
 BUNDLED = Path(__file__).parent / "data"
 
@@ -36,7 +36,7 @@ class Population:
     @cached_property
     def typical(self) -> Floats:
         """The median threshold, [locations]."""
-        return quantile(self.prior, 0.5)
+        return np.asarray(quantiles(self.prior, 0.5)[0])
 
 
 @cache

@@ -39,13 +39,13 @@ def normalise(weight: Floats) -> Floats:
     return probability
 
 
-def quantile(probability: Floats, share: float) -> Floats:
-    """The dB below which `share` of the mass lies, taking each level as spread over its own 1 dB."""
+def quantiles(probability: Floats, *shares: float) -> Floats:
+    """The dB below which each share of the mass lies, [shares, ...], taking a level as spread over its own 1 dB."""
     cumulative = probability.cumsum(axis=-1)
-    level = (cumulative < share).sum(axis=-1, keepdims=True)
-    excess = np.take_along_axis(cumulative, level, -1) - share
+    level = np.stack([(cumulative >= share).argmax(axis=-1) for share in shares], axis=-1)
+    excess = np.take_along_axis(cumulative, level, -1) - shares
     db: Floats = level + 0.5 - excess / np.take_along_axis(probability, level, -1)
-    return db[..., 0].clip(0, MAX_DB)
+    return np.moveaxis(db.clip(0, MAX_DB), -1, 0)
 
 
 def summarise(probability: Floats, threshold: Floats | None = None) -> Estimate:
@@ -53,5 +53,5 @@ def summarise(probability: Floats, threshold: Floats | None = None) -> Estimate:
     if threshold is None:
         threshold = (probability @ LEVELS).clip(0, MAX_DB)
     tail = (1 - COVERAGE) / 2
-    low, high = quantile(probability, tail), quantile(probability, 1 - tail)
+    low, high = quantiles(probability, tail, 1 - tail)
     return Estimate(threshold, np.minimum(low, threshold), np.maximum(high, threshold))
