@@ -32,13 +32,13 @@ def threads_used():
     """Torch has three threads. This holds each number of them that a network then runs on."""
     import torch
 
-    counts, before = set(), torch.get_num_threads()
-    torch.set_num_threads(3)
-    with torch.nn.modules.module.register_module_forward_hook(lambda *_: counts.add(torch.get_num_threads())):
+    from wherenext.runs.trainer import torch_threads
+
+    counts = set()
+    noting = torch.nn.modules.module.register_module_forward_hook(lambda *_: counts.add(torch.get_num_threads()))
+    with noting, torch_threads(3):
         yield counts
-    after = torch.get_num_threads()
-    torch.set_num_threads(before)
-    assert after == 3
+        assert torch.get_num_threads() == 3
 
 
 @dataclass
