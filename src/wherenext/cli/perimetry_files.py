@@ -35,9 +35,9 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write fields as visualFields CSV or DICOM OPV."""
-    from wherenext.perimetry.conversion.writing import write_dicom, write_tables
+    from wherenext.perimetry.conversion.writing import in_order_of_visits, write_dicom, write_tables
 
-    records = _read(files, grid_file, dates, keep_names)
+    records = in_order_of_visits(_read(files, grid_file, dates, keep_names))
     if to == "dicom" or (to is None and out.suffix.casefold() == ".dcm"):
         written = write_dicom(output_file(out, "field.dcm"), records, files, track)
     else:

@@ -103,7 +103,8 @@ def test_a_series_keeps_to_its_visits_and_to_real_tests(wherenext):
     tests = [{"db": NORMAL - visit, "visit": visit, "type": "pwg"} for visit in (3, 1, 2)]
     path = write(*tests, {"db": NORMAL, "visit": 4, "type": "synthetic"})
     wherenext("perimetry", "convert", path, "--out=converted.csv")
-    for file in (path, "converted.csv"):
+    wherenext("perimetry", "convert", path, "--to=dicom", "--out=converted")
+    for file in (path, "converted.csv", "converted"):
         real, synthetic = wherenext.json("perimetry", "report", file)["results"]
         assert (real["tests"], real["md"], synthetic["tests"]) == (3, pytest.approx(-3), 1)
 

@@ -16,10 +16,15 @@ from wherenext.perimetry.record import Record, by_eye
 from wherenext.study.tracking import Track
 
 
+def in_order_of_visits(records: list[Record]) -> list[Record]:
+    """Neither format has a place for a visit's number, so where there is one, the order must tell."""
+    if not any(record.visit >= 0 for record in records):
+        return records
+    return [record for series in by_eye(records) for record in series]
+
+
 def write_tables(out: Path, records: Sequence[Record], sources: Collection[Path]) -> list[Path]:
     """The commonest grid goes in `out`, and each other in a file beside it."""
-    if any(record.visit >= 0 for record in records):  # the layout has no column for it, so the order must tell
-        records = [record for series in by_eye(records) for record in series]
     by_grid: dict[Grid, list[Record]] = {}
     for record in records:
         by_grid.setdefault(record.grid, []).append(record)
