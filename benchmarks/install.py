@@ -28,7 +28,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = Path(sysconfig.get_path("purelib", "venv", {"base": "."}))
 """Where an environment keeps its packages."""
 EXAMPLES = {
-    "clinic": "wherenext perimetry convert eyes.csv --out field.dcm",
+    "clinic": "wherenext perimetry convert eyes.csv --out field.dcm\nwherenext perimetry export",
+    "train": "wherenext perimetry train eyes.csv --preset tiny",
     "cluster": "wherenext perimetry compare --workers 2 --limit 8",
 }
 """Every other extra has the first example of the page of its name."""
@@ -136,6 +137,11 @@ def check_core(environment: Path, tree: Path, version: str) -> None:
         raise Failure(f"--version printed {printed!r}")
     if "standard" not in (printed := wherenext("perimetry", "compare", "--limit=4")):
         raise Failure(f"perimetry compare printed {printed!r}")
+    if brought := [name for name in ("torch", "tensorboard") if (environment / PACKAGES / name).exists()]:
+        raise Failure(f"a plain install brought {' and '.join(brought)}")
+    wherenext("perimetry", "exam", "--strategy=standard:learned", "--out=exam.jsonl")
+    wherenext("perimetry", "report", "exam.jsonl")
+    wherenext("perimetry", "convert", "exam.jsonl", "--out=fields.csv")
 
 
 def check_git(core: Path, tree: Path, version: str) -> None:
@@ -148,7 +154,7 @@ def check_extra(core: Path, tree: Path, wheel: Path, extra: str) -> None:
     environment, folder = linked_copy(core, core.with_name(extra)), Path(tempfile.mkdtemp(dir=core.parent))
     install(environment, f"{wheel}[{extra}]")
     cohort = (tree / "src/wherenext/perimetry/data/synthetic-cohort.csv").read_text()
-    (folder / "eyes.csv").write_text("".join(cohort.splitlines(keepends=True)[:2]))
+    (folder / "eyes.csv").write_text("".join(cohort.splitlines(keepends=True)[:9]))
     language, code = "sh", EXAMPLES.get(extra)
     if code is None:
         page = (tree / "docs" / f"{extra}.md").read_text(encoding="utf-8")

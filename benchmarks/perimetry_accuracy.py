@@ -6,20 +6,21 @@ import numpy as np
 from common import PERIMETRY, ROOT, print_markdown
 
 from wherenext.files.atomic import write_atomically
-from wherenext.perimetry.catalogue import NAMES, find_strategy
-from wherenext.perimetry.cohort import Cohort, read_cohort
-from wherenext.perimetry.comparison import pictures, probes, scores, tables
-from wherenext.perimetry.comparison.compare import Comparison, Result
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.simulation import simulate
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.simulation.cohort import read_cohort
+from wherenext.perimetry.simulation.comparison import pictures, probes, scores, tables
+from wherenext.perimetry.simulation.comparison.comparison import Conditions, Result
+from wherenext.perimetry.simulation.observers import OBSERVERS
+from wherenext.perimetry.simulation.simulate import simulate
+from wherenext.perimetry.strategies.registry import NAMES, find_strategy
 from wherenext.study.charts import png
 
 MAIN = ("fast", "standard", "precise", "zest")
 
 
-def run(comparison: Comparison, names: tuple[str, ...], *keys: str) -> list[Result]:
-    print(*tables.conditions(comparison), end="\n\n")
-    results = comparison.run({name: find_strategy(name) for name in names})
+def run(conditions: Conditions, names: tuple[str, ...], *keys: str) -> list[Result]:
+    print(*tables.described(conditions), end="\n\n")
+    results = conditions.run({name: find_strategy(name) for name in names})
     print_markdown(*tables.figures(results, "presentations", "mse", *keys))
     return results
 
@@ -34,9 +35,9 @@ def main() -> None:
     test, halifax, healthy = (
         read_cohort(PERIMETRY / f"{name}.csv") for name in ("uwhvf-test", "halifax-retest", "sunyiu-healthy")
     )
-    comparison = Comparison(test, healthy=healthy, defects=4 * len(healthy))
-    results = run(comparison, NAMES, "small_defects", "coverage")
-    write_atomically(ROOT / "docs/pictures/perimetry.png", png(pictures.trade_off(comparison, results)))
+    conditions = Conditions(test, healthy=healthy, defects=4 * len(healthy))
+    results = run(conditions, NAMES, "small_defects", "coverage")
+    write_atomically(ROOT / "docs/pictures/perimetry.png", png(pictures.trade_off(conditions, results)))
     results = results[: len(MAIN)]
     print_markdown(*tables.across(results, attrgetter("by_severity"), "mse"))
     print_markdown(*tables.figures(results, "small_defect_presentations", "wrongly_found"))
@@ -47,7 +48,7 @@ def main() -> None:
     )
     for key in ("loss_found", "mse"):
         print_markdown(*tables.across(results, attrgetter("by_pattern"), key))
-    run(Comparison(halifax, defects=1), MAIN, "coverage")
+    run(Conditions(halifax, defects=1), MAIN, "coverage")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,9 @@ from scipy.stats import norm, rankdata
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.tables import write_table
-from wherenext.perimetry.cohort import Cohort, read_cohort
-from wherenext.perimetry.population import BUNDLED, Population
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.core.population import BUNDLED, Population
+from wherenext.perimetry.simulation.cohort import read_cohort
 from wherenext.runs.folder import Run
 
 EYES, CLUSTERS, SMALLEST_CLUSTER, SHRINKAGE = 200, 16, 30, 0.02

@@ -15,9 +15,9 @@ import numpy as np
 import openpyxl
 from common import PERIMETRY, print_markdown
 
-from wherenext.perimetry.cohort import read_cohort
-from wherenext.perimetry.conversion.dicom import as_dicom
-from wherenext.perimetry.record import Record
+from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.io.dicom import as_dicom
+from wherenext.perimetry.simulation.cohort import read_cohort
 
 FIELDS = 30_000
 TIMED = """

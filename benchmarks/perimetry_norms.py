@@ -13,9 +13,10 @@ from common import PERIMETRY, print_markdown
 from PyVisualFields import visualFields
 
 from wherenext.files.atomic import write_atomically
-from wherenext.perimetry.cohort import read_unclipped
-from wherenext.perimetry.printout.indices import LEVELS, Indices
-from wherenext.perimetry.printout.norms import bundled_file, bundled_norms, fit_norms
+from wherenext.perimetry.analysis.deviations import P_LEVELS, Deviations
+from wherenext.perimetry.analysis.normative import fit_norms
+from wherenext.perimetry.analysis.norms import bundled_file, bundled_norms
+from wherenext.perimetry.simulation.cohort import read_unclipped
 from wherenext.study.splits import split_by_group
 
 if "--rebuild" in sys.argv:
@@ -24,7 +25,7 @@ if "--rebuild" in sys.argv:
         write_atomically(bundled_file(norms.grid), norms.as_json())
 
 patients = read_unclipped(PERIMETRY / "halifax-retest.csv")
-ours = Indices(patients.fields, patients.age, bundled_norms(patients.grid))
+ours = Deviations(patients.fields, patients.age, bundled_norms(patients.grid))
 with contextlib.redirect_stdout(io.StringIO()):
     table = pd.read_csv(PERIMETRY / "halifax-retest.csv")
     total = visualFields.gettd(table)
@@ -34,7 +35,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     theirs = visualFields.getgl(table)
 points = [part.iloc[:, -54:].to_numpy(float)[:, patients.grid.tested] for part in parts]
 symbols = [
-    ours.probability(name) == np.where(p <= LEVELS[0], p, 1)
+    ours.probability(name) == np.where(p <= P_LEVELS[0], p, 1)
     for name, p in zip(("total", "pattern"), points[2:], strict=True)
 ]
 pairs = {"MD (dB)": (ours.md, theirs.tmd), "PSD (dB)": (ours.psd, theirs.psd), "VFI (%)": (ours.vfi, theirs.vfi)}
@@ -50,11 +51,11 @@ print_markdown(
 healthy, flagged = read_unclipped(PERIMETRY / "sunyiu-healthy.csv"), []
 for rows in split_by_group(healthy.patient, [0.1] * 10, 0):
     norms = fit_norms(healthy[np.setdiff1d(np.arange(len(healthy)), rows)])
-    held = Indices(healthy.fields[rows], healthy.age[rows], norms)
-    at_points = [(held.probability("total") <= level).mean(axis=1) for level in LEVELS]
+    held = Deviations(healthy.fields[rows], healthy.age[rows], norms)
+    at_points = [(held.probability("total") <= level).mean(axis=1) for level in P_LEVELS]
     flagged.append(np.column_stack([*at_points, np.equal(held.hemifield, "Outside normal limits")]))
-names = [*(f"Points marked p < {100 * level:g}%" for level in LEVELS), "Hemifields outside normal limits"]
-at_points = [(ours.probability("total") <= level).mean() for level in LEVELS]
+names = [*(f"Points marked p < {100 * level:g}%" for level in P_LEVELS), "Hemifields outside normal limits"]
+at_points = [(ours.probability("total") <= level).mean() for level in P_LEVELS]
 ill = [*at_points, np.equal(ours.hemifield, "Outside normal limits").mean()]
 print_markdown(
     ["", "Healthy, held out", "Glaucoma"],

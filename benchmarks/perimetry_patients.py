@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 from common import PERIMETRY, print_markdown, wherenext
 
-from wherenext.perimetry.batch import ExamBatch
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.chance import exam_keys
-from wherenext.perimetry.cohort import Cohort, read_cohort
-from wherenext.perimetry.comparison import scores, tables
-from wherenext.perimetry.comparison.compare import Comparison
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.simulation import play, simulate
-from wherenext.perimetry.strategy import Briefing
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.core.psychometric import LIKELIHOODS
+from wherenext.perimetry.simulation.cohort import read_cohort
+from wherenext.perimetry.simulation.comparison import scores, tables
+from wherenext.perimetry.simulation.comparison.comparison import Conditions
+from wherenext.perimetry.simulation.observers import OBSERVERS
+from wherenext.perimetry.simulation.simulate import Simulation, batches, simulate
+from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.study.intervals import bootstrap_share
 from wherenext.study.splits import split_by_group
 
@@ -26,7 +25,7 @@ REPEATS = 20
 def observers(cohort: Cohort) -> None:
     rows = []
     for observer in OBSERVERS:
-        assume = Comparison(cohort, observer=OBSERVERS[observer]).assume
+        assume = Conditions(cohort, observer=OBSERVERS[observer]).assume
         for name in ("standard", "zest"):
             figures = scores.overall(simulate(find_strategy(name), cohort, OBSERVERS[observer], assume=assume), cohort)
             specs = {"presentations": ".0f", "mse": ".2f", "coverage": ".0%", "flagged": ".0%"}
@@ -67,11 +66,10 @@ def follow_up() -> None:
 
 
 def foreseeability(cohort: Cohort) -> None:
-    numbers = np.arange(len(cohort))
-    batch = ExamBatch(find_strategy("standard"), Briefing(exam_keys(0, numbers), cohort.age, CLINIC))
+    batch = Simulation(find_strategy("standard"), cohort.grid, next(batches(cohort)), CLINIC, LIKELIHOODS["clinic"], 0)
     order = np.full((len(cohort), 1000), -1)
-    for (exams, location, _), _ in play(batch, cohort.fields, CLINIC, exam_keys(0, numbers, stream=1)):
-        order[exams, batch.step - 1] = location
+    for number, exams, location, *_ in batch.rounds():
+        order[exams, number - 1] = location
     shown = order[:, 2:] >= 0
     earlier, last, following = order[:, :-2][shown], order[:, 1:-1][shown], order[:, 2:][shown]
     moves = np.zeros((cohort.grid.size,) * 2)
@@ -94,10 +92,8 @@ def other_grid(folder: Path) -> None:
     (folder / "train.csv").write_text("\n".join([header, *(lines[row] for row in training)]))
     flags = "--steps", 2000, "--set", "decay_steps=2000"
     run = wherenext("perimetry", "train", folder / "train.csv", *flags, "--out", folder / "run")["run"]
-    comparison = Comparison(cohort[test.repeat(REPEATS)])
-    results = comparison.run(
-        {"ours, trained on the 10-2": find_strategy(run), "zest": find_strategy("zest", cohort.grid)}
-    )
+    conditions = Conditions(cohort[test.repeat(REPEATS)])
+    results = conditions.run({"ours, trained on the 10-2": find_strategy(run), "zest": find_strategy("zest")})
     print(f"{len(training)} eyes to train on, and {len(test)} to test\n")
     print_markdown(*tables.figures(results, "presentations", "mse", "small_defects", "coverage"))
 

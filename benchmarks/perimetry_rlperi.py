@@ -7,17 +7,17 @@ import numpy as np
 from common import PERIMETRY, ROOT, print_markdown, train, wherenext
 
 from wherenext.files.atomic import write_atomically
-from wherenext.perimetry.batch import ExamBatch
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.chance import exam_keys
-from wherenext.perimetry.cohort import Cohort, read_cohort
-from wherenext.perimetry.comparison.pictures import field_map
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.population import bundled_population
-from wherenext.perimetry.rlperi.progress import STOPS
-from wherenext.perimetry.rlperi.strategy import RLPeri, at_random
-from wherenext.perimetry.simulation import play, simulate
-from wherenext.perimetry.strategy import Briefing, Strategy
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.core.population import bundled_population
+from wherenext.perimetry.core.psychometric import LIKELIHOODS
+from wherenext.perimetry.core.strategy import BatchStrategy
+from wherenext.perimetry.simulation.cohort import read_cohort
+from wherenext.perimetry.simulation.comparison.pictures import field_map
+from wherenext.perimetry.simulation.observers import OBSERVERS
+from wherenext.perimetry.simulation.simulate import Simulation, batches, simulate
+from wherenext.perimetry.strategies.registry import find_strategy
+from wherenext.perimetry.strategies.rlperi.progress import STOPS
+from wherenext.perimetry.strategies.rlperi.strategy import RLPeri, at_random
 from wherenext.runs.folder import Run
 from wherenext.runs.listing import Summary
 from wherenext.study.charts import chart, png
@@ -33,12 +33,15 @@ def starting_at(cohort: Cohort, stop: int, starts: np.ndarray) -> RLPeri:
         location, _ = at_random(progress, exams, chance)
         return location, np.broadcast_to(starts, cohort.fields.shape)[exams, location].astype(int)
 
-    return RLPeri(bundled_population(cohort.grid), stop, choose)
+    return RLPeri(stop, bundled_population(cohort.grid), choose)
 
 
-def measure(strategies: list[Strategy], cohort: Cohort) -> str:
+def measure(strategies: list[BatchStrategy], cohort: Cohort) -> str:
     """Presentations and MSE: each the mean over seeds, with its range."""
-    runs = [simulate(strategy, cohort, IDEAL, assume=IDEAL, seed=seed) for seed, strategy in enumerate(strategies)]
+    runs = [
+        simulate(strategy, cohort, IDEAL, assume=LIKELIHOODS["ideal"], seed=seed)
+        for seed, strategy in enumerate(strategies)
+    ]
     counts, mse = (
         [run.presentations.mean() for run in runs],
         [np.mean((run.threshold - cohort.fields) ** 2) for run in runs],
@@ -48,11 +51,11 @@ def measure(strategies: list[Strategy], cohort: Cohort) -> str:
     )
 
 
-def draw(strategy: Strategy, cohort: Cohort) -> bytes:
-    numbers, shape = np.arange(len(cohort)), cohort.fields.shape
-    batch = ExamBatch(strategy, Briefing(exam_keys(0, numbers), cohort.age, IDEAL))
+def draw(strategy: BatchStrategy, cohort: Cohort) -> bytes:
+    shape = cohort.fields.shape
+    batch = Simulation(strategy, cohort.grid, next(batches(cohort)), IDEAL, LIKELIHOODS["ideal"], seed=0)
     counts, order, start = np.zeros((3, *shape))
-    for (exams, location, db), _ in play(batch, cohort.fields, IDEAL, exam_keys(0, numbers, stream=1)):
+    for _, exams, location, db, _ in batch.rounds():
         new = counts[exams, location] == 0
         counts[exams, location] += 1
         order[exams[new], location[new]] = np.count_nonzero(counts[exams[new]], axis=1)
@@ -76,7 +79,7 @@ def main() -> None:
     arguments = parser.parse_args()
     seeds, cohort = range(arguments.seeds), read_cohort(PERIMETRY / "uwhvf-test.csv")
 
-    def trained(stop: int, seed: int) -> Strategy:
+    def trained(stop: int, seed: int) -> BatchStrategy:
         run = arguments.folder / f"rlperi-{stop}-seed{seed}"
         if not run.exists():
             train(run, "--method", "rlperi", "--set", f"stop={stop}", "--seed", seed)

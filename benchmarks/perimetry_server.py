@@ -16,7 +16,7 @@ import numpy as np
 from common import COMMAND, print_markdown
 
 from wherenext.perimetry import GRID_24_2, Observer
-from wherenext.perimetry.cohort import synthetic_cohort
+from wherenext.perimetry.simulation.cohort import synthetic_cohort
 
 EXAMS, SECONDS, KILLS = 50, 60, 20
 PACE = (0.6, 1.8)

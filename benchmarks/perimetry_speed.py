@@ -15,10 +15,11 @@ from common import PERIMETRY, print_markdown, wherenext
 from plain_zest import plain_zest
 
 from wherenext.perimetry import Exam
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.cohort import Cohort, read_cohort
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.simulation import simulate
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.simulation.cohort import read_cohort
+from wherenext.perimetry.simulation.observers import OBSERVERS
+from wherenext.perimetry.simulation.simulate import simulate
+from wherenext.perimetry.strategies.registry import find_strategy
 
 CLINIC = OBSERVERS["clinic"]
 TEST = PERIMETRY / "uwhvf-test.csv"

@@ -5,10 +5,11 @@ It has the same prior, growth pattern, likelihood and stopping rule, so it does 
 
 import numpy as np
 
-from wherenext.perimetry.classic.growth import closeness, waves
-from wherenext.perimetry.cohort import Cohort
-from wherenext.perimetry.observer import Observer
-from wherenext.perimetry.population import bundled_population
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.core.population import bundled_population
+from wherenext.perimetry.core.psychometric import find_likelihood
+from wherenext.perimetry.simulation.observers import Observer
+from wherenext.perimetry.strategies.classic.growth import closeness, waves
 
 DB = np.arange(41.0)
 
@@ -16,11 +17,14 @@ DB = np.arange(41.0)
 def plain_zest(cohort: Cohort, observer: Observer, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The estimates, [fields, locations], and each exam's presentations."""
     grid, population = cohort.grid, bundled_population(cohort.grid)
+    likelihood = find_likelihood(observer).table
     wave, near = waves(grid), closeness(grid)
 
     estimates, presentations = np.zeros_like(cohort.fields), np.zeros(len(cohort))
-    for eye, truth in enumerate(cohort.fields):
-        p_seen = observer.p_seen(truth[:, None], DB)
+    thresholds, which = np.unique(cohort.fields, return_inverse=True)
+    curves = observer.p_seen(thresholds[:, None], DB)
+    for eye in range(len(cohort)):
+        p_seen = curves[which[eye]]
         for number in range(wave.max() + 1):
             done = wave < number
             deviation = (estimates[eye] - population.typical)[done]
@@ -30,7 +34,7 @@ def plain_zest(cohort: Cohort, observer: Observer, rng: np.random.Generator) -> 
                     weights = near[location, done]
                     guess = min(max(population.typical[location] + weights @ deviation / weights.sum(), 0), 40)
                     prior = prior * (np.exp(-0.5 * ((DB - guess) / 3) ** 2) + 0.15)
-                estimates[eye, location], count = one_location(prior, p_seen[location], observer.likelihood, rng)
+                estimates[eye, location], count = one_location(prior, p_seen[location], likelihood, rng)
                 presentations[eye] += count
     return estimates, presentations
 

@@ -11,8 +11,8 @@ import pytest
 
 from wherenext.histology import Classifier
 from wherenext.perimetry import Exam
-from wherenext.perimetry.server.clinic import Clinic
-from wherenext.perimetry.server.store import Store
+from wherenext.perimetry.clinic.server.clinic import Clinic
+from wherenext.perimetry.clinic.server.store import Store
 
 
 @pytest.fixture(autouse=True)
@@ -89,8 +89,8 @@ def test_a_servers_database_gives_its_result_and_goes_on():
 
 
 def test_a_later_releases_exam_is_refused_by_name(wherenext):
-    Path("exam.jsonl").write_text(Path("exam.jsonl").read_text().replace('exam":1', 'exam":2,"new":0'))
-    assert "format 2 is newer" in wherenext.refusal("perimetry", "report", "exam.jsonl")
+    Path("exam.jsonl").write_text(Path("exam.jsonl").read_text().replace('exam":1', 'exam":3,"new":0'))
+    assert "format 3 is newer" in wherenext.refusal("perimetry", "report", "exam.jsonl")
 
 
 def test_a_workbook_is_a_manifest_and_predictions_spare_other_files(wherenext):

@@ -11,8 +11,8 @@ ENVIRONMENTS = {
     "wherenext/Glimpse-v0": "wherenext.histology.environment:GlimpseEnv",
     "wherenext/Greeting-v0": "wherenext.demos.environment:GreetingEnv",
     "wherenext/Maze-v0": "wherenext.control.maze:Maze",
-    "wherenext/Perimetry-v0": "wherenext.perimetry.environment:PerimetryEnv",
-    "wherenext/RLPeri-v0": "wherenext.perimetry.rlperi.environment:RLPeriEnv",
+    "wherenext/Perimetry-v0": "wherenext.perimetry.simulation.environments.flashes:PerimetryEnv",
+    "wherenext/RLPeri-v0": "wherenext.perimetry.simulation.environments.rlperi:RLPeriEnv",
 }
 
 

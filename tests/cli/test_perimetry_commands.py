@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wherenext.perimetry import Exam
-from wherenext.perimetry.population import BUNDLED
+from wherenext.perimetry.core.population import BUNDLED
 
 SYNTHETIC = BUNDLED / "synthetic-cohort.csv"
 QUICK = ("perimetry", "compare", "--limit", 4)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from wherenext.perimetry.population import BUNDLED
+from wherenext.perimetry.core.population import BUNDLED
 from wherenext.runs.folder import Run
 from wherenext.runs.settings import Settings
 

@@ -5,8 +5,8 @@ import pytest
 
 from wherenext import InputError
 from wherenext.perimetry import GRID_10_2, GRID_24_2
-from wherenext.perimetry.cohort import read_cohort, synthetic_cohort
-from wherenext.perimetry.grid import read_grid
+from wherenext.perimetry.io.grids import read_grid
+from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
 
 HEADER = ["id", "age", *(f"l{number}" for number in range(1, 55))]
 

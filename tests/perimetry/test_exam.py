@@ -1,15 +1,15 @@
 """One contract, which every strategy passes."""
 
+from pkgutil import resolve_name
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from wherenext import InputError
-from wherenext.perimetry import GRID_10_2, GRID_24_2, Exam, Grid, OutOfOrderError
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.strategy import Briefing
+from wherenext.perimetry import GRID_10_2, GRID_24_2, Exam, Grid, OutOfOrderError, Presentation, check_strategy
 
 STRATEGIES = ["fast", "standard", "precise", "zest", "full-threshold", "four-two", "rlperi", "rlperi-random:1"]
 BLIND_SPOT = [25, 34]
@@ -27,6 +27,11 @@ def finish(exam, sees):
 
 def eye_with(field):
     return lambda stimulus: stimulus.db <= field[stimulus.point]
+
+
+@every_strategy
+def test_the_contract_that_users_can_run(strategy):
+    assert check_strategy(strategy) is None
 
 
 @every_strategy
@@ -79,13 +84,6 @@ def test_voided_flashes_are_listed_but_are_not_evidence(strategy):
 
 
 @every_strategy
-def test_looking_at_the_field_does_not_change_the_exam(strategy):
-    watched = Exam(strategy, seed=0, cap=50)
-    field = finish(watched, lambda flash: watched.result(partial=True) and flash.db <= 22)
-    assert field.presentations == finish(Exam(strategy, seed=0, cap=50), lambda flash: flash.db <= 22).presentations
-
-
-@every_strategy
 @settings(max_examples=4)
 @given(answers=st.lists(st.booleans(), min_size=1, max_size=7), assume=st.sampled_from(["clinic", "ideal"]))
 def test_any_answers_give_a_sound_field(strategy, answers, assume):
@@ -97,13 +95,45 @@ def test_any_answers_give_a_sound_field(strategy, answers, assume):
 
 
 def test_hundreds_of_contradictory_answers_do_not_underflow():
-    one = np.array([0])
-    examiner = find_strategy("standard").start(Briefing(one.astype(np.uint64), np.array([60.0]), OBSERVERS["ideal"]))
-    examiner.ask(one, 0)
-    for _ in range(300):
-        examiner.tell(one, one, np.array([40]), np.array([True]))
-        examiner.tell(one, one, np.array([0]), np.array([False]))
-    assert np.isfinite(examiner.estimate(one)[:3]).all()
+    exam = Exam("standard", assume="ideal")
+    exam.replay([Presentation(-9, 21, 40, 0, True, None), Presentation(-9, 21, 0, 0, False, None)] * 300)
+    field = exam.result(partial=True)
+    assert np.isfinite(np.delete([field.threshold, field.low, field.high], BLIND_SPOT, axis=1)).all()
+
+
+@every_strategy
+def test_an_interrupted_exam_goes_on_as_it_would_have(strategy):
+    options, blinks = {"seed": 3, "eye": "OS", "fixation_checks": 10, "cap": 60}, {4, 5, 22, 39}
+    whole, resumed = Exam(strategy, **options), Exam(strategy, **options)
+    for number in range(60):
+        whole.tell(eye_with(HILL)(whole.ask()), void=number in blinks, response_ms=400 + number)
+    flashes = whole.result(partial=True).presentations
+    resumed.replay(flashes[:40])
+    for flash in flashes[40:]:
+        resumed.ask()
+        resumed.tell(flash.seen, response_ms=flash.response_ms)
+    assert resumed.result(partial=True).presentations == flashes
+
+
+@pytest.mark.parametrize(
+    ("strategy", "flash", "message"),
+    [
+        ("zest", (-27, 3, 20), "zest would not show flash 1"),
+        ("standard", (27, 3, 20), "flash 1 is not on this exam's grid"),
+        ("standard", (-27, 3, 41), "not in its range"),
+    ],
+)
+def test_flashes_that_cannot_be_replayed_are_named(strategy, flash, message):
+    with pytest.raises(InputError, match=message):
+        Exam(strategy).replay([Presentation(*flash, 0, True, None)])
+
+
+def test_numpys_numbers_and_arrays_are_arguments_too():
+    given = {"age": np.float32(62), "seed": np.int64(2), "cap": np.uint8(9), "db_range": np.array([2, 38])}
+    plain = {"age": 62, "seed": 2, "cap": 9, "db_range": [2, np.float32(38)]}
+    one, other = (finish(Exam(**options, previous=HILL), eye_with(HILL)) for options in (given, plain))
+    assert one.presentations == other.presentations
+    assert Exam(age=np.nan, db_range=(-np.inf, np.inf), seed=2**80).result(partial=True).db_range == (0, 40)
 
 
 def test_calls_out_of_order_are_refused_and_do_no_harm():
@@ -158,7 +188,14 @@ def test_the_grid_is_data(grid):
     assert field.threshold == pytest.approx([27.5] * len(grid.points), abs=2)
 
 
-@pytest.mark.parametrize("strategy", ["fast", "rlperi"])
-def test_an_exam_takes_one_thread_so_that_a_busy_core_never_holds_it_up(strategy, threads_used):
-    finish(Exam(strategy, seed=0, cap=20), eye_with(HILL))
-    assert threads_used == {1}
+@pytest.mark.parametrize(
+    ("strategy", "network"),
+    [("fast", "wholefield.network.Network.prior"), ("rlperi", "rlperi.network._Network.advantages")],
+)
+def test_a_network_takes_one_thread_so_that_a_busy_core_never_holds_it_up(strategy, network, monkeypatch):
+    counts, run = set(), resolve_name(network := f"wherenext.perimetry.strategies.{network}")
+    blas = next(pool for pool in ThreadpoolController().lib_controllers if "numpy" in pool.filepath)
+    monkeypatch.setattr(network, lambda *arguments: counts.add(blas.num_threads) or run(*arguments))
+    with threadpool_limits(3):
+        finish(Exam(strategy, seed=0, cap=20), eye_with(HILL))
+        assert (counts, blas.num_threads) == ({1}, 3)

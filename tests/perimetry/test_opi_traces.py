@@ -5,30 +5,37 @@ import json
 import numpy as np
 import pytest
 
-from wherenext.perimetry import Observer
-from wherenext.perimetry.classic.staircase import FourTwo, FullThreshold
-from wherenext.perimetry.classic.zest import Zest, ZestRule
+from wherenext.perimetry import Exam, Grid, Likelihood, Zest
+from wherenext.perimetry.strategies.classic.staircase import FourTwo, FullThreshold
 
 CELL = np.array([0])
+ONE_LOCATION = Grid("one", [(9, 9), (15, -3)], blind_spot=(1,))
 
 
-def begin(algorithm, params):
-    limits = params.get("min_stimulus", 0), params.get("max_stimulus", 40)
+def run(algorithm, params, sees):
+    """The stimuli and the final estimate."""
+    limits, shown = (params.get("min_stimulus", 0), params.get("max_stimulus", 40)), []
     if algorithm != "ZEST":
         staircase = {"FT": FullThreshold, "fourTwo": FourTwo}[algorithm](1, *limits)
         staircase.begin(CELL, params["est"])
-        return staircase
-    rule = ZestRule(
-        Observer(params["fp"], params["fn"], params["sd"]),
-        (params["domain_min"], params["domain_max"]),
-        params["stim_choice"],
-        {"S": "sd", "H": "entropy", "N": "count"}[params["stop_type"]],
-        params["stop_value"],
+        while not staircase.finished[0]:
+            shown.append(staircase.stimulus[0])
+            staircase.update(CELL, staircase.stimulus.copy(), np.array([sees(shown[-1])]))
+        return shown, staircase.threshold[0]
+    zest = Zest(
+        prior=params["prior"],
+        likelihood=Likelihood(params["fp"], params["fn"], params["sd"]),
+        domain=(params["domain_min"], params["domain_max"]),
+        choice=params["stim_choice"],
+        stop={"S": "sd", "H": "entropy", "N": "count"}[params["stop_type"]],
+        stop_value=params["stop_value"],
         max_presentations=params["max_presentations"],
     )
-    zest = Zest(1, rule, *limits)
-    zest.begin(CELL, np.array([params["prior"]]))
-    return zest
+    exam = Exam(zest, grid=ONE_LOCATION, db_range=limits)
+    while (stimulus := exam.ask()) is not None:
+        shown.append(stimulus.db)
+        exam.tell(sees(stimulus.db))
+    return shown, exam.result().threshold[0]
 
 
 def test_all_unambiguous_traces_are_reproduced(shared):
@@ -36,14 +43,10 @@ def test_all_unambiguous_traces_are_reproduced(shared):
     traces = [trace for trace in traces if not trace.get("near_tie")]
     assert len(traces) == 219
     for trace in traces:
-        procedure, shown = begin(trace["algorithm"], trace["params"]), []
-        for seen in trace["responses"]:
-            assert not procedure.finished[0], trace["id"]
-            shown.append(procedure.stimulus[0])
-            procedure.tell(CELL, np.array([seen]))
+        answers = iter(trace["responses"])
+        shown, final = run(trace["algorithm"], trace["params"], lambda _, answers=answers: next(answers))
         assert shown == trace["stimuli"], trace["id"]
-        assert procedure.finished[0], trace["id"]
-        assert procedure.threshold[0] == pytest.approx(trace["final"], abs=1e-9), trace["id"]
+        assert final == pytest.approx(trace["final"], abs=1e-9), trace["id"]
 
 
 @pytest.mark.parametrize(
@@ -56,8 +59,4 @@ def test_all_unambiguous_traces_are_reproduced(shared):
     ],
 )
 def test_staircases_worked_by_hand(algorithm, threshold, stimuli, final):
-    staircase, shown = begin(algorithm, {"est": 25}), []
-    while not staircase.finished[0]:
-        shown.append(staircase.stimulus[0])
-        staircase.tell(CELL, staircase.stimulus <= threshold)
-    assert (shown, staircase.threshold[0]) == (stimuli, final)
+    assert run(algorithm, {"est": 25}, lambda db: db <= threshold) == (stimuli, final)

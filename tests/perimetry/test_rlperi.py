@@ -1,22 +1,27 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
 from wherenext import InputError
-from wherenext.perimetry import GRID_24_2, Exam, Observer
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.cohort import read_cohort, synthetic_cohort
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.population import BUNDLED, bundled_population
-from wherenext.perimetry.rlperi.strategy import RLPeri, at_random
-from wherenext.perimetry.simulation import simulate
-from wherenext.perimetry.training import find_method, start
+from wherenext.perimetry import GRID_10_2, GRID_24_2, Exam, Observer
+from wherenext.perimetry.core.population import BUNDLED, bundled_population
+from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
+from wherenext.perimetry.simulation.observers import OBSERVERS
+from wherenext.perimetry.simulation.simulate import simulate
+from wherenext.perimetry.strategies.registry import find_strategy
+from wherenext.perimetry.strategies.rlperi.network import Greedy
+from wherenext.perimetry.strategies.rlperi.progress import Progress
+from wherenext.perimetry.strategies.rlperi.strategy import RLPeri, at_random
+from wherenext.perimetry.training.modules import snapshot
+from wherenext.perimetry.training.rlperi_network import q_network
+from wherenext.perimetry.training.runs import find_method, start
 
 STEP = Observer(0, 0, sd=1e-9)
 
@@ -106,7 +111,26 @@ def test_the_shipped_agents_beat_starting_at_the_priors_mode(shared, stop, share
         location, _ = at_random(*arguments)
         return location, population.prior.argmax(axis=1)[location]
 
-    strategies = find_strategy(f"rlperi:{stop}"), RLPeri(population, stop, at_the_mode)
+    strategies = find_strategy(f"rlperi:{stop}"), RLPeri(stop, population, at_the_mode)
     trained, baseline = (simulate(strategy, cohort, OBSERVERS["ideal"]) for strategy in strategies)
     assert trained.presentations.mean() < share * baseline.presentations.mean()
     assert np.mean((trained.threshold - cohort.fields) ** 2) < mse
+
+
+@pytest.mark.parametrize(
+    ("channels", "blocks", "pooled", "grid"), [((8, 16), 1, False, GRID_24_2), ((32, 12, 16), 2, True, GRID_10_2)]
+)
+def test_a_network_chooses_without_torch_as_it_does_with_it(channels, blocks, pooled, grid):
+    torch.manual_seed(0)
+    network = q_network({"grid": asdict(grid), "channels": channels, "blocks": blocks, "pooled": pooled, "dueling": 1})
+    progress, rng, exams = Progress(bundled_population(grid), 3, 40), np.random.default_rng(0), np.arange(40)
+    progress.counts[:] = rng.poisson(rng.uniform(0, 30, (40, 2, 41, 1, 1)) ** 2 / 30, progress.counts.shape)
+    counts = torch.as_tensor(progress.counts)
+    with torch.no_grad():
+        for _ in range(30):
+            network(counts)  # so that the batch norms have statistics of their own
+        q = network.eval()(counts).numpy()
+    location, db = Greedy(snapshot(network), pooled)(progress, exams, None)
+    assert location.tolist() == q[:, 0].argmax(axis=1).tolist()
+    assert db.tolist() == q[:, 1, :41].argmax(axis=1).tolist()
+    assert len(set(location)) > 3

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 from wherenext import InputError
-from wherenext.perimetry import Exam, Observer
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.chance import exam_keys, uniform
-from wherenext.perimetry.cohort import read_cohort, synthetic_cohort
-from wherenext.perimetry.comparison.compare import Comparison
-from wherenext.perimetry.observer import OBSERVERS
-from wherenext.perimetry.posterior import Estimate
-from wherenext.perimetry.simulation import simulate
+from wherenext.perimetry import Exam, Observer, compare, read_fields
+from wherenext.perimetry.core.draws import exam_keys, uniform
+from wherenext.perimetry.core.posterior import Estimate
+from wherenext.perimetry.simulation.cohort import synthetic_cohort
+from wherenext.perimetry.simulation.observers import OBSERVERS
+from wherenext.perimetry.simulation.simulate import simulate
+from wherenext.perimetry.strategies.registry import find_strategy
 
 
 @pytest.mark.parametrize(
@@ -35,7 +34,7 @@ def test_impossible_observers_are_refused(rates):
         Observer(*rates)
 
 
-def test_luck_is_uniform_and_unrelated_between_exams_and_flashes():
+def test_draws_are_uniform_and_unrelated_between_exams_and_flashes():
     draws = uniform(exam_keys(0, np.arange(200))[:, None], np.arange(200))
     assert np.histogram(draws, 10, (0, 1))[0] == pytest.approx([4000] * 10, rel=0.05)
     for a, b in ((draws[1:], draws[:-1]), (draws[:, 1:], draws[:, :-1])):
@@ -64,21 +63,19 @@ def test_scores_of_a_strategy_that_is_always_two_db_high():
     class High:
         """Shows ten flashes, then cheats."""
 
-        def start(self, briefing):
+        def start_batch(self, settings):
             return self
 
-        def ask(self, exams, step):
-            return np.full(len(exams), 0 if step < 10 else -1), np.zeros(len(exams), dtype=int)
+        def select(self, exams, flashes):
+            return np.full(len(exams), 0 if flashes < 10 else -1), np.zeros(len(exams), dtype=int)
 
-        def tell(self, *answers):
+        def update(self, *answers):
             pass
 
         def estimate(self, exams):
             return Estimate(*(np.full((len(exams), 52), db) for db in (32.0, 31.0, 33.0)))
 
-    cohort = replace(synthetic_cohort()[:8], fields=np.full((8, 52), 30.0))
-    (result,) = Comparison(cohort, observer=OBSERVERS["ideal"]).run({"high": High()})
-    figures = result.as_json()
+    (figures,) = compare(np.full((8, 54), 30), [High()], observer="ideal").as_json()["results"]
     expected = {"presentations": 10, "mse": 4, "bias": 2, "coverage": 0, "small_defects": 0, "wrongly_found": 0}
     assert {key: figures[key] for key in expected} == expected
     assert figures["by_severity"]["severe"]["mse"] is None
@@ -87,9 +84,8 @@ def test_scores_of_a_strategy_that_is_always_two_db_high():
 
 
 def test_defects_are_planted_only_where_there_is_room():
-    blind = replace(synthetic_cohort()[:4], fields=np.zeros((4, 52)))
-    comparison = Comparison(blind)
-    assert comparison.run({"zest": find_strategy("zest")})[0].as_json()["small_defects"] is None
+    comparison = compare(np.zeros((4, 54)), ["zest"])
+    assert comparison.as_json()["results"][0]["small_defects"] is None
     assert "No eye has a point healthy enough" in comparison.notices[-1]
 
 
@@ -98,8 +94,7 @@ def test_defects_are_planted_only_where_there_is_room():
     [("fast", 120, 4.7, 0.7), ("standard", 170, 3.4, 0.85), ("precise", 280, 2.4, 0.94)],
 )
 def test_the_shipped_presets_on_validation_eyes(shared, name, presentations, mse, small_defects):
-    cohort = read_cohort(shared / "perimetry/uwhvf-validation.csv")[::2]
-    figures = Comparison(cohort).run({name: find_strategy(name)})[0].as_json()
+    (figures,) = compare(read_fields(shared / "perimetry/uwhvf-validation.csv")[::2], [name]).as_json()["results"]
     assert figures["presentations"] < presentations
     assert figures["mse"] < mse
     assert figures["small_defects"] > small_defects

@@ -13,7 +13,7 @@ import torch
 
 from wherenext.cli import main
 from wherenext.control.training import reopen, start
-from wherenext.perimetry.population import BUNDLED
+from wherenext.perimetry.core.population import BUNDLED
 from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.metrics import read_metrics

@@ -17,15 +17,13 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from wherenext.control.sweep import complete_seeds
 from wherenext.files.errors import InputError
-from wherenext.perimetry.classic.strategies import ZestStrategy
-from wherenext.perimetry.cohort import synthetic_cohort
-from wherenext.perimetry.comparison.compare import Comparison
+from wherenext.perimetry import Zest, compare
 from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.folder import Run
-from wherenext.runs.trainer import torch_threads
 from wherenext.study.cluster import open_workers
 from wherenext.study.pages import Page
 
@@ -174,9 +172,9 @@ def test_ctrl_c_leaves_no_processes():
 
 
 def test_perimetry_figures_are_the_same(wherenext, on_cluster, monkeypatch):
-    monkeypatch.setattr("wherenext.perimetry.simulation._BATCH", 4)
+    monkeypatch.setattr("wherenext.perimetry.simulation.simulate._BATCH", 4)
     monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 10)
-    monkeypatch.setattr("wherenext.perimetry.comparison.report.report", lambda *_: Page("Not drawn"))
+    monkeypatch.setattr("wherenext.perimetry.simulation.comparison.report.report", lambda *_: Page("Not drawn"))
     command = "perimetry", "compare", "--limit=6", "--defects=1", "--strategy=fast", "--strategy=zest"
     here, there = (wherenext.json(*command, *flags)["results"] for flags in ([], [on_cluster]))
     for result in (*here, *there):
@@ -187,16 +185,16 @@ def test_perimetry_figures_are_the_same(wherenext, on_cluster, monkeypatch):
 def test_exams_are_simulated_on_one_thread_whatever_the_machine():
     counts = []
 
-    class Counting(ZestStrategy):
-        def start(self, briefing):
-            counts.append(torch.get_num_threads())
-            return super().start(briefing)
+    class Counting:
+        def start_batch(self, settings):
+            counts.append(max(pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]))
+            return Zest().start_batch(settings)
 
-    cohort = synthetic_cohort()[:2]
-    with torch_threads(3), pytest.MonkeyPatch.context() as patch:
+    with threadpool_limits(3), pytest.MonkeyPatch.context() as patch:
         patch.setattr("wherenext.study.intervals.RESAMPLES", 10)
-        Comparison(cohort).run({"counting": Counting(cohort.grid)})
-        assert (counts, torch.get_num_threads()) == ([1, 1], 3)
+        compare([[30] * 54] * 2, [Counting()])
+        assert counts == [1, 1]
+        assert {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]} == {3}
 
 
 def test_histology_features_and_predictions_are_the_same(wherenext, on_cluster, monkeypatch):

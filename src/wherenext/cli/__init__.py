@@ -21,6 +21,10 @@ from wherenext.cli import (
     tuning,
 )
 from wherenext.files.errors import InputError, NothingWorked, printable
+from wherenext.files.extras import missing
+
+_TRAINING_MODULES = ("torch", "tensorboard", "array_api_compat")
+"""The `train` extra, which the extra of every other part includes."""
 
 for command in (
     perimetry_exams.exam,
@@ -60,6 +64,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return app(arguments, prog_name="wherenext", standalone_mode=False) or 0
     except InputError as error:
         message, status = str(error), 2
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_MODULES:
+            raise
+        part = (sys.argv[1:] if arguments is None else arguments)[0]
+        message, status = str(missing(error.name, "train" if part in ("perimetry", "runs") else part)), 2
     except NothingWorked as error:
         message, status = printable(str(error)), 1
     except typer.TyperException as error:

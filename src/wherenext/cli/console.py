@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wherenext.files.errors import printable
+from wherenext.study.columns import aligned
 from wherenext.study.tracking import Item
 
 
@@ -38,14 +39,7 @@ def print_files(files: Mapping[str, Path], as_json: bool) -> None:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
-    """Columns are as wide as they need to be, since a figure that is cut or folded is easily misread."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, ["-" * width for width in widths], *rows):
-        cells = (
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        print_lines("  ".join(cells).rstrip())
+    print_lines(*aligned(header, rows, text_columns))
 
 
 @contextmanager

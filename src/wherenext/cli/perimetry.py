@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from wherenext.cli import training
-from wherenext.cli.console import print_json, print_lines, print_table, progress
+from wherenext.cli.console import print_json, print_lines, progress
 from wherenext.cli.options import Device, Json, PageOut, Scheduler, Seed, Workers, output_file
 
 app = Typer(help="Visual-field exams. Research software, not a medical device.", no_args_is_help=True)
@@ -49,45 +49,40 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Simulate strategies on the same eyes, and write a report."""
-    from wherenext.perimetry.catalogue import find_strategy, names_for, trained_on
-    from wherenext.perimetry.cohort import read_cohort, synthetic_cohort
-    from wherenext.perimetry.comparison import tables
-    from wherenext.perimetry.comparison.compare import Comparison
-    from wherenext.perimetry.comparison.report import report
-    from wherenext.perimetry.grid import read_grid
-    from wherenext.perimetry.observer import find_observer
+    from wherenext.perimetry.core.psychometric import find_likelihood
+    from wherenext.perimetry.io.grids import read_grid
+    from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
+    from wherenext.perimetry.simulation.comparison import tables
+    from wherenext.perimetry.simulation.comparison.comparison import Conditions
+    from wherenext.perimetry.simulation.comparison.report import report
+    from wherenext.perimetry.simulation.observers import find_observer
     from wherenext.study.cluster import open_workers
 
     rates = {"false_positive": false_positive, "false_negative": false_negative}
     answers = replace(find_observer(observer), **{key: rate for key, rate in rates.items() if rate is not None})
     grid = read_grid(grid_file) if grid_file else None
     eyes = (read_cohort(cohort, grid) if cohort else synthetic_cohort(grid))[:limit]
-    comparison = Comparison(
-        eyes, observer=answers, healthy=read_cohort(healthy, eyes.grid) if healthy else None, defects=defects, seed=seed
+    conditions = Conditions(
+        eyes,
+        observer=answers,
+        assume=find_likelihood("ideal" if answers.sd else "clinic"),
+        healthy=read_cohort(healthy, eyes.grid) if healthy else None,
+        defects=defects,
+        seed=seed,
     )
-    strategies = {name: find_strategy(name, eyes.grid) for name in strategy or names_for(eyes.grid)}
-    if not strategy and "standard" not in strategies:
-        comparison.notices.append("Our strategy is left out, as it needs training on this grid: see `perimetry train`.")
-    if not answers.sd and any(name.startswith("rlperi") for name in strategies):
-        comparison.notices.append("RLPeri allows for no lapses; --observer ideal shows it as published.")
-    for name in strategies:
-        if cohort and trained_on(name, cohort):
-            comparison.notices.append(f"{name} was trained or chosen on these very eyes, which flatters its figures.")
+    strategies = conditions.find({name: name for name in strategy or []}, cohort)
     page = output_file(out or Path("reports"), "perimetry-compare.html")
 
-    total = comparison.exams * len(strategies)
+    total = conditions.exams * len(strategies)
     with open_workers(workers, scheduler) as pool, progress("Simulating exams", total) as update:
         update()
-        results = comparison.run(strategies, lambda exams: update(advance=exams), pool)
-    report(comparison, results).write(page)
+        results = conditions.run(strategies, lambda exams: update(advance=exams), pool)
+    report(conditions, results).write(page)
 
     if as_json:
-        print_json(comparison.as_json(results) | {"report": page})
+        print_json(conditions.as_json(results) | {"report": page})
     else:
-        print_lines(*tables.conditions(comparison), "")
-        print_table(*tables.summary(results))
-        print_lines("", "Brackets are 95% intervals, from resampling patients.", *comparison.notices)
-        print_lines(f"Report: {page}")
+        print_lines(*tables.headline(conditions, results), f"Report: {page}")
 
 
 @app.command()
@@ -113,7 +108,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a strategy on your own eyes. The run's folder then works as a strategy's name."""
-    from wherenext.perimetry.training import find_method, start
+    from wherenext.perimetry.training.runs import find_method, start
 
     layers = [
         training.preset_layer(find_method(method).presets, preset),

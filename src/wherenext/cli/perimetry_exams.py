@@ -19,8 +19,8 @@ from wherenext.cli.perimetry_files import Dates
 from wherenext.files.errors import InputError, NothingWorked, printable
 
 if TYPE_CHECKING:
-    from wherenext.perimetry.devices.catalogue import Device
-    from wherenext.perimetry.formats.transcript import Setup, Transcript
+    from wherenext.perimetry.clinic.devices.catalogue import Device
+    from wherenext.perimetry.io.exam_file import Setup, Transcript
 
 TOKEN_VARIABLE = "WHERENEXT_TOKEN"
 
@@ -70,10 +70,10 @@ def exam(
     as_json: Json = False,
 ) -> None:
     """Examine one eye, writing down each answer before the next flash."""
-    from wherenext.perimetry.devices import examining
-    from wherenext.perimetry.devices.catalogue import address
-    from wherenext.perimetry.devices.perimeter import DeviceError
-    from wherenext.perimetry.devices.planning import plan
+    from wherenext.perimetry.clinic.devices import examining
+    from wherenext.perimetry.clinic.devices.catalogue import address
+    from wherenext.perimetry.clinic.devices.perimeter import DeviceError
+    from wherenext.perimetry.clinic.devices.planning import plan
 
     of_exam = _given(strategy=strategy, eye=eye, age=age, patient=patient, previous=previous, seed=seed)
     of_exam |= _given(fixation_checks=fixation_checks, db_range=db_range, dates=dates, grid=grid_file)
@@ -119,7 +119,7 @@ def serve(
     from wherenext.files.extras import require_extra
 
     require_extra("clinic", "fastapi", "uvicorn")
-    from wherenext.perimetry.server.serving import serving
+    from wherenext.perimetry.clinic.server.serving import serving
 
     token = os.environ.get(TOKEN_VARIABLE) or None
     make_folder(database.parent)
@@ -138,9 +138,9 @@ def _given(**flags: Any) -> dict[str, Any]:
 
 
 def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
-    from wherenext.perimetry.printout.analysis import Analysis
-    from wherenext.perimetry.printout.norms import bundled_norms
-    from wherenext.study.pages import DISCLAIMER
+    from wherenext.perimetry.analysis.eye import Analysis
+    from wherenext.perimetry.analysis.norms import bundled_norms
+    from wherenext.study.disclaimer import DISCLAIMER
 
     assert transcript.outcome is not None
     if as_json:

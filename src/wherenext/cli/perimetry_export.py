@@ -19,14 +19,17 @@ def export(
     db_range: Annotated[
         tuple[float, float], Option(metavar="BRIGHTEST DIMMEST", help="The stimuli that the device can show, in dB.")
     ] = (0, 40),
+    fixation_checks: Annotated[
+        int, Option(min=0, max=100, metavar="N", help="The most flashes to put in the blind spot.")
+    ] = 0,
     out: Annotated[Path, Option(metavar="PATH", help="The ONNX file to write, or a folder for it.")] = Path(
         "exam.onnx"
     ),
     as_json: Json = False,
 ) -> None:
     """Write one step of an exam as an ONNX file, for a device that has no Python."""
-    from wherenext.perimetry.embedding.export import export_step
+    from wherenext.perimetry.training.export.graph import export_step
 
     path = output_file(out, "exam.onnx")
-    export_step(path, strategy, assume=assume, db_range=db_range)
+    export_step(path, strategy, assume=assume, db_range=db_range, fixation_checks=fixation_checks)
     print_files({"model": path}, as_json)

@@ -14,7 +14,7 @@ from wherenext.cli.perimetry import GridFile
 from wherenext.files.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from wherenext.perimetry.record import Record
+    from wherenext.perimetry.core.series import Record
 
 MOST_PRINTOUTS = 50
 
@@ -35,14 +35,14 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write fields as visualFields CSV or DICOM OPV."""
-    from wherenext.perimetry.conversion.writing import in_order_of_visits, write_dicom, write_tables
+    from wherenext.perimetry.io.writing import in_order_of_visits, write_dicom, write_tables
 
     records = in_order_of_visits(_read(files, grid_file, dates, keep_names))
     if to == "dicom" or (to is None and out.suffix.casefold() == ".dcm"):
         written = write_dicom(output_file(out, "field.dcm"), records, files, track)
     else:
         written = write_tables(output_file(out, "fields.csv"), records, files)
-    patients = len({record.patient.casefold() for record in records})
+    patients = len({record.id.casefold() for record in records})
     if as_json:
         print_json({"fields": len(records), "patients": patients, "files": written})
         return
@@ -69,11 +69,13 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a clinician's printout of each eye, as HTML and PDF."""
-    from wherenext.perimetry.printout.analysis import Analysis
+    from wherenext.perimetry.analysis.eye import Analysis
+    from wherenext.perimetry.analysis.normative import fit_norms
+    from wherenext.perimetry.analysis.norms import bundled_norms
+    from wherenext.perimetry.core.series import by_eye
     from wherenext.perimetry.printout.documents import write_printout
-    from wherenext.perimetry.printout.norms import bundled_norms, read_norms
-    from wherenext.perimetry.record import by_eye
-    from wherenext.study.pages import DISCLAIMER
+    from wherenext.perimetry.simulation.cohort import read_unclipped
+    from wherenext.study.disclaimer import DISCLAIMER
 
     records = _chosen(_read(files, grid_file, dates, keep_names), patient, eye, files[0])
     eyes = by_eye([record if age is None or record.age >= 0 else record._replace(age=age) for record in records])
@@ -82,7 +84,7 @@ def report(
     if len(eyes) > MOST_PRINTOUTS:
         raise InputError(f"{len(eyes):,} eyes are over the limit of {MOST_PRINTOUTS}; pick one with --id", files[0])
     grids = {series[0].grid for series in eyes}
-    fitted = {grid: read_norms(norms, grid) if norms else bundled_norms(grid) for grid in grids}
+    fitted = {grid: fit_norms(read_unclipped(norms, grid)) if norms else bundled_norms(grid) for grid in grids}
     analyses = [Analysis(series, fitted[series[0].grid]) for series in eyes]
 
     out = out or Path("reports")
@@ -97,14 +99,14 @@ def report(
     columns = ("Patient", "Date", "Hemifields", "MD", "PSD", "VFI")
     rows = [[a.record.eye or "-", *(dict(a.about() + a.summary()).get(c, "-") for c in columns)] for a in analyses]
     print_table(["Eye", *columns], rows, text_columns=7)
-    cautions = [f"{a.record.patient} {a.record.eye}: {' '.join(a.cautions())}" for a in analyses if a.cautions()]
+    cautions = [f"{a.record.id} {a.record.eye}: {' '.join(a.cautions())}" for a in analyses if a.cautions()]
     print_lines("", *cautions, DISCLAIMER, *(f"Wrote {own['report']} and {own['pdf'].name}" for own in written))
 
 
 def _read(files: list[Path], grid_file: Path | None, dates: Literal["dmy", "mdy"] | None, names: bool) -> list[Record]:
-    from wherenext.perimetry.formats.columns import Hints
-    from wherenext.perimetry.formats.reading import read_records
-    from wherenext.perimetry.grid import read_grid
+    from wherenext.perimetry.io.columns import Hints
+    from wherenext.perimetry.io.grids import read_grid
+    from wherenext.perimetry.io.reading import read_records
 
     records = read_records(files, Hints(read_grid(grid_file) if grid_file else None, dates))
     return records if names else [record.anonymous() for record in records]
@@ -112,10 +114,10 @@ def _read(files: list[Path], grid_file: Path | None, dates: Literal["dmy", "mdy"
 
 def _chosen(records: list[Record], patient: str | None, eye: str | None, source: Path) -> list[Record]:
     from wherenext.files.suggest import suggest
-    from wherenext.perimetry.arguments import eye_named
+    from wherenext.perimetry.core.options import eye_named
 
-    known = dict.fromkeys(record.patient for record in records)
-    if patient and not (records := [record for record in records if record.patient.casefold() == patient.casefold()]):
+    known = dict.fromkeys(record.id for record in records)
+    if patient and not (records := [record for record in records if record.id.casefold() == patient.casefold()]):
         raise InputError(f"no patient is called {patient!r}; {suggest(patient, known)}", source)
     if eye and not (records := [record for record in records if record.eye == eye_named(eye)]):
         raise InputError(f"there is no test of the eye {eye_named(eye)}", source)
@@ -126,7 +128,7 @@ def _paths(path: Path, records: list[Record]) -> list[Path]:
     """A name for each eye's printout. An id is any text, so only its letters and digits are used."""
     stems: dict[str, str] = {}
     for record in records:
-        stem = "-".join([path.stem, *re.findall(r"[^\W_]+", f"{record.patient[:40]} {record.eye}")])
+        stem = "-".join([path.stem, *re.findall(r"[^\W_]+", f"{record.id[:40]} {record.eye}")])
         stem += f"-{len(stems) + 1}" * (stem.casefold() in stems)
         stems[stem.casefold()] = stem
     return [path.with_name(stem + path.suffix) for stem in stems.values()]

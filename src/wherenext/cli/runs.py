@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 app = Typer(help="List, report, inspect and resume training runs.", no_args_is_help=True)
 
-_KINDS = ("perimetry", "histology", "tuning", "demos", "control")
-"""Each has a module `training`, with `reopen(run, layers)` and `examine(run)`. One that holds out a test set
+_KINDS = {
+    "perimetry": "wherenext.perimetry.training.runs",
+    **{kind: f"wherenext.{kind}.training" for kind in ("histology", "tuning", "demos", "control")},
+}
+"""Each kind's module has `reopen(run, layers)` and `examine(run)`. One that holds out a test set
 also has `score_on_test(run)`."""
 
 
@@ -95,4 +98,4 @@ def resume(
 def _domain(run: "Run") -> ModuleType:
     if run.config.kind not in _KINDS:
         raise InputError(f"this wherenext knows no runs of the kind {run.config.kind!r}; upgrade it", run.path)
-    return import_module(f"wherenext.{run.config.kind}.training")
+    return import_module(_KINDS[run.config.kind])

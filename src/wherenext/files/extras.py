@@ -12,9 +12,11 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(
-            f"this needs {module}: pip install 'wherenext[{extra}]', or '.[{extra}]' in a clone"
-        ) from error
+        raise missing(module, extra) from error
+
+
+def missing(module: str, extra: str) -> InputError:
+    return InputError(f"this needs {module}: pip install 'wherenext[{extra}]', or '.[{extra}]' in a clone")
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -1,7 +1,68 @@
 """Visual-field exams. Research software, not a medical device."""
 
-from wherenext.perimetry.exam import Exam, Field, OutOfOrderError, Presentation, Stimulus
-from wherenext.perimetry.grid import GRID_10_2, GRID_24_2, Grid
-from wherenext.perimetry.observer import Observer
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["GRID_10_2", "GRID_24_2", "Exam", "Field", "Grid", "Observer", "OutOfOrderError", "Presentation", "Stimulus"]
+from wherenext.perimetry.core.fields import Field, Presentation, Stimulus
+from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, Grid
+from wherenext.perimetry.core.posterior import Estimate
+from wherenext.perimetry.core.psychometric import Likelihood
+from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.strategy import STOP, BatchSettings, BatchStrategy, ExamSettings, Strategy
+from wherenext.perimetry.exam import Exam, OutOfOrderError
+from wherenext.perimetry.simulation.observers import Observer, Trial
+from wherenext.perimetry.strategies.classic.zest import Zest
+
+if TYPE_CHECKING:
+    from wherenext.perimetry.analysis.summary import Indices, indices
+    from wherenext.perimetry.io.reading import read_fields
+    from wherenext.perimetry.simulation.comparison.api import Comparison, compare
+    from wherenext.perimetry.simulation.contract import check_strategy
+
+__all__ = [
+    "GRID_10_2",
+    "GRID_24_2",
+    "STOP",
+    "BatchSettings",
+    "BatchStrategy",
+    "Comparison",
+    "Estimate",
+    "Exam",
+    "ExamSettings",
+    "Field",
+    "Grid",
+    "Indices",
+    "Likelihood",
+    "Observer",
+    "OutOfOrderError",
+    "Presentation",
+    "Record",
+    "Stimulus",
+    "Strategy",
+    "Trial",
+    "Zest",
+    "check_strategy",
+    "compare",
+    "indices",
+    "read_fields",
+]
+
+_ON_FIRST_USE = {
+    "Comparison": "simulation.comparison.api",
+    "Indices": "analysis.summary",
+    "check_strategy": "simulation.contract",
+    "compare": "simulation.comparison.api",
+    "indices": "analysis.summary",
+    "read_fields": "io.reading",
+}
+"""These load SciPy or the file readers, which would more than double the time to an exam's first flash."""
+
+
+def __getattr__(name: str) -> object:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,96 +4,58 @@ from __future__ import annotations
 
 import math
 import secrets
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wherenext.files.errors import InputError
-from wherenext.perimetry import arguments
-from wherenext.perimetry.arrays import MAX_DB, Bools, Floats
-from wherenext.perimetry.batch import CAP, ExamBatch, Flashes
-from wherenext.perimetry.catalogue import find_strategy
-from wherenext.perimetry.chance import exam_keys, uniform
-from wherenext.perimetry.grid import Grid
-from wherenext.perimetry.observer import Observer, find_observer
-from wherenext.perimetry.record import MOST_FIXATION_LOSSES, OLDEST
-from wherenext.perimetry.strategy import Briefing
-from wherenext.study.device import one_thread
+from wherenext.perimetry.core.arrays import Bools
+from wherenext.perimetry.core.draws import FIXATION, exam_keys
+from wherenext.perimetry.core.fields import Field, Presentation, Stimulus
+from wherenext.perimetry.core.fixation import MOST_FIXATION_LOSSES, FixationChecks
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.options import ExamOptions
+from wherenext.perimetry.core.psychometric import FrequencyOfSeeing, find_likelihood
+from wherenext.perimetry.core.scale import MAX_DB
+from wherenext.perimetry.core.strategy import BLIND_SPOT, CAP, STOP, BatchSettings
+from wherenext.perimetry.strategies.registry import AnyStrategy, find_strategy, grid_for, name_of
 
-_CHECK_DB = 10
-_CHECK_SPAN, _CHECK_GAP = 120, 10
-"""Fixation checks are spread over this many flashes, with no more than one in each stretch of the gap."""
+_ONLY = np.array([0])
+"""An exam is a batch of one."""
 
 
 class OutOfOrderError(RuntimeError):
     """`ask`, `tell` or `result` was called out of turn. The exam is unharmed."""
 
 
-@dataclass(frozen=True)
-class Stimulus:
-    """A flash to show."""
+class Shown(Protocol):
+    """A flash that was shown, such as a `Presentation`."""
 
-    x: float
-    """Degrees to the right of fixation, in the tested eye's own field."""
-    y: float
-    """Degrees above fixation."""
-    db: int
-    """Attenuation from 10,000 asb: higher is dimmer."""
-    point: int
-    """Its index in the arrays of the result."""
-
-
-@dataclass(frozen=True)
-class Presentation(Stimulus):
-    """A flash that was shown."""
-
-    seen: bool | None
-    """`None` if the flash was voided."""
-    response_ms: float | None
-
-
-@dataclass(frozen=True, eq=False)
-class Field:
-    """The result of an exam. Arrays hold a value for each point of the grid, in right-eye form."""
-
-    threshold: Floats
-    """dB, or NaN in the blind spot and wherever nothing is known."""
-    low: Floats
-    """With `high`, a 90% interval."""
-    high: Floats
-    below_range: Bools
-    """The threshold lies at or past the brightest stimulus, so its value is a bound or an extrapolation."""
-    above_range: Bools
-    """The same, past the dimmest."""
-    presentations: tuple[Presentation, ...]
-    complete: bool
-    """The strategy itself stopped the exam, not the cap or the caller."""
-    false_positive_rate: float | None
-    """Inferred from the answers, as is the next. `None` from a strategy that doesn't infer them."""
-    false_negative_rate: float | None
-    fixation_checks: int
-    """Flashes in the blind spot that were answered."""
-    fixation_losses: int
-    """Those of them that were seen."""
-    reliable: bool | None
-    """False if lapses may well be many, or over 20% of fixation checks were seen. `None` if nothing tells."""
-    eye: str
-    grid: Grid
-    seed: int
+    @property
+    def x(self) -> float: ...
+    @property
+    def y(self) -> float: ...
+    @property
+    def db(self) -> int: ...
+    @property
+    def seen(self) -> bool | None: ...
+    @property
+    def response_ms(self) -> float | None: ...
 
 
 class Exam:
     """An exam that the caller drives: `ask`, show the flash, `tell`, and take the `result` at the end.
 
     Args:
-        strategy: A strategy's name, or the folder of a trained run.
+        strategy: A strategy's name, the folder of a trained run, or an object that follows `Strategy`.
         eye: "OD" (right) or "OS" (left).
         age: In years, if known.
         seed: The same seed and answers give the same exam. By default, each exam has its own.
         previous: This eye's last thresholds, as in `Field.threshold`.
-        assume: The observer that answers are taken to come from.
+        assume: The frequency-of-seeing curve by which answers are read, or its name.
         db_range: The brightest and the dimmest stimulus that the device can show.
         cap: The most presentations, voided ones included.
         fixation_checks: The most flashes to put in the blind spot.
@@ -102,60 +64,51 @@ class Exam:
 
     def __init__(
         self,
-        strategy: str | PathLike[str] = "standard",
+        strategy: AnyStrategy = "standard",
         *,
         eye: str = "OD",
         age: float | None = None,
         seed: int | None = None,
         previous: ArrayLike | None = None,
-        assume: str | Observer = "clinic",
+        assume: str | FrequencyOfSeeing = "clinic",
         db_range: tuple[float, float] = (0, MAX_DB),
         cap: int = CAP,
         fixation_checks: int = 0,
         grid: Grid | None = None,
     ) -> None:
-        self._eye = arguments.eye_named(eye)
-        self._seed = secrets.randbits(32) if seed is None else arguments.whole("seed", seed, least=0)
-        self._range = arguments.whole_range(db_range)
-        if not isinstance(grid, Grid | None):
-            raise InputError(f"grid must be a Grid, such as wherenext.perimetry.GRID_10_2, not {grid!r:.60}")
-        examiner = find_strategy(strategy, grid)
-        self._grid, cap = examiner.grid, arguments.whole("cap", cap, least=1)
-        self._checks = _check_times(arguments.whole("fixation_checks", fixation_checks, least=0), cap, self._seed)
-        if fixation_checks and not self._grid.blind_spot:
-            raise InputError(f"fixation_checks needs a grid with a blind spot, and the {self._grid.name} has none")
-        briefing = Briefing(
-            exam_keys(self._seed, [0]),
-            np.array([arguments.optional_number("age", age, OLDEST)]),
-            find_observer(assume),
-            None if previous is None else arguments.last_exam(previous, self._grid),
+        self._options = options = ExamOptions.of(
+            eye, age=age, seed=seed, previous=previous, db_range=db_range, cap=cap, fixation_checks=fixation_checks
+        )
+        self._seed = secrets.randbits(32) if options.seed is None else options.seed
+        self._strategy, self._name = find_strategy(strategy), name_of(strategy)
+        self._grid, self._range = grid_for(self._strategy, grid, self._name), options.whole_range()
+        self._locations = {point: location for location, point in enumerate(self._grid.tested.tolist())}
+        self._checks = FixationChecks(options.fixation_checks, self._grid, self._range, options.cap)
+        due = self._checks.due(exam_keys(self._seed, _ONLY, FIXATION), np.arange(self._checks.end))
+        self._check_times = set(np.flatnonzero(due).tolist())
+        settings = BatchSettings(
+            self._grid,
+            exam_keys(self._seed, _ONLY),
+            np.array([options.age], dtype=np.float64),
+            find_likelihood(assume),
+            options.previous_on(self._grid),
             *self._range,
         )
-        with one_thread():
-            self._batch = ExamBatch(examiner, briefing, cap)
-        self._pending: tuple[Flashes | None, Stimulus] | None = None
+        self._batch = self._strategy.start_batch(settings)
+        self._pending: Stimulus | None = None
         self._presentations: list[Presentation] = []
-        self._over = False
+        self._over = self._complete = False
 
-    @one_thread()
     def ask(self) -> Stimulus | None:
         """The next flash, or `None` when the exam is over."""
-        if self._pending:
-            raise OutOfOrderError("the last stimulus has no answer yet: call tell(seen=...) or tell(void=True)")
-        if self._batch.step in self._checks and not self._over:
-            # The lower of the 24-2's two points is the one that lies inside most people's blind spot.
-            flashes, point, db = None, self._grid.blind_spot[-1], int(np.clip(_CHECK_DB, *self._range))
-        elif flashes := self._batch.ask():
-            point, db = int(self._grid.tested[flashes.location[0]]), int(flashes.db[0])
-        else:
-            self._over = True
-            return None
-        x, y = self._grid.points[point]
-        stimulus = Stimulus(-x if self._eye == "OS" else x, y, db, point)
-        self._pending = flashes, stimulus
-        return stimulus
+        self._require_no_pending()
+        if not self._over:
+            stimulus = self._select()
+            self._complete = stimulus is None
+            self._over = self._complete or len(self._presentations) >= self._options.cap
+            self._pending = None if self._over else stimulus
+        return self._pending
 
-    @one_thread()
     def tell(self, seen: bool | None = None, *, response_ms: float | None = None, void: bool = False) -> None:
         """Answer the last `ask`.
 
@@ -165,28 +118,36 @@ class Exam:
         if not self._pending:
             cause = "the exam is over" if self._over else "call ask() first, and tell() once for each stimulus"
             raise OutOfOrderError(f"there is no stimulus to answer: {cause}")
-        if not arguments.is_yes_or_no(void):
+        if not _is_yes_or_no(void):
             raise InputError(f"void must be True or False, not {void!r}")
-        if not void and not arguments.is_yes_or_no(seen):
-            raise InputError(f"seen must be True or False, not {seen!r}; for a spoilt flash, pass void=True")
-        time = arguments.optional_number("response_ms", response_ms, math.inf)
+        self._update(self._pending, seen, response_ms, void)
+        self._pending = None
 
-        (flashes, stimulus), self._pending = self._pending, None
-        if void or flashes is None:
-            self._batch.skip()
-        else:
-            self._batch.tell(flashes, np.array([bool(seen)]))
-        answer = None if void else bool(seen)
-        self._presentations.append(
-            Presentation(**vars(stimulus), seen=answer, response_ms=None if math.isnan(time) else time)
-        )
+    def replay(self, presentations: Iterable[Shown]) -> None:
+        """Take in the flashes of an exam that was interrupted, such as a partial result's `presentations`.
 
-    @one_thread()
+        Our strategy and RLPeri take any flashes, so an exam outlives a change of their weights or rules. Another
+        strategy must be one that would select these very flashes again, so give it the same seed and options.
+        """
+        self._require_no_pending()
+        if self._over:
+            raise OutOfOrderError("the exam is over")
+        side = -1 if self._options.eye == "OS" else 1
+        points = {(side * x, y): point for point, (x, y) in enumerate(self._grid.points)}
+        for flash in presentations:
+            number, point = len(self._presentations) + 1, points.get((flash.x, flash.y))
+            if point is None or flash.db not in range(self._range[0], self._range[1] + 1):
+                raise InputError(f"flash {number} is not on this exam's grid, or not in its range of dB")
+            stimulus = self._stimulus(point, int(flash.db))
+            if self._select() != stimulus and not getattr(self._strategy, "takes_any_stimulus", False):
+                raise InputError(f"{self._name} would not show flash {number} of this exam, so it can't go on")
+            self._update(stimulus, flash.seen, flash.response_ms, void=flash.seen is None)
+
     def result(self, *, partial: bool = False) -> Field:
         """The field. With `partial=True`, it is the field so far, and the exam can go on."""
         if not (self._over or partial):
             raise OutOfOrderError("the exam isn't over: go on until ask() gives None, or pass partial=True")
-        estimate = self._batch.estimate()
+        estimate = self._batch.estimate(_ONLY)
         threshold, low, high = (self._grid.to_points(values[0]) for values in estimate[:3])
         checks = [flash.seen for flash in self._presentations if flash.point in self._grid.blind_spot]
         answered, losses = len(checks) - checks.count(None), checks.count(True)
@@ -207,16 +168,45 @@ class Exam:
             below_range=below,
             above_range=above,
             presentations=tuple(self._presentations),
-            complete=self._over and not self._batch.capped[0],
+            complete=self._complete,
             false_positive_rate=float(lapses.false_positive[0]) if lapses else None,
             false_negative_rate=float(lapses.false_negative[0]) if lapses else None,
             fixation_checks=answered,
             fixation_losses=losses,
             reliable=not any(flags) if flags else None,
-            eye=self._eye,
+            eye=self._options.eye,
             grid=self._grid,
             seed=self._seed,
+            age=self._options.age,
+            strategy=self._name,
+            db_range=self._range,
         )
+
+    def _select(self) -> Stimulus | None:
+        flashes = len(self._presentations)
+        if flashes in self._check_times:
+            return self._stimulus(self._checks.point, self._checks.db)
+        location, db = (chosen.item() for chosen in self._batch.select(_ONLY, flashes))
+        return None if location == STOP else self._stimulus(self._grid.tested.item(location), db)
+
+    def _update(self, stimulus: Stimulus, seen: bool | None, response_ms: float | None, void: bool) -> None:
+        if not void and not _is_yes_or_no(seen):
+            raise InputError(f"seen must be True or False, not {seen!r}; for a spoilt flash, pass void=True")
+        flash = Presentation(**vars(stimulus), seen=None if void else bool(seen), response_ms=_time(response_ms))
+        location = np.array([self._locations.get(stimulus.point, BLIND_SPOT)])
+        if void or location[0] == BLIND_SPOT:
+            self._batch.skip(_ONLY, location)
+        else:
+            self._batch.update(_ONLY, location, np.array([stimulus.db]), np.array([flash.seen]))
+        self._presentations.append(flash)
+
+    def _stimulus(self, point: int, db: int) -> Stimulus:
+        x, y = self._grid.points[point]
+        return Stimulus(-x if self._options.eye == "OS" else x, y, db, point)
+
+    def _require_no_pending(self) -> None:
+        if self._pending:
+            raise OutOfOrderError("the last stimulus has no answer yet: call tell(seen=...) or tell(void=True)")
 
     def _only(self, answer: bool, limit: int) -> Bools:
         """The tested points that gave this answer to the stimulus at a limit, and never gave the other."""
@@ -225,9 +215,13 @@ class Exam:
         return np.isin(np.arange(len(self._grid.points)), list(points - set(self._grid.blind_spot)))
 
 
-def _check_times(count: int, cap: int, seed: int) -> set[int]:
-    """The presentations, from 0, that are fixation checks. No two are adjacent."""
-    length = max(_CHECK_GAP, min(_CHECK_SPAN, cap) // max(count, 1))
-    stretch = np.arange(min(count, cap // length, CAP))
-    place = 1 + (length - 1) * uniform(exam_keys(seed, [0], stream=2), stretch)
-    return set((length * stretch + place.astype(np.int64)).tolist())
+def _is_yes_or_no(value: object) -> bool:
+    return isinstance(value, (bool, np.bool_, Integral)) and value in (0, 1)
+
+
+def _time(ms: object) -> float | None:
+    if ms is None:
+        return None
+    if not isinstance(ms, Real) or isinstance(ms, bool) or math.isinf(ms) or ms < 0:
+        raise InputError(f"response_ms must be a number from 0 up, not {ms!r}")
+    return None if math.isnan(ms) else float(ms)

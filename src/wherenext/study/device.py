@@ -9,7 +9,10 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
 
 from wherenext.files.errors import InputError
 
@@ -17,7 +20,7 @@ from wherenext.files.errors import InputError
 @contextmanager
 def computing_on(device: str, who: str = "--device") -> Iterator[None]:
     """`cpu`, `cuda`, or `auto` for CUDA if there is any. The CPU costs nothing, not even the import of torch."""
-    if device == "cpu" and current_device() == "cpu":
+    if (device == "cpu" and current_device() == "cpu") or (device == "auto" and not find_spec("torch")):
         yield
         return
     import torch
@@ -47,13 +50,27 @@ def current_device() -> str:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For jobs that must give the same outcome anywhere. Torch's last bits depend on its number of threads, and an
-    agent that chooses what to measure next turns them into another choice.
+    """For jobs that must give the same outcome anywhere. The last bits that torch and NumPy's BLAS give depend on
+    their number of threads, and an agent that chooses what to measure next turns them into another choice.
 
     Also for small steps that someone waits for. If another program holds a core, threads wait up to 100 ms for it.
     """
-    with ExitStack() as stack:
-        if torch := sys.modules.get("torch"):  # work that needs it has loaded it
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
+    torch = sys.modules.get("torch")  # work that needs it has loaded it
+    pools = [(pool, pool.get_num_threads()) for pool in (*_blas(), *([torch] if torch else []))]
+    shared = [(pool, threads) for pool, threads in pools if threads != 1]
+    for pool, _ in shared:
+        pool.set_num_threads(1)
+    try:
         yield
+    finally:
+        for pool, threads in shared:
+            pool.set_num_threads(threads)
+
+
+@cache
+def _blas() -> list[Any]:
+    """Found once, as threadpoolctl's search takes far longer than a step of an exam."""
+    import numpy  # noqa: F401 (it loads the library)
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

@@ -14,7 +14,6 @@ from wherenext.study.charts import png
 
 Table = tuple[list[str], list[list[str]]]
 """A header and its rows."""
-DISCLAIMER = "wherenext is research software, not a medical device."
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 68rem;

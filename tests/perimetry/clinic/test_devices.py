@@ -193,7 +193,7 @@ def test_a_killed_exam_goes_on_from_its_last_answer(wherenext):
         assert len(answers()) == 24
         with Path("exam.jsonl").open("a") as file:
             file.write('{"number":25,"x":-')
-        assert "isn't finished" in wherenext.refusal("perimetry", "report", "exam.jsonl")
+        assert "Unfinished" in wherenext("perimetry", "report", "exam.jsonl")
         assert "in use" in wherenext.refusal(*flags(server))
         assert "as it began" in wherenext.refusal("perimetry", "exam", "--resume=exam.jsonl", "--perimeter=simulated")
         wherenext("perimetry", "exam", "--resume=exam.jsonl", "--gap", 0, 0)

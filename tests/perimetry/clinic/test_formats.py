@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from wherenext import InputError
 from wherenext.perimetry import GRID_10_2, GRID_24_2
-from wherenext.perimetry.formats.columns import Hints
-from wherenext.perimetry.formats.reading import read_records
+from wherenext.perimetry.io.columns import Hints
+from wherenext.perimetry.io.reading import read_records
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -172,8 +172,8 @@ def test_other_grids_are_kept_and_read_again(wherenext):
     )["files"]
     assert [Path(file).name for file in files] == ["fields.csv", "fields-3-point.csv", "fields-3-point.grid.csv"]
     own, central = read_records([Path("all")], Hints())
-    assert (central.grid, central.db.tolist()) == (GRID_10_2, [n % 30 for n in range(68)])
-    assert (own.grid.points, own.db.tolist()) == (((0, 4), (1, 4), (2, 4)), [20, 21, 22])
+    assert (central.grid, central.threshold.tolist()) == (GRID_10_2, [n % 30 for n in range(68)])
+    assert (own.grid.points, own.threshold.tolist()) == (((0, 4), (1, 4), (2, 4)), [20, 21, 22])
 
 
 def test_a_folder_of_everything_is_a_cohort(wherenext):
@@ -299,7 +299,7 @@ def test_text_stays_text_and_a_source_is_never_written_over(wherenext):
     header, row = wide_rows()
     path = table("in.csv", [header, ["=cmd()", *row[1:]]])
     assert converted(wherenext, path)[0]["id"] == "'=cmd()"
-    assert read_records([Path("out/fields.csv")], Hints())[0].patient == "=cmd()"
+    assert read_records([Path("out/fields.csv")], Hints())[0].id == "=cmd()"
     assert "being converted" in wherenext.refusal("perimetry", "convert", path, "--out", path)
     assert "being converted" in wherenext.refusal("perimetry", "convert", "out", "--out", "out/again.csv")
 
@@ -372,6 +372,6 @@ def test_a_mangled_file_gives_sound_fields_or_one_line(write):
             assert str(refusal).isprintable()
             assert path.name in str(refusal) or "VisualFields" in str(refusal)
         else:
-            assert not any((record.db > 50).any() or (record.db < -2).any() for record in records)
+            assert not any((record.threshold > 50).any() or (record.threshold < -2).any() for record in records)
 
     check()

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from wherenext.perimetry import GRID_24_2
-from wherenext.perimetry.cohort import read_unclipped
-from wherenext.perimetry.printout.indices import Indices
-from wherenext.perimetry.printout.norms import bundled_norms, fit_norms
+from wherenext.perimetry.analysis.deviations import Deviations
+from wherenext.perimetry.analysis.normative import fit_norms
+from wherenext.perimetry.analysis.norms import bundled_norms
+from wherenext.perimetry.simulation.cohort import read_unclipped
 
 pymupdf = pytest.importorskip("pymupdf")
 
@@ -40,7 +41,7 @@ def write(*tests, patient="7"):
     ],
 )
 def test_fields_with_known_indices(db, md, vfi, hemifield):
-    found = Indices(db[None, GRID_24_2.tested], np.array([60.0]), NORMS)
+    found = Deviations(db[None, GRID_24_2.tested], np.array([60.0]), NORMS)
     assert md is None or found.md[0] == pytest.approx(md)
     assert vfi is None or found.vfi[0] == pytest.approx(vfi)
     assert hemifield in (None, found.hemifield[0])
@@ -55,7 +56,7 @@ def test_the_indices_are_those_of_pyvisualfields(shared):
 
     patients = read_unclipped(path)
     for norms in (NORMS, fit_norms(read_unclipped(shared / "perimetry/sunyiu-healthy.csv"))):
-        ours = Indices(patients.fields, patients.age, norms)
+        ours = Deviations(patients.fields, patients.age, norms)
         np.testing.assert_allclose([ours.md, ours.psd, ours.vfi], [expected.tmd, expected.psd, expected.vfi], atol=1e-3)
         levels = parts[2].iloc[:, -54:].to_numpy()[:, GRID_24_2.tested]
         assert np.mean(ours.probability("total") == np.where(levels <= 0.05, levels, 1)) > 0.998

@@ -9,7 +9,8 @@ from wherenext.histology import charts
 from wherenext.histology.catalogue import OURS
 from wherenext.histology.comparison.summary import Summary
 from wherenext.study.charts import chart, colour
-from wherenext.study.pages import DISCLAIMER, Page
+from wherenext.study.disclaimer import DISCLAIMER
+from wherenext.study.pages import Page
 
 
 def report(summary: Summary) -> Page:

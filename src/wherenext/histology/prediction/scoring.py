@@ -11,8 +11,9 @@ import numpy as np
 from wherenext.histology import charts
 from wherenext.histology.prediction.cohort import Cohort, Prediction
 from wherenext.histology.scores import COLUMNS, Predictions, cells, positive_class
+from wherenext.study.disclaimer import DISCLAIMER
 from wherenext.study.intervals import flatten
-from wherenext.study.pages import DISCLAIMER, Page, Table
+from wherenext.study.pages import Page, Table
 
 
 class Scores:

@@ -1,1 +1,1 @@
-"""The page that clinicians know, and the statistics on it."""
+"""The page that clinicians know."""

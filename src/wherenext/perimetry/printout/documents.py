@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from wherenext.files.atomic import write_atomically
-from wherenext.perimetry.printout.analysis import Analysis
+from wherenext.perimetry.analysis.eye import Analysis
 from wherenext.perimetry.printout.sheet import sheet
 from wherenext.study.charts import rendered
-from wherenext.study.pages import DISCLAIMER, Page
+from wherenext.study.disclaimer import DISCLAIMER
+from wherenext.study.pages import Page
 
 
 def pdf(analysis: Analysis) -> bytes:

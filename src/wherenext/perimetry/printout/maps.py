@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from wherenext.perimetry.arrays import Floats
-from wherenext.perimetry.grid import Grid
+from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.grid import Grid
 
 _SQUARE = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) / 2
 _FILLED = {

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from wherenext.files.errors import printable
-from wherenext.perimetry.arrays import Floats
-from wherenext.perimetry.printout.analysis import Analysis, Lines, Trend
-from wherenext.perimetry.printout.indices import LEVELS, Indices
+from wherenext.perimetry.analysis.deviations import P_LEVELS, Deviations
+from wherenext.perimetry.analysis.eye import Analysis, Lines, Trend
+from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.series import Record
 from wherenext.perimetry.printout.maps import Map, draw_symbols
-from wherenext.perimetry.record import Record
-from wherenext.study.pages import DISCLAIMER
+from wherenext.study.disclaimer import DISCLAIMER
 
 _WIDTH, _HEIGHT, _MARGIN = 8.27, 11.69, 0.55
 _COLUMNS, _SMALL = (_MARGIN, 3.05, 5.55), (2.2, 1.9)
@@ -23,7 +23,7 @@ _LINE = 0.165
 
 
 def sheet(analysis: Analysis) -> Figure:
-    page, record, own = _Sheet(analysis), analysis.record, analysis.record.own
+    page, record, own = _Sheet(analysis), analysis.record, analysis.record.exam
     page.write(_MARGIN, 0.5, analysis.title, fontsize=15, fontweight="bold")
     page.rule(0.82)
     page.lines(_MARGIN, 0.92, analysis.about(), indent=0.7)
@@ -31,7 +31,7 @@ def sheet(analysis: Analysis) -> Figure:
     page.write(_MARGIN, 2.1, textwrap.fill(" ".join(analysis.cautions()), 105), fontweight="bold")
 
     page.map("Threshold (dB)", 0.75, 2.7, (3.1, 2.5)).numbers(_thresholds(record))
-    page.map("Greyscale", 4.4, 2.7, (3.1, 2.5)).greyscale(record.db)
+    page.map("Greyscale", 4.4, 2.7, (3.1, 2.5)).greyscale(record.threshold)
     if analysis.indices:
         _deviations(page, analysis.indices)
         page.lines(_COLUMNS[2], 5.42, analysis.summary(), indent=0.75, wrap=20, fontweight="bold")
@@ -81,7 +81,7 @@ class _Sheet:
         return Map(self.panel(left, top, size), title, self.record.grid, self.record.eye)
 
 
-def _deviations(page: _Sheet, indices: Indices) -> None:
+def _deviations(page: _Sheet, indices: Deviations) -> None:
     for left, measure in zip(_COLUMNS, ("total", "pattern"), strict=False):
         values = page.record.grid.to_points(indices.measures[measure][-1])
         page.map(f"{measure.title()} deviation (dB)", left, 5.55, _SMALL).numbers(_whole(values))
@@ -91,8 +91,8 @@ def _deviations(page: _Sheet, indices: Indices) -> None:
     key.set(xlim=(0, 2), ylim=(0, 0.5))
     key.axis("off")
     places = np.array([[0.08, 0.37], [0.08, 0.13], [1.05, 0.37], [1.05, 0.13]])
-    draw_symbols(key, places, LEVELS, 0.16)
-    for (x, y), level in zip(places, LEVELS, strict=True):
+    draw_symbols(key, places, P_LEVELS, 0.16)
+    for (x, y), level in zip(places, P_LEVELS, strict=True):
         key.text(x + 0.15, y, f"p < {100 * level:g}%", va="center", fontsize=8)
 
 
@@ -111,14 +111,14 @@ def _trend(panel: Axes, trend: Trend) -> None:
 
 
 def _thresholds(record: Record) -> list[str]:
-    labels = _whole(record.db)
-    for point, db in enumerate(record.db):
+    labels = _whole(record.threshold)
+    for point, db in enumerate(record.threshold):
         if db < 0:
             labels[point] = "<0"
         elif np.isnan(db):
             labels[point] = "" if point in record.grid.blind_spot else "?"
-        elif record.own and (bound := record.own.bound[point]) > 0:
-            labels[point] = f"{'<' if bound == record.own.db_range[0] else '>'}{bound:.0f}"
+        elif record.exam and (bound := record.exam.bound[point]) > 0:
+            labels[point] = f"{'<' if bound == record.exam.db_range[0] else '>'}{bound:.0f}"
     return labels
 
 

@@ -1,0 +1,1 @@
+"""How a field differs from normal, and how a series of them changes."""

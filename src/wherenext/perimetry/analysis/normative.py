@@ -1,0 +1,56 @@
+"""Fitting norms to healthy eyes, by the rules of the R package visualFields."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from wherenext.files.errors import InputError
+from wherenext.perimetry.analysis.deviations import P_LEVELS, Deviations, general_height, weighted_sd, zone_scores
+from wherenext.perimetry.analysis.norms import Norms
+from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.cohort import Cohort
+
+LEAST_PEOPLE, LEAST_YEARS = 20, 10
+
+
+def fit_norms(healthy: Cohort, name: str | None = None) -> Norms:
+    """Each person counts once, however many tests they took. Means and spreads are smoothed over the field."""
+    healthy = healthy[np.flatnonzero(~np.isnan(healthy.age))]
+    _, person, tests = np.unique(healthy.patient, return_inverse=True, return_counts=True)
+    if len(tests) < LEAST_PEOPLE or np.ptp(healthy.age) < LEAST_YEARS:
+        cause = f"norms need at least {LEAST_PEOPLE} people whose ages are known and span {LEAST_YEARS} years"
+        raise InputError(f"{cause}; there are {len(tests)} with an age", healthy.name)
+    weights, grid = 1 / tests[person], healthy.grid
+    x, y = grid.xy.T
+    surface = np.column_stack([np.ones(grid.size), x, y, x**2, y**2])
+    smooth = surface @ np.linalg.pinv(surface)
+
+    slope, intercept = np.polyfit(healthy.age, healthy.fields, 1, w=np.sqrt(weights)) @ smooth
+    total = healthy.fields - intercept - np.outer(healthy.age, slope)
+    pattern = total - general_height(total)[:, None]
+    total_sd, pattern_sd = (smooth @ weighted_sd(values.T, weights) for values in (total, pattern))
+    if min(total_sd.min(), pattern_sd.min()) < 0.05:
+        raise InputError("these fields hardly differ from each other, so they give no normal limits", healthy.name)
+    zone_sd = weighted_sd(zone_scores(pattern, grid).T, weights).clip(min=0.05)
+    ages = np.array([healthy.age.min(), healthy.age.max()])
+    norms = Norms(name or healthy.name, grid, len(tests), ages, intercept, slope, total_sd, pattern_sd, zone_sd)
+
+    measures = Deviations(healthy.fields, healthy.age, norms).measures
+    norms = replace(norms, limits={key: _limits(values, weights) for key, values in measures.items()})
+    vfi = Deviations(healthy.fields, healthy.age, norms).vfi  # it rests on the other limits
+    return replace(norms, limits=norms.limits | {"vfi": _limits(vfi, weights)})
+
+
+def _limits(values: Floats, weights: Floats) -> Floats:
+    """Quantiles as Hmisc weights them, [tests, ...] -> [levels, ...]: a weight of 1 is one order statistic."""
+    order = values.argsort(axis=0)
+    ranked, reached = np.take_along_axis(values, order, 0), weights[order].cumsum(axis=0)
+
+    def at(rank: float) -> Floats:
+        value: Floats = np.take_along_axis(ranked, (reached >= rank - 1e-9).argmax(axis=0)[None], 0)[0]
+        return value
+
+    wholes, parts = np.divmod(1 + (weights.sum() - 1) * P_LEVELS, 1)
+    return np.array([(1 - part) * at(whole) + part * at(whole + 1) for whole, part in zip(wholes, parts, strict=True)])

@@ -1,0 +1,74 @@
+"""From a command's flags to an exam's setup and its perimeter."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from wherenext.files.errors import InputError
+from wherenext.perimetry.clinic.devices.catalogue import Device
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.options import eye_named
+from wherenext.perimetry.core.series import Record, by_eye
+from wherenext.perimetry.io.columns import Hints
+from wherenext.perimetry.io.exam_file import Setup, plain
+from wherenext.perimetry.io.grids import read_grid
+from wherenext.perimetry.io.reading import UNNAMED, read_records
+from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
+from wherenext.perimetry.strategies.registry import find_strategy, grid_for
+
+FIXATION_CHECKS = 10
+
+_ONLY_FOR = {"truth": "simulated", "observer": "simulated", "scale": "octopus", "settings_folder": "octopus"}
+
+
+def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
+    """Each holds the flags that were given, under the names of `Setup` and of `Device`."""
+    exam, device = dict(exam), dict(device)
+    for name, kind in _ONLY_FOR.items():
+        if name in device and device["kind"] != kind:
+            raise InputError(f"--{name.replace('_', '-')} is only for --perimeter {kind}")
+    if "eye" not in exam and device["kind"] != "simulated":
+        raise InputError("say which eye is tested, with --eye OD or --eye OS")
+    exam["eye"] = eye_named(exam.get("eye", "OD"))
+    named = read_grid(exam.pop("grid")) if "grid" in exam else None
+    name = exam.get("strategy", "standard")
+    grid = grid_for(find_strategy(name), named, name)
+    exam["points"] = named and list(named.points)
+    if (Path(name.rpartition(":")[0] or name) / "config.json").is_file():
+        exam["strategy"] = str(Path(name).absolute())  # so that the exam can be resumed from any folder
+    exam.setdefault("fixation_checks", FIXATION_CHECKS if grid.blind_spot else 0)
+    hints = Hints(grid, exam.pop("dates", None))
+    if "previous" in exam:
+        exam["previous"] = _previous(read_records([exam["previous"]], hints), exam, grid)
+    if device["kind"] == "simulated":
+        eyes = read_cohort(device["truth"], grid) if "truth" in device else synthetic_cohort()[1:]
+        device["truth"] = np.column_stack([grid.xy, eyes.fields[0, eyes.grid.nearest(grid.xy)]]).tolist()
+        exam.setdefault("age", None if math.isnan(eyes.age[0]) else float(eyes.age[0]))
+    try:
+        return Setup(**exam), Device(**device)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]}: {fault['msg'].lower()}") from None
+
+
+def _previous(records: list[Record], exam: dict[str, Any], grid: Grid) -> list[float | None]:
+    """The last test of this eye. Someone else's would mislead the exam, so it must be plain whose it is."""
+    path, eye, patient = exam["previous"], exam["eye"], exam.get("patient")
+    records = [fitted for record in records if (fitted := record.on(grid))]
+    eyes = by_eye([record for record in records if record.eye in (eye, "")])
+    if patient and not (len(eyes) == 1 and eyes[0][0].id.startswith(UNNAMED)):
+        eyes = [series for series in eyes if series[0].id.casefold() == patient.casefold()]
+    if len(eyes) != 1:
+        whose = f" of patient {patient}" if patient else ""
+        cause = (
+            "it holds several patients; say which with --id"
+            if eyes
+            else f"it has no {eye} field{whose} on the {grid.name}"
+        )
+        raise InputError(cause, path)
+    return plain(eyes[0][-1].threshold)

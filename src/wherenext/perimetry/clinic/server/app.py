@@ -1,0 +1,65 @@
+"""The web application: the API, its reference and the page, behind the guard, with one shape of error."""
+
+from __future__ import annotations
+
+import sqlite3
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from wherenext.files.errors import InputError, printable
+from wherenext.perimetry.clinic.server.api import routes
+from wherenext.perimetry.clinic.server.clinic import Clinic, Refusal
+from wherenext.perimetry.clinic.server.guard import Guard
+from wherenext.perimetry.clinic.server.reference import reference
+from wherenext.study.disclaimer import DISCLAIMER
+
+_PAGE = Path(__file__).parent / "page"
+
+
+def application(clinic: Clinic, token: str | None) -> Guard:
+    about = (
+        "Start an exam, show each stimulus, answer it, and fetch the result. A stimulus is a white Goldmann III spot, "
+        f"shown for 200 ms on 10 cd/m², and adds 3183 x 10^(-dB/10) cd/m² to that background. {DISCLAIMER}"
+    )
+    app = FastAPI(
+        title="wherenext perimetry API", description=about, version=version("wherenext"), docs_url=None, redoc_url=None
+    )
+    # The guard checks the token. This only declares it to whoever generates a client.
+    app.include_router(routes(clinic), dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> HTMLResponse:
+        return HTMLResponse(reference(app.openapi()).html())
+
+    @app.get("/", include_in_schema=False)
+    def home() -> HTMLResponse:
+        return HTMLResponse((_PAGE / "index.html").read_bytes())
+
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    for kind in (Refusal, InputError, RequestValidationError, HTTPException, sqlite3.Error):
+        app.add_exception_handler(kind, _refuse)
+    return Guard(app, token)
+
+
+async def _refuse(_: Request, error: Exception) -> JSONResponse:
+    status, cause = int(HTTPStatus.UNPROCESSABLE_ENTITY), str(error)
+    match error:
+        case Refusal():
+            status = error.status
+        case HTTPException():
+            status, cause = error.status_code, error.detail.lower()
+        case RequestValidationError():
+            fault = error.errors()[0]
+            place = "body" if fault["type"] == "json_invalid" else ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+            cause = f"{place[:100]}: {fault['msg']}"
+        case sqlite3.Error():
+            status, cause = HTTPStatus.SERVICE_UNAVAILABLE, f"the database failed, so send this again: {error}"
+    return JSONResponse({"error": printable(cause)}, status)

@@ -1,1 +1,0 @@
-"""Strategies side by side, on the same eyes and the same luck."""

@@ -1,1 +1,0 @@
-"""Writing fields for other programs."""

@@ -1,0 +1,90 @@
+"""The options of an exam, checked in one place for Python, the command, HTTP and stored exams."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from wherenext.files.errors import InputError
+from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.grid import MOST_POINTS, Grid
+from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
+from wherenext.perimetry.core.series import EYES, OLDEST
+from wherenext.perimetry.core.strategy import CAP
+
+Values = Annotated[list[FiniteFloat | None], Field(max_length=MOST_POINTS)]
+"""A value for each point of a grid."""
+
+_NEEDS = {
+    "age": f"a number from 0 to {OLDEST}",
+    "seed": "a whole number from 0 up",
+    "previous": "a threshold in dB for each point, with NaN or null where nothing is known",
+    "db_range": f"(brightest, dimmest), with at least two whole dB from 0 to {MAX_DB} in it",
+    "cap": "a whole number from 1 up",
+    "fixation_checks": "a whole number from 0 up",
+}
+
+
+class ExamOptions(BaseModel):
+    """A stored exam's setup adds to these, and puts upper limits on some."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    eye: Literal["OD", "OS"] = Field("OD", description="OD is the right eye, and OS the left.")
+    age: float | None = Field(None, ge=0, le=OLDEST, description="Years. Without it, the printout has no deviations.")
+    seed: int | None = Field(None, ge=0)
+    previous: Values | None = Field(
+        None, description="This eye's last thresholds, laid out as in a result, with null where nothing is known."
+    )
+    db_range: tuple[float, float] = (0, MAX_DB)
+    cap: int = Field(CAP, ge=1)
+    fixation_checks: int = Field(0, ge=0)
+
+    @classmethod
+    def of(cls, eye: object = "OD", **given: Any) -> Self:
+        """From a program's arguments, which may be NumPy's numbers and arrays, with NaN for what is unknown."""
+        plain = {name: _plain(value) for name, value in given.items()}
+        if isinstance(ends := plain.get("db_range"), list):
+            plain["db_range"] = tuple(ends)
+        try:
+            return cls.model_validate({"eye": eye_named(eye), **plain}, strict=True)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            raise InputError(f"{name} must be {_NEEDS[name]}, not {given[name]!r:.60}") from None
+
+    def whole_range(self) -> tuple[int, int]:
+        """The whole dB that lie both in the device's range and on our scale."""
+        brightest, dimmest = np.clip(self.db_range, 0, MAX_DB)
+        if not np.ceil(brightest) < np.floor(dimmest):
+            raise InputError(f"db_range must be {_NEEDS['db_range']}, not {self.db_range}")
+        return math.ceil(brightest), math.floor(dimmest)
+
+    def previous_on(self, grid: Grid) -> Floats | None:
+        """The last thresholds, [1, locations]."""
+        if self.previous is None:
+            return None
+        points = np.array(self.previous, dtype=np.float64)
+        needs = f"previous must be {len(grid.points)} thresholds in dB, with NaN or null where nothing is known"
+        if len(points) != len(grid.points):
+            raise InputError(f"{needs}; it has {len(points)}")
+        for point in grid.tested:
+            if points[point] < LOWEST_DB or points[point] > HIGHEST_DB:
+                raise InputError(f"{needs}; l{point + 1} is {points[point]:g}, outside {LOWEST_DB} to {HIGHEST_DB}")
+        return points[None, grid.tested]
+
+
+def eye_named(name: object) -> Literal["OD", "OS"]:
+    if (spelling := str(name).strip().casefold()) not in EYES:
+        raise InputError(f'eye must be "OD" (right) or "OS" (left), not {name!r}')
+    return "OD" if EYES[spelling] == "OD" else "OS"
+
+
+def _plain(value: object) -> object:
+    """Python's own numbers and lists, with `None` for NaN."""
+    value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,97 @@
+"""The interface between an exam and whatever chooses its flashes.
+
+A `Strategy` gives one exam, and is the easy one to write. A `BatchStrategy` gives many in lockstep, which makes
+simulation far quicker. Both test *locations*: the points of a grid that lie outside its blind spot.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wherenext.perimetry.core.arrays import Bools, Floats, Ints, Keys
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.posterior import Estimate
+from wherenext.perimetry.core.psychometric import Likelihood
+from wherenext.perimetry.core.scale import MAX_DB
+
+CAP = 1000
+"""The default limit on an exam's presentations, voided ones included."""
+STOP = -1
+"""The location that a batch selects for an exam that is over."""
+BLIND_SPOT = -2
+"""The location of a fixation check."""
+
+
+@dataclass(frozen=True)
+class ExamSettings:
+    """All that a strategy is told about an eye before it starts. The true field is not here."""
+
+    grid: Grid
+    age: float
+    """Years, or NaN if unknown."""
+    previous: Floats | None
+    """The last exam's thresholds, with NaN where they are unknown, [locations]."""
+    likelihood: Likelihood
+    brightest: int
+    """With `dimmest`, the stimuli that the device can show, in dB."""
+    dimmest: int
+    rng: np.random.Generator
+    """Take all random numbers from here, so that a seed repeats the exam."""
+
+
+@runtime_checkable
+class Strategy(Protocol):
+    """One exam of one eye. Every exam gets its own deep copy of the object, so keep the exam's state on `self`."""
+
+    def start(self, settings: ExamSettings) -> None:
+        """Prepare for the exam."""
+
+    def select(self) -> tuple[int, int] | None:
+        """The next flash as a location and a whole dB, or `None` to stop. A spoilt flash gets no `update`."""
+
+    def update(self, location: int, db: int, seen: bool) -> None:
+        """Take in the answer to the flash that was just selected."""
+
+    def estimate(self) -> ArrayLike:
+        """Each location's threshold so far, or NaN. Three rows give the threshold, and its 90% interval's ends."""
+
+
+@dataclass(frozen=True)
+class BatchSettings:
+    """`ExamSettings` for many eyes. The first axis of each array is the exam."""
+
+    grid: Grid
+    keys: Keys
+    """Each exam's seed."""
+    age: Floats
+    likelihood: Likelihood
+    previous: Floats | None = None
+    brightest: int = 0
+    dimmest: int = MAX_DB
+
+
+class Batch(Protocol):
+    """Exams in lockstep. `exams` picks distinct ones in rising order, and the other arrays line up with it."""
+
+    def select(self, exams: Ints, flashes: int) -> tuple[Ints, Ints]:
+        """The location (or `STOP`) and the dB of the next flash, in exams that have each had this many."""
+
+    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
+        """Take in the answers."""
+
+    def skip(self, exams: Ints, location: Ints) -> None:
+        """Hear of flashes that are no evidence: spoilt ones, and fixation checks, whose location is `BLIND_SPOT`."""
+
+    def estimate(self, exams: Ints) -> Estimate:
+        """The fields so far. Looking must not change how the exams go on."""
+
+
+@runtime_checkable
+class BatchStrategy(Protocol):
+    """It holds no exam's state, so one object serves any number of batches."""
+
+    def start_batch(self, settings: BatchSettings) -> Batch: ...

@@ -1,1 +1,0 @@
-"""Our strategy as one ONNX step, for devices that have no Python."""

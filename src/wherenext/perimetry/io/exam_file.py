@@ -1,0 +1,284 @@
+"""The stored form of an exam: its setup, every answer in order, and the result once there is one.
+
+As a file it is JSON Lines: a heading, a line for each answer, and a last line for the result.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
+
+from wherenext.files.errors import InputError, refuse_newer
+from wherenext.files.text import read_text
+from wherenext.perimetry.core import fields
+from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.grid import MOST_POINTS, grid_of
+from wherenext.perimetry.core.options import ExamOptions, Values
+from wherenext.perimetry.core.scale import MAX_DB
+from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.strategy import CAP
+from wherenext.perimetry.exam import Exam
+from wherenext.perimetry.strategies.registry import find_strategy
+
+FORMAT = 2
+"""Format 1 lacks only `release` and `weights_sha256`, so it is read as format 2 with those unknown."""
+MAX_MEGABYTES = 5
+_MARK = "wherenext_exam"
+_NUMBERS, _MARKS = ("threshold", "low", "high"), ("below_range", "above_range")
+_AS_THEY_ARE = ("complete", "fixation_checks", "fixation_losses", "reliable")
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Setup(Stored, ExamOptions):
+    """How an exam is to be given."""
+
+    strategy: str = Field("standard", max_length=4096)
+    """A strategy's name, such as standard, fast or zest."""
+    patient: str = Field("", max_length=64)
+    """An id to put on the printout."""
+    seed: int | None = Field(None, ge=0, lt=2**53)
+    """The same seed and answers give the same exam. By default each exam has its own."""
+    db_range: tuple[FiniteFloat, FiniteFloat] = (0, MAX_DB)
+    """The brightest and the dimmest stimulus that the device can show."""
+    cap: int = Field(CAP, ge=1, le=CAP)
+    """The most presentations."""
+    fixation_checks: int = Field(0, ge=0, le=100)
+    """The most flashes to put in the blind spot."""
+    points: Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(max_length=MOST_POINTS)] | None = None
+    """x and y of each point in right-eye form, for a grid other than the strategy's own."""
+    demonstration: bool = False
+    """The screen is not calibrated, and the printout must say so."""
+
+
+class Heading(Stored):
+    wherenext_exam: Annotated[int, AfterValidator(lambda _: FORMAT)] = FORMAT
+    """The version of the format."""
+    release: str | None = None
+    """With `weights_sha256`, what began the exam."""
+    weights_sha256: str | None = None
+    started: datetime
+    setup: Setup
+    perimeter: dict[str, Any] = {}
+    """What showed the flashes, for whoever resumes the exam."""
+
+
+class Flash(Stored):
+    """A stimulus to show."""
+
+    number: int
+    """Its place in the exam, from 1."""
+    x: float
+    """Degrees to the right of fixation, in the tested eye's own field."""
+    y: float
+    """Degrees above fixation."""
+    db: int
+    """Attenuation from 10,000 asb: higher is dimmer."""
+
+
+class Answer(Flash):
+    seen: StrictBool | None
+    """`None` if the flash was spoilt."""
+    response_ms: FiniteFloat | None
+    seconds: FiniteFloat
+    """The time that the flash added to the exam."""
+
+
+class Outcome(Stored):
+    """A field. Lists hold a value for each of `points`, with null in the blind spot."""
+
+    points: list[tuple[FiniteFloat, FiniteFloat]]
+    """x and y in right-eye form, so a left eye is mirrored."""
+    threshold: Values
+    """dB."""
+    low: Values
+    """With high, a 90% interval."""
+    high: Values
+    below_range: list[bool]
+    """The threshold lies at or past the brightest stimulus."""
+    above_range: list[bool]
+    """The same, past the dimmest."""
+    presentations: int
+    """Flashes that were shown."""
+    seconds: float = Field(ge=0, lt=1e6)
+    """The exam's duration, without its pauses."""
+    complete: bool
+    """The strategy itself stopped the exam."""
+    false_positive_rate: FiniteFloat | None
+    """Inferred from the answers, by strategies that do so."""
+    false_negative_rate: FiniteFloat | None
+    fixation_checks: int
+    """Flashes in the blind spot that were answered."""
+    fixation_losses: int
+    """Those of them that were seen."""
+    reliable: bool | None
+    """Null if nothing tells."""
+    release: str | None = None
+    """The version of wherenext that worked out this field."""
+    weights_sha256: str | None = None
+    """The hash of the checkpoint that it used, if the strategy has one."""
+
+    @classmethod
+    def of(cls, field: fields.Field, seconds: float, **provenance: Any) -> Outcome:
+        copied: dict[str, Any] = {name: plain(getattr(field, name)) for name in _NUMBERS}
+        copied |= {name: getattr(field, name).tolist() for name in _MARKS}
+        return cls(
+            points=list(field.grid.points),
+            **copied,
+            **{name: getattr(field, name) for name in _AS_THEY_ARE},
+            presentations=len(field.presentations),
+            seconds=seconds,
+            false_positive_rate=field.false_positive_rate and round(field.false_positive_rate, 4),
+            false_negative_rate=field.false_negative_rate and round(field.false_negative_rate, 4),
+            **provenance,
+        )
+
+    @model_validator(mode="after")
+    def _lines_up(self) -> Self:
+        columns = (self.threshold, self.low, self.high, self.below_range, self.above_range)
+        if {len(column) for column in columns} != {len(self.points)}:
+            raise ValueError("the lists differ in length")
+        return self
+
+
+class _Ending(Stored):
+    result: Outcome
+
+
+@dataclass
+class Transcript:
+    heading: Heading
+    answers: list[Answer] = field(default_factory=list)
+    outcome: Outcome | None = None
+
+    def text(self) -> str:
+        return line(self.heading) + "".join(map(line, self.answers)) + (line(self.outcome) if self.outcome else "")
+
+    def exam(self) -> Exam:
+        """The exam, brought up to its last answer."""
+        setup = self.heading.setup
+        grid = grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else None
+        exam = Exam(setup.strategy, grid=grid, **setup.model_dump(include=set(ExamOptions.model_fields)))
+        exam.replay(self.answers)
+        return exam
+
+    def record(self, source: str) -> Record:
+        """The result, or for an unfinished exam the field so far."""
+        setup, simulated = self.heading.setup, self.heading.perimeter.get("kind") == "simulated"
+        cautions = {
+            "A simulated patient, not a person.": simulated,
+            "Taken on an uncalibrated screen: a demonstration, not a measurement.": setup.demonstration,
+            "Unfinished, and can be resumed.": not self.outcome,
+        }
+        try:
+            result = self._stored(self.outcome) if self.outcome else self.exam().result(partial=True)
+        except InputError as error:
+            raise InputError(str(error), source) from None
+        record = Record.of(result, " ".join(text for text, applies in cautions.items() if applies))
+        return record._replace(
+            source=source,
+            id=setup.patient,
+            date=self.heading.started.date(),
+            time=self.heading.started.time(),
+            kind="synthetic" if simulated else "demonstration" if setup.demonstration else record.kind,
+            seconds=self.outcome.seconds if self.outcome else self.seconds,
+        )
+
+    @property
+    def seconds(self) -> float:
+        return round(sum(answer.seconds for answer in self.answers), 1)
+
+    def _stored(self, outcome: Outcome) -> fields.Field:
+        setup = self.heading.setup
+        points = {(-x if setup.eye == "OS" else x, y): point for point, (x, y) in enumerate(outcome.points)}
+        if len(self.answers) != outcome.presentations or any((a.x, a.y) not in points for a in self.answers):
+            raise InputError("the exam's file is damaged: its answers don't match its result")
+        copied: dict[str, Any] = {name: np.array(getattr(outcome, name), dtype=np.float64) for name in _NUMBERS}
+        copied |= {name: np.array(getattr(outcome, name)) for name in _MARKS}
+        return fields.Field(
+            **copied,
+            **{name: getattr(outcome, name) for name in _AS_THEY_ARE},
+            presentations=tuple(
+                fields.Presentation(a.x, a.y, a.db, points[a.x, a.y], a.seen, a.response_ms) for a in self.answers
+            ),
+            false_positive_rate=outcome.false_positive_rate,
+            false_negative_rate=outcome.false_negative_rate,
+            eye=setup.eye,
+            grid=grid_of(f"{len(points)}-point", outcome.points),
+            seed=setup.seed or 0,
+            age=setup.age,
+            strategy=setup.strategy,
+            db_range=setup.whole_range(),
+        )
+
+
+def provenance(setup: Setup) -> dict[str, Any]:
+    """What would give this exam now."""
+    return {"release": version("wherenext"), "weights_sha256": getattr(find_strategy(setup.strategy), "sha256", None)}
+
+
+def plain(db: Floats, digits: int = 2) -> list[float | None]:
+    """For JSON, which has no NaN."""
+    return [None if math.isnan(value) else value for value in db.round(digits).tolist()]
+
+
+def line(part: Heading | Answer | Outcome) -> str:
+    return (_Ending(result=part) if isinstance(part, Outcome) else part).model_dump_json() + "\n"
+
+
+def is_transcript(start: str) -> bool:
+    return f'"{_MARK}"' in start.partition("\n")[0]
+
+
+def read_transcript(path: Path) -> Transcript:
+    return parse_transcript(read_text(path, MAX_MEGABYTES), path)
+
+
+def parse_transcript(text: str, source: Path | str) -> Transcript:
+    """A last line that a kill left half written is dropped: its flash was never acknowledged."""
+    if not is_transcript(text.lstrip()):
+        raise InputError("this is not an exam that wherenext wrote", source)
+    lines, transcript = text.split("\n"), None
+    for number, content in enumerate(lines, start=1):
+        try:
+            if content.strip():
+                transcript = _with_line(transcript, content, source)
+        except (ValidationError, json.JSONDecodeError, RecursionError, KeyError, TypeError):
+            if transcript is None or number < len(lines):
+                raise InputError("the exam's file is damaged", source, f"line {number}") from None
+    assert transcript is not None
+    return transcript
+
+
+def _with_line(transcript: Transcript | None, content: str, source: Path | str) -> Transcript:
+    if transcript is None:
+        refuse_newer(json.loads(content, parse_int=float)[_MARK], FORMAT, source)
+        return Transcript(Heading.model_validate_json(content))
+    if '"result"' in content:
+        transcript.outcome = _Ending.model_validate_json(content).result
+    elif len(transcript.answers) == transcript.heading.setup.cap:
+        raise InputError(f"the exam has more answers than its cap of {len(transcript.answers)}", source)
+    elif (answer := Answer.model_validate_json(content)).number == len(transcript.answers) + 1:
+        transcript.answers.append(answer)
+    else:
+        raise InputError(f"answer {answer.number} follows answer {len(transcript.answers)}", source)
+    return transcript

@@ -1,0 +1,1 @@
+"""The ways to choose flashes, and the registry that finds one by name."""

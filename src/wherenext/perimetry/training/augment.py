@@ -1,0 +1,82 @@
+"""More eyes than a cohort holds, and stranger ones.
+
+A network that has only met ordinary glaucoma smooths away whatever else it is shown.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wherenext.perimetry.core.arrays import Bools, Floats
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.retest import retest_sd
+from wherenext.perimetry.core.scale import MAX_DB
+
+
+class Variations(NamedTuple):
+    """Eyes to examine. `truth` and `previous` are dB, [eyes, locations]; `age` and `previous` may be NaN."""
+
+    truth: Floats
+    age: Floats
+    previous: Floats
+
+
+def augment(cohort: Cohort, rng: np.random.Generator) -> Variations:
+    """A random variation on each field of a cohort whose rows are in random order."""
+    fields, grid, eyes = cohort.fields, cohort.grid, len(cohort)
+
+    def some(share: float) -> Bools:
+        return rng.random((eyes, 1)) < share
+
+    # Work on the share of normal sensitivity that is left, so that blind stays blind and the hill stays put.
+    normal = np.quantile(fields, 0.7, axis=0).clip(min=1)
+    left = fields / normal
+    left = np.where(some(0.4), left[:, grid.nearest(grid.xy * [1, -1])], left)
+    other_eye = np.roll(left, 1, axis=0)
+    damage = (other_eye / np.quantile(other_eye, 0.7, axis=1, keepdims=True).clip(min=0.1)).clip(max=1)
+    left = np.where(some(0.12), left * damage, left)
+    left = left ** rng.lognormal(0, 0.15, (eyes, 1))
+
+    tilt = rng.normal(0, 0.3, (eyes, 2)) @ (grid.xy / abs(grid.xy).max().clip(min=1)).T
+    fields = left * (normal + rng.normal(0, 1.0, (eyes, 1)) + tilt)
+    roughness = np.where(some(0.25), rng.uniform(0.4, 1.2, (eyes, 1)), 0.15)
+    fields = fields + roughness * retest_sd(fields) * rng.normal(size=fields.shape)
+
+    # Some eyes come with a previous exam, from before the defects below were planted. A few such exams were
+    # better or worse throughout, of another eye, taken with a dead button, or are only partly known.
+    drift = np.where(some(0.1), rng.normal(0, 3, (eyes, 1)), rng.normal(0, 0.9, (eyes, 1)))
+    previous = fields + drift + rng.uniform(0.7, 1.4, (eyes, 1)) * retest_sd(fields) * rng.normal(size=fields.shape)
+    previous = np.where(some(0.03), np.roll(previous, 2, axis=0), previous) * ~some(0.01)
+    previous = np.where(some(0.02) & _regions(eyes, grid, rng), 0, previous)
+    followed_up = some(0.2)
+    known = followed_up & ~(some(0.05) & (rng.random(fields.shape) < rng.random((eyes, 1))))
+    previous = np.where(known, previous.round().clip(0, MAX_DB), np.nan)
+
+    fields = fields - (followed_up & some(0.3)) * _spots(eyes, grid, 0.9, rng) * rng.uniform(5, 15, (eyes, 1))
+    fields = fields - some(0.15) * _spots(eyes, grid, 0.25, rng) * rng.uniform(7, 25, (eyes, 1))
+    depth = np.where(some(0.6), MAX_DB, rng.uniform(8, 25, (eyes, 1)))
+    fields = fields - some(0.04) * _regions(eyes, grid, rng) * depth
+    return Variations(fields.round().clip(0, MAX_DB), np.where(some(0.15)[:, 0], np.nan, cohort.age), previous)
+
+
+def _spots(eyes: int, grid: Grid, clustered: float, rng: np.random.Generator) -> Bools:
+    """One location in each eye, and in a share of eyes a few of its neighbours too."""
+    distance = grid.distance[rng.integers(grid.size, size=eyes)]
+    spread = rng.choice([0, 0.3], (eyes, 1), p=[1 - clustered, clustered])
+    spots: Bools = (distance == 0) | ((distance < 1.5) & (rng.random(distance.shape) < spread))
+    return spots
+
+
+def _regions(eyes: int, grid: Grid, rng: np.random.Generator) -> Bools:
+    """A run of quadrants, a band of eccentricities, or both: the shapes of neurological and retinal loss."""
+    x, y = grid.xy.T
+    quadrant = np.floor(np.arctan2(y, x) / (np.pi / 2))
+    span = rng.choice([1, 2, 3, 4], (eyes, 1), p=[0.25, 0.35, 0.03, 0.37])
+    sector = (quadrant - rng.integers(4, size=(eyes, 1))) % 4 < span
+
+    radius = np.hypot(x, y) / np.hypot(x, y).max().clip(min=1)
+    inner = rng.uniform(-0.2, 0.7, (eyes, 1))
+    band = (radius >= inner) & (radius < inner + rng.uniform(0.25, 0.8, (eyes, 1)))
+    regions: Bools = sector & (band | (rng.random((eyes, 1)) < np.where(span == 4, 0.2, 0.85)))
+    return regions

@@ -1,0 +1,166 @@
+"""Unfinished exams and runs of release 0.1.0 open and go on, with its weights or with any others."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+from wherenext import InputError
+from wherenext.perimetry import Exam, indices, read_fields
+from wherenext.perimetry.clinic.server.app import application
+from wherenext.perimetry.clinic.server.clinic import Clinic
+from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.core.population import BUNDLED
+from wherenext.perimetry.strategies import checkpoints
+from wherenext.perimetry.strategies.wholefield.presets import PRESETS
+from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
+
+SAMPLES = Path(__file__).parents[1] / "samples/perimetry"
+RELEASED = json.loads((SAMPLES / "released.json").read_text())
+TRAINED = [name for name in RELEASED if name not in ("zest", "full-threshold")]
+
+
+@pytest.fixture(autouse=True)
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
+
+
+@pytest.fixture
+def later_release(monkeypatch):
+    """Every weight has 5% noise, flashes cost more, and fixation checks come at other times."""
+    rng = np.random.default_rng(0)
+
+    def perturbed(path, tensors):
+        checkpoint = load_checkpoint(path, tensors=tensors)
+        noisy = {name: weight * rng.normal(1, 0.05, weight.shape) for name, weight in checkpoint["network"].items()}
+        fixed = {name: weight for name, weight in checkpoint["network"].items() if name.endswith("summaries")}
+        return checkpoint | {"network": noisy | fixed}
+
+    monkeypatch.setattr(checkpoints, "load_checkpoint", perturbed)
+    monkeypatch.setattr(checkpoints, "PRESETS", {n: replace(p, cost=1.2 * p.cost) for n, p in PRESETS.items()})
+    monkeypatch.setattr("wherenext.perimetry.core.fixation._SPAN", 170)
+    checkpoints._load.cache_clear()
+    yield
+    checkpoints._load.cache_clear()
+
+
+@pytest.fixture
+def server():
+    with closing(Store(Path("unfinished.sqlite"))) as store:
+        client = TestClient(application(Clinic(store, {}, most_open=20), None), base_url="http://127.0.0.1")
+        yield client, {exam["patient"]: f"/api/exams/{exam['id']}" for exam in client.get("/api/exams").json()}
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def gap(thresholds, others):
+    return np.nanmax(abs(np.array(thresholds, dtype=float) - np.array(others, dtype=float)))
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_file_goes_on_as_the_release_would_have_taken_it(wherenext, name):
+    result = wherenext.json("perimetry", "exam", "--resume", f"unfinished/{name}.jsonl")
+    assert result["presentations"] == RELEASED[name]["presentations"]
+    assert gap(result["threshold"], RELEASED[name]["threshold"]) < 0.02
+
+
+def test_a_database_goes_on_as_the_release_would_have_taken_it(server):
+    client, exams = server
+    assert exams.keys() == RELEASED.keys()
+    for name, exam in exams.items():
+        assert client.get(exam).json()["stimulus"] == RELEASED[name]["served_next"], name
+        assert (
+            gap(client.get(f"{exam}/result?partial=true").json()["threshold"], RELEASED[name]["served_so_far"]) < 0.02
+        )
+    with closing(sqlite3.connect("unfinished.sqlite")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_file_outlives_a_change_of_weights_and_rules(wherenext, later_release, name):
+    path = f"unfinished/{name}.jsonl"
+    heading, *answers = lines(path)
+    (so_far,) = read_fields(path)
+    assert np.nanmean(abs(so_far.threshold.clip(0) - np.array(RELEASED[name]["so_far"], dtype=float))) < 1
+    assert "Unfinished" in indices(so_far).notices[0]
+
+    result = wherenext.json("perimetry", "exam", "--resume", path)
+    assert lines(path)[1:61] == answers
+    assert result["complete"]
+    assert result["threshold"] != RELEASED[name]["threshold"]
+    truth = [db for _, _, db in heading["perimeter"]["truth"]]
+    assert np.mean(abs(np.array([db for db in result["threshold"] if db is not None]) - truth)) < 4
+
+
+def test_a_database_outlives_a_change_of_weights_and_rules(server, later_release):
+    client, exams = server
+    for name in TRAINED:
+        so_far = client.get(f"{exams[name]}/result?partial=true").json()
+        assert (so_far["presentations"], so_far["complete"]) == (30, False)
+        assert client.post(f"{exams[name]}/answers", json={"number": 31, "seen": True}).json()["answered"] == 31
+    assert client.get(f"{exams['standard']}/printout").status_code == 409
+    assert "Unfinished" in client.get(f"{exams['standard']}/printout?partial=true").text
+
+
+def test_an_unfinished_exam_prints_as_that_and_stays_out_of_a_folders_series(wherenext):
+    (found,) = wherenext.json("perimetry", "report", "unfinished/standard.jsonl")["results"]
+    assert "Unfinished" in found["notices"][0]
+    assert "Unfinished" in Path(found["report"]).read_text()
+    assert "isn't finished" in wherenext.refusal("perimetry", "report", "unfinished")
+
+
+def test_an_exam_whose_run_is_gone_names_both(wherenext):
+    shutil.rmtree("belief")
+    for command in (["report"], ["exam", "--resume"]):
+        assert "'./belief' is neither" in wherenext.refusal("perimetry", *command, "unfinished/belief-run.jsonl")
+
+
+def test_a_file_records_what_began_it_and_what_ended_it(wherenext):
+    now = {"release": version("wherenext")}
+    now["weights_sha256"] = hashlib.sha256((BUNDLED / "belief.safetensors").read_bytes()).hexdigest()
+    wherenext("perimetry", "exam", "--strategy=fast", "--out=new.jsonl")
+    wherenext("perimetry", "exam", "--resume=unfinished/fast.jsonl")
+    for path, began in (("new.jsonl", now), ("unfinished/fast.jsonl", dict.fromkeys(now))):
+        heading, *_, ending = lines(path)
+        assert heading.items() >= (began | {"wherenext_exam": 2}).items()
+        assert ending["result"].items() >= now.items()
+
+
+@pytest.mark.parametrize(
+    ("run", "steps", "loss"), [("belief", 63, 1.13969), ("policy", 23, 0.081473), ("rlperi", 160, 0.0074816)]
+)
+def test_a_run_is_inspected_and_resumed(wherenext, run, steps, loss):
+    """Each loss is the one that the release reaches at that step."""
+    assert len(np.load(wherenext.json("runs", "inspect", run)["activations"])) > 5
+    assert wherenext.json("runs", "resume", run, f"--steps={steps}", "--set=log_every=1")["steps"] == steps
+    assert [row["loss"] for row in lines(f"{run}/metrics.jsonl") if "loss" in row][-1] == pytest.approx(loss, rel=1e-3)
+    assert Exam(f"./{run}").ask() is not None
+
+
+def test_a_checkpoint_runs_with_the_settings_that_it_was_tuned_for(wherenext):
+    def flashes():
+        exam = Exam("new", seed=0)
+        while (stimulus := exam.ask()) is not None:
+            exam.tell(stimulus.db < 25)
+        return len(exam.result().presentations)
+
+    wherenext("perimetry", "train", "eyes.csv", "--preset=tiny", "--steps=2", "--set=practice_exams=2", "--out=new")
+    checkpoint = load_checkpoint(path := Path("new/checkpoints/best.safetensors"), tensors=False)
+    assert (checkpoint["about"]["architecture"], flashes() > 60) == (1, True)
+    checkpoint["about"]["presets"]["standard"] |= {"cost": 1e6, "catch_trials": 0}
+    save_checkpoint(path, checkpoint)
+    assert 52 <= flashes() <= 52 + 30  # each location once, and perhaps catch trials
+    checkpoint["about"]["architecture"] = 99
+    save_checkpoint(path, checkpoint)
+    with pytest.raises(InputError, match="architecture 99 is newer"):
+        Exam("new")
