@@ -41,6 +41,12 @@ def test_histology(wherenext, monkeypatch):
     assert Path("reports/histology-compare.html").exists()
 
 
+def test_exams_and_studies(wherenext, monkeypatch):
+    monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 20)
+    assert run_examples("exams.md", wherenext)["field"].complete
+    assert [row["strategy"] for row in run_examples("studies.md", wherenext)["comparison"].table()][-1] == "mine"
+
+
 def test_demos(wherenext):
     shorter = {"assemble": ["--episodes=10"], "train": ["--steps=5"]}
     agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]

@@ -1,7 +1,7 @@
 """The exam: `start`, then `select` and `update` in turn, and `estimate` at any time.
 
 Every answer updates its own location's posterior exactly. Once answers have moved the estimates far enough, the
-network gives every location a new prior from all the others. Flashes go on while any is worth its cost.
+network gives every location a new prior from all the others. Flashes go on while any gains its cost.
 """
 
 from __future__ import annotations
