@@ -1,5 +1,7 @@
 """One contract, which every strategy passes."""
 
+import copy
+import pickle
 from pkgutil import resolve_name
 
 import numpy as np
@@ -128,11 +130,28 @@ def test_flashes_that_cannot_be_replayed_are_named(strategy, flash, message):
         Exam(strategy).replay([Presentation(*flash, 0, True, None)])
 
 
+@every_strategy
+def test_an_exam_can_be_copied_and_pickled(strategy):
+    exam = Exam(strategy, seed=0, cap=40)
+    exam.tell(eye_with(HILL)(exam.ask()))
+    copies = [copy.deepcopy(exam), pickle.loads(pickle.dumps(exam)), exam]
+    assert len({finish(each, eye_with(HILL)).presentations for each in copies}) == 1
+
+
+def test_a_replay_keeps_to_the_cap_and_does_not_use_up_the_catch_trials():
+    flashes = [flash for flash in finish(Exam("precise", seed=0), eye_with(HILL)).presentations if flash.db < 40]
+    with pytest.raises(InputError, match="cap of 10"):
+        Exam(cap=10).replay(flashes)
+    (exam := Exam("standard", seed=0)).replay(flashes)
+    assert [flash.db for flash in finish(exam, eye_with(HILL)).presentations].count(40) >= 3
+
+
 def test_numpys_numbers_and_arrays_are_arguments_too():
     given = {"age": np.float32(62), "seed": np.int64(2), "cap": np.uint8(9), "db_range": np.array([2, 38])}
     plain = {"age": 62, "seed": 2, "cap": 9, "db_range": [2, np.float32(38)]}
     one, other = (finish(Exam(**options, previous=HILL), eye_with(HILL)) for options in (given, plain))
     assert one.presentations == other.presentations
+    assert Exam(previous=[*map(str, HILL[:25]), -np.inf, None, *HILL[27:]]).ask()
     assert Exam(age=np.nan, db_range=(-np.inf, np.inf), seed=2**80).result(partial=True).db_range == (0, 40)
 
 
@@ -167,6 +186,7 @@ def test_calls_out_of_order_are_refused_and_do_no_harm():
         ({"age": "62"}, "age must be"),
         ({"age": True}, "age must be"),
         ({"grid": "10-2"}, "grid must be a Grid"),
+        ({"seed": np.nan}, "seed must be"),
         ({"seed": -1}, "seed must be"),
         ({"cap": 0}, "cap must be"),
         ({"assume": "idael"}, "did you mean ideal"),

@@ -138,7 +138,10 @@ class Exam:
             number, point = len(self._presentations) + 1, points.get((flash.x, flash.y))
             if point is None or flash.db not in range(self._range[0], self._range[1] + 1):
                 raise InputError(f"flash {number} is not on this exam's grid, or not in its range of dB")
+            if number > self._options.cap:
+                raise InputError(f"there are more flashes than this exam's cap of {self._options.cap}")
             stimulus = self._stimulus(point, int(flash.db))
+            # Selecting moves a strategy's random numbers on, so it is done even if any stimulus will do.
             if self._select() != stimulus and not getattr(self._strategy, "takes_any_stimulus", False):
                 raise InputError(f"{self._name} would not show flash {number} of this exam, so it can't go on")
             self._update(stimulus, flash.seen, flash.response_ms, void=flash.seen is None)
@@ -195,7 +198,7 @@ class Exam:
         flash = Presentation(**vars(stimulus), seen=None if void else bool(seen), response_ms=_time(response_ms))
         location = np.array([self._locations.get(stimulus.point, BLIND_SPOT)])
         if void or location[0] == BLIND_SPOT:
-            self._batch.skip(_ONLY, location)
+            self._batch.skip(_ONLY, location, np.array([stimulus.db]))
         else:
             self._batch.update(_ONLY, location, np.array([stimulus.db]), np.array([flash.seen]))
         self._presentations.append(flash)

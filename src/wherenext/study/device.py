@@ -69,7 +69,7 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def _blas() -> list[Any]:
-    """Found once, as threadpoolctl's search takes far longer than a step of an exam."""
+    """threadpoolctl's own `limit` reads every library's details at each call, which takes longer than a flash."""
     import numpy  # noqa: F401 (it loads the library)
     from threadpoolctl import ThreadpoolController
 

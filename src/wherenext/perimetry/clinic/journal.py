@@ -12,22 +12,13 @@ from wherenext.perimetry.io.exam_file import Answer, Outcome, Transcript, line
 
 def journalled(path: Path, transcript: Transcript) -> Session:
     """A session whose answers are on the disk before the next flash is chosen."""
-    opened = False
-
-    def open_once() -> None:
-        """The file is written whole first, which drops any line that a kill left unfinished."""
-        nonlocal opened
-        if not opened:
-            write_atomically(path, transcript.text())
-            opened = True
 
     def keep(part: Answer | Outcome) -> None:
-        open_once()
         with path.open("ab") as file:
             file.write(line(part).encode())
             file.flush()
             os.fsync(file.fileno())
 
-    session = Session(transcript, keep)  # before any writing, so that a bad setup leaves no file
-    open_once()
-    return session
+    transcript.exam()  # before any writing, so that a bad setup leaves no file
+    write_atomically(path, transcript.text())  # which drops any line that a kill left unfinished
+    return Session(transcript, keep)

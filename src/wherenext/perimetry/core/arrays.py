@@ -1,6 +1,5 @@
 """Array types. Our strategy is written against the Python array API standard, and everything else against NumPy."""
 
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,15 +18,21 @@ Namespace = Any
 """The standard's functions for one of those libraries. By custom it is called `xp`."""
 
 
-_NUMPY = ModuleType("numpy")
-"""NumPy without the Python wrappers of some functions. On the arrays of one exam, they cost more than the work."""
-vars(_NUMPY).update(
-    vars(np),
-    **{name: getattr(np.ndarray, name) for name in ("argmax", "argmin", "astype", "reshape", "squeeze", "take")},
-    sum=np.add.reduce,
-    max=np.maximum.reduce,
-    any=np.logical_or.reduce,
-)
+class _NumPy:
+    """NumPy without the Python wrappers of some functions. On the arrays of one exam, they cost more than the work."""
+
+    def __init__(self) -> None:
+        methods = ("argmax", "argmin", "astype", "reshape", "squeeze", "take")
+        vars(self).update({name: value for name, value in vars(np).items() if name[0] != "_"})
+        vars(self).update({name: getattr(np.ndarray, name) for name in methods})
+        self.sum, self.max, self.any = np.add.reduce, np.maximum.reduce, np.logical_or.reduce
+
+    def __reduce__(self) -> str:
+        """A module can't be copied, and users copy and pickle their exams."""
+        return "_NUMPY"
+
+
+_NUMPY = _NumPy()
 
 
 def namespace() -> Namespace:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -46,9 +47,15 @@ class ExamOptions(BaseModel):
     @classmethod
     def of(cls, eye: object = "OD", **given: Any) -> Self:
         """From a program's arguments, which may be NumPy's numbers and arrays, with NaN for what is unknown."""
-        plain = {name: _plain(value) for name, value in given.items()}
+        plain = {name: _python(value) for name, value in given.items()}
+        if isinstance(age := plain.get("age"), float) and math.isnan(age):
+            plain["age"] = None
         if isinstance(ends := plain.get("db_range"), list):
             plain["db_range"] = tuple(ends)
+        if plain.get("previous") is not None:
+            with suppress(TypeError, ValueError):
+                previous = np.array(plain["previous"], dtype=np.float64)
+                plain["previous"] = np.where(np.isnan(previous), np.array(None), np.nan_to_num(previous)).tolist()
         try:
             return cls.model_validate({"eye": eye_named(eye), **plain}, strict=True)
         except ValidationError as error:
@@ -82,9 +89,7 @@ def eye_named(name: object) -> Literal["OD", "OS"]:
     return "OD" if EYES[spelling] == "OD" else "OS"
 
 
-def _plain(value: object) -> object:
-    """Python's own numbers and lists, with `None` for NaN."""
+def _python(value: object) -> object:
+    """Python's own numbers and lists."""
     value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
-    if isinstance(value, list | tuple | range):
-        return list(map(_plain, value))
-    return None if isinstance(value, float) and math.isnan(value) else value
+    return list(map(_python, value)) if isinstance(value, list | tuple) else value

@@ -83,7 +83,7 @@ class Batch(Protocol):
     def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
         """Take in the answers."""
 
-    def skip(self, exams: Ints, location: Ints) -> None:
+    def skip(self, exams: Ints, location: Ints, db: Ints) -> None:
         """Hear of flashes that are no evidence: spoilt ones, and fixation checks, whose location is `BLIND_SPOT`."""
 
     def estimate(self, exams: Ints) -> Estimate:

@@ -42,7 +42,7 @@ FORMAT = 2
 MAX_MEGABYTES = 5
 _MARK = "wherenext_exam"
 _NUMBERS, _MARKS = ("threshold", "low", "high"), ("below_range", "above_range")
-_AS_THEY_ARE = ("complete", "fixation_checks", "fixation_losses", "reliable")
+_SCALARS = ("complete", "fixation_checks", "fixation_losses", "reliable")
 
 
 class Stored(BaseModel):
@@ -74,7 +74,7 @@ class Heading(Stored):
     wherenext_exam: Annotated[int, AfterValidator(lambda _: FORMAT)] = FORMAT
     """The version of the format."""
     release: str | None = None
-    """With `weights_sha256`, what began the exam."""
+    """The version of wherenext that began the exam. The next is the hash of the checkpoint that it used."""
     weights_sha256: str | None = None
     started: datetime
     setup: Setup
@@ -144,7 +144,7 @@ class Outcome(Stored):
         return cls(
             points=list(field.grid.points),
             **copied,
-            **{name: getattr(field, name) for name in _AS_THEY_ARE},
+            **{name: getattr(field, name) for name in _SCALARS},
             presentations=len(field.presentations),
             seconds=seconds,
             false_positive_rate=field.false_positive_rate and round(field.false_positive_rate, 4),
@@ -216,7 +216,7 @@ class Transcript:
         copied |= {name: np.array(getattr(outcome, name)) for name in _MARKS}
         return fields.Field(
             **copied,
-            **{name: getattr(outcome, name) for name in _AS_THEY_ARE},
+            **{name: getattr(outcome, name) for name in _SCALARS},
             presentations=tuple(
                 fields.Presentation(a.x, a.y, a.db, points[a.x, a.y], a.seen, a.response_ms) for a in self.answers
             ),
@@ -232,7 +232,7 @@ class Transcript:
 
 
 def provenance(setup: Setup) -> dict[str, Any]:
-    """What would give this exam now."""
+    """This release, and the hash of the weights that the setup's strategy has today."""
     return {"release": version("wherenext"), "weights_sha256": getattr(find_strategy(setup.strategy), "sha256", None)}
 
 

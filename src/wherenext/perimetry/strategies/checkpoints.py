@@ -57,6 +57,7 @@ def _load(path: Path, _identity: object) -> tuple[WholeField | RLPeri, dict[str,
             case "belief":
                 grid, trained = Grid(**about["grid"]), Trained(weights, about["stages"], about["blocks"])
             case "policy":
+                sha256 = f"{shipped_belief().sha256}+{sha256}"
                 grid, trained = shipped_belief().grid, replace(shipped_belief().trained, planner=weights)
             case "rlperi":
                 population = Population(Grid(**about["grid"]), about["histograms"])

@@ -54,7 +54,7 @@ class _Copies:
         for exam, *answer in zip(exams.tolist(), location.tolist(), db.tolist(), seen.tolist(), strict=True):
             self._copies[exam].update(*answer)
 
-    def skip(self, exams: Ints, location: Ints) -> None:
+    def skip(self, exams: Ints, location: Ints, db: Ints) -> None:
         """A plain strategy hears only of answers."""
 
     def estimate(self, exams: Ints) -> Estimate:

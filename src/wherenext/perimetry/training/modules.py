@@ -19,7 +19,7 @@ _DEFECT_FLOOR = 1.5e-4 * (LEVELS <= 22) + 2e-6
 
 
 class _Module(nn.Module):
-    """Its parts only hold weights. Each is handed its own output, so that `runs inspect` can record that."""
+    """Its submodules only hold weights. `runs inspect` hooks into modules, so outputs pass through them."""
 
     def weights(self) -> Weights:
         return dict(self.state_dict(keep_vars=True))

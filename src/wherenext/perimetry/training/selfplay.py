@@ -1,6 +1,7 @@
 """The network's own simulated exams, kept to learn from.
 
-What a belief should conclude depends on which flashes it tends to be shown, so it learns from those.
+What a belief should conclude depends on which flashes it tends to be shown, so it learns from those. Their answers
+are read by the simulated patient's true curve, so that the network learns about eyes and not about lapses.
 """
 
 from __future__ import annotations
@@ -21,10 +22,10 @@ from wherenext.perimetry.training.augment import augment
 from wherenext.runs.state import Stateful
 
 _LONGEST = 400
-_TAUGHT = ("clinic", "ideal", "unreliable")
-_ANSWERS = (len(_TAUGHT), 2, len(LEVELS))
+_OBSERVERS = ("clinic", "ideal", "unreliable")
+_ANSWERS = (len(_OBSERVERS), 2, len(LEVELS))
 """An answer is stored as one index into [observer, missed or seen, stimulus]."""
-_EVIDENCE = torch.tensor(np.array([LIKELIHOODS[name].table for name in _TAUGHT])).log().float().flatten(0, 2)
+_EVIDENCE = torch.tensor(np.array([LIKELIHOODS[name].table for name in _OBSERVERS])).log().float().flatten(0, 2)
 
 
 class ExamPool(Stateful):
@@ -56,7 +57,7 @@ class ExamPool(Stateful):
             strategy, cohort.grid, Eyes(0, numbers, *eyes), OBSERVERS[observer], LIKELIHOODS[observer], seed
         )
         for flash in exams.rounds(_LONGEST):
-            answer = np.ravel_multi_index((_TAUGHT.index(observer), flash.seen.astype(np.int64), flash.db), _ANSWERS)
+            answer = np.ravel_multi_index((_OBSERVERS.index(observer), flash.seen.astype(np.int64), flash.db), _ANSWERS)
             self._location[slots[flash.exams], flash.number - 1] = flash.location
             self._answer[slots[flash.exams], flash.number - 1] = answer
         self._length[slots] = exams.presentations

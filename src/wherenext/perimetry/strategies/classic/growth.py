@@ -90,7 +90,7 @@ class Growth:
         self._open[exams], self._last_is_open[exams] = count - finished, ~finished
         self._grow(exams[finished & (count == 1)])
 
-    def skip(self, exams: Ints, location: Ints) -> None:
+    def skip(self, exams: Ints, location: Ints, db: Ints) -> None:
         """A spoilt flash leaves its location open."""
 
     def estimate(self, exams: Ints) -> Estimate:

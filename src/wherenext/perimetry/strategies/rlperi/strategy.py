@@ -64,7 +64,7 @@ class _Batch:
     def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
         self._progress.update(exams, location, db, seen)
 
-    def skip(self, exams: Ints, location: Ints) -> None:
+    def skip(self, exams: Ints, location: Ints, db: Ints) -> None:
         """The same flash is selected again."""
 
     def estimate(self, exams: Ints) -> Estimate:

@@ -33,7 +33,7 @@ class WholeField:
     trained: Trained
     preset: Preset
     sha256: str | None = None
-    """Of the checkpoint that the weights came from."""
+    """The hash of the checkpoint. A policy's follows that of its belief, after a plus sign."""
     takes_any_stimulus: ClassVar[bool] = True
 
     def start_batch(self, settings: BatchSettings) -> WholeFieldBatch:
@@ -59,8 +59,8 @@ class WholeFieldBatch:
         location, db, answer = map(self._xp.asarray, (location, db, seen.astype(np.int64)))
         engine.update(self._state.of(exams), engine.Stimuli(location, db), answer)
 
-    def skip(self, exams: Ints, location: Ints) -> None:
-        self.update(exams, location, np.zeros_like(location), np.full_like(location, engine.VOID))
+    def skip(self, exams: Ints, location: Ints, db: Ints) -> None:
+        self.update(exams, location, db, np.full_like(location, engine.VOID))
 
     @one_thread()
     def estimate(self, exams: Ints) -> Estimate:
@@ -81,10 +81,12 @@ class InPlace(State):
         self._index = slice(None) if rows is None else rows
 
     def __getattr__(self, name: str) -> Array:
+        if name not in State.__annotations__:
+            raise AttributeError(name)
         return self.arrays[name][self._index]
 
     def of(self, exams: Ints) -> Self:
-        """These exams of ours."""
+        """A view of some of these exams, which shares the batch's arrays."""
         whole = len(exams) == len(self._rows)
         return self if whole else type(self)(self.model, self.keys, self.arrays, self._rows[exams])
 

@@ -90,11 +90,15 @@ def select(state: State) -> Stimuli:
 
 
 def update(state: State, stimuli: Stimuli, answer: Array) -> State:
-    """The state after any flash, whether or not `select` chose it. A void or a fixation check is no evidence."""
+    """The state after any flash, whether or not `select` chose it. A void or a fixation check is no evidence.
+
+    It is pure for a `State`, and overwrites an `InPlace`.
+    """
     xp, on_field = state.model.xp, stimuli.location != BLIND_SPOT
+    at_a_limit = (stimuli.db == state.model.dimmest) | (stimuli.db == state.model.brightest)
     state = state.replace(
         flashes=state.flashes + 1,
-        catch_trials=state.catch_trials + xp.astype(on_field & state.settled, xp.int64),
+        catch_trials=state.catch_trials + xp.astype(on_field & state.settled & at_a_limit, xp.int64),
         last=xp.where(on_field, stimuli.location, state.last),
     )
     state = state.when(on_field & (answer != VOID), _observe, *stimuli, answer)
@@ -150,7 +154,7 @@ def _observe(state: State, location: Array, db: Array, answer: Array) -> State:
 
 
 def _propagate(state: State, stopping: Array) -> State:
-    """Let every location hear of the others' answers, and revise what is known of the patient if that is due."""
+    """Run the network to pass evidence between locations, and revise what is known of the patient if that is due."""
     xp, due = state.model.xp, stopping | (state.answers_unweighed >= _ANSWERS_PER_REVISION)
     state = state.when(due & xp.any(~xp.isnan(state.previous), axis=1), _revise_drift)
     prior = _prior(state)

@@ -21,7 +21,7 @@ _RIVALS = {
     (0.28, 0.22): 0.015,
     (0.05, 0.25): 0.007,
 }
-"""False-positive and false-negative rates that a patient may have, with their prior. The assumed have the rest."""
+"""False-positive and false-negative rates that a patient may have, with their prior. The assumed rates get the rest."""
 _UNRELIABLE = 0.12, 0.08
 """Either rate from here up makes a patient unreliable."""
 _MOST_DOUBT = 0.25

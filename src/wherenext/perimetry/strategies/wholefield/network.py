@@ -16,7 +16,7 @@ LEAST_WEIGHT = 1e-20
 Weights = Mapping[str, Array]
 """By the names that a checkpoint gives them."""
 Watch = Callable[[str, Array], object]
-"""Is shown each layer's name and output."""
+"""A function that is called with each layer's name and output."""
 
 
 def rescale(xp: Namespace, weight: Array, axis: int | tuple[int, ...] = -1) -> Array:

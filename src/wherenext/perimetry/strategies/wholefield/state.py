@@ -16,7 +16,8 @@ class State:
     """Arrays whose first axis is the exam. Those with no shape in their description are [exams].
 
     These methods are pure and have no branches, as a graph needs. `batch.InPlace` gives the same results, but
-    skips the exams that need no work and overwrites its arrays. So never use a state after changing it.
+    skips the exams that need no work and overwrites its arrays. The engine
+    must suit both, so it never uses a state again after changing it.
     """
 
     age: Array
@@ -33,7 +34,7 @@ class State:
     lapse_posterior: Array
     """The probability of each pair, [exams, pairs]."""
     false_positive: Array
-    """The expected rates, with the next."""
+    """The patient's expected rate, as is `false_negative`."""
     false_negative: Array
     likelihood: Array
     """`joint` with the pairs averaged out, [exams, locations, levels]."""
@@ -62,6 +63,8 @@ class State:
         self.model, self.keys, self.arrays = model, keys, arrays
 
     def __getattr__(self, name: str) -> Array:
+        if name not in State.__annotations__:
+            raise AttributeError(name)
         return self.arrays[name]
 
     def random(self) -> Array:

@@ -47,7 +47,7 @@ def step(model: Model, grid: Grid, checks: FixationChecks, inputs: Arrays) -> tu
     state = state.replace(started=xp.ones_like(db), location=xp.where(stop, STOP, location), db=db)
 
     # `BLIND_SPOT` and `STOP` count from the end.
-    xy = xp.take(float32(xp, [*grid.xy, grid.points[checks.point], (0, 0)]), state.location, axis=0)
+    xy = xp.take(float32(xp, [*grid.xy, grid.points[checks.point], (0, 0)]), state.arrays["location"], axis=0)
     xy = xp.where(inputs["left_eye"], xy * float32(xp, [-1, 1]), xy)
     estimate, points = engine.estimate(state), grid.to_points(range(grid.size))
     outputs = {
@@ -76,23 +76,27 @@ def _unpacked(model: Model, packed: Array, like: Arrays) -> Arrays:
 
 def _tell(state: State, answer: Array) -> State:
     """Once the exam is over, an answer changes nothing."""
-    xp, seen, check = state.model.xp, answer == engine.SEEN, state.location == BLIND_SPOT
+    xp, seen, check = state.model.xp, answer == engine.SEEN, state.arrays["location"] == BLIND_SPOT
     answered = seen | (answer == engine.MISSED)
 
     def told(state: State) -> State:
-        state = engine.update(state, engine.Stimuli(state.location, state.db), xp.where(answered, answer, engine.VOID))
+        state = engine.update(
+            state, engine.Stimuli(state.arrays["location"], state.arrays["db"]), xp.where(answered, answer, engine.VOID)
+        )
         counts = {"seen": seen, "fixation_checks": check & answered, "fixation_losses": check & seen}
         return state.replace(**{name: state.arrays[name] + xp.astype(one, xp.int64) for name, one in counts.items()})
 
-    return state.when(state.location != STOP, told)
+    return state.when(state.arrays["location"] != STOP, told)
 
 
 def _reliability(state: State, inferred: Reliability | None) -> Arrays:
     """The two rates, and 1 for a reliable patient or else 0. Each is NaN where `Exam` gives `None`."""
     xp, unknown = state.model.xp, float32(state.model.xp, [math.nan])
-    known = (state.seen > 0) & (inferred is not None)
+    known = (state.arrays["seen"] > 0) & (inferred is not None)
     false_positive, false_negative, flagged = inferred or (unknown, unknown, known)
-    losses, checks = (xp.astype(count, xp.float64) for count in (state.fixation_losses, state.fixation_checks))
+    losses, checks = (
+        xp.astype(count, xp.float64) for count in (state.arrays["fixation_losses"], state.arrays["fixation_checks"])
+    )
     reliable = ~(known & flagged) & (losses <= MOST_FIXATION_LOSSES * checks)
     return {
         "false_positive_rate": xp.where(known, false_positive, unknown),

@@ -18,7 +18,7 @@ OPSET = 18
 class Tracing:
     """ndonnx, with plain operators in place of three of its functions.
 
-    Its own guard against empty arrays and NaN with `If` nodes. The engine has neither. The guards take up to a quarter
+    ndonnx's versions add `If` nodes for empty arrays and NaN, which the engine never has. Those take up to a quarter
     of a second each to trace, and not every device's runtime has `If`.
     """
 
