@@ -9,6 +9,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from wherenext.perimetry import Replay
+from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.simulation.cohort import read_cohort
 from wherenext.study.intervals import Interval
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -16,7 +19,15 @@ PERIMETRY = ROOT.parent / "shared/data/perimetry"
 HISTOLOGY = ROOT.parent / "shared/data/histology"
 TUNING = ROOT.parent / "shared/data/tuning"
 DEMOS = ROOT.parent / "shared/data/demos"
+TRAINING_PEOPLE, VALIDATION_PEOPLE, TEST_PEOPLE = (1, 5, 6), (8,), (9, 11)
+"""Of `human-trials.csv`."""
 COMMAND = [sys.executable, "-m", "wherenext"]
+
+
+def judges() -> tuple[Cohort, Replay]:
+    """The test eyes and the test people. With `--validation`, it is those on whom choices are made."""
+    part, people = ("validation", VALIDATION_PEOPLE) if "--validation" in sys.argv else ("test", TEST_PEOPLE)
+    return read_cohort(PERIMETRY / f"uwhvf-{part}.csv"), Replay(PERIMETRY / "human-trials.csv", people)
 
 
 def wherenext(*arguments: object) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from wherenext.files.tables import write_table
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.population import BUNDLED, Population
 from wherenext.perimetry.simulation.cohort import read_cohort
+from wherenext.perimetry.strategies.checkpoints import tuned_for
+from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
 from wherenext.runs.folder import Run
 
 EYES, CLUSTERS, SMALLEST_CLUSTER, SHRINKAGE = 200, 16, 30, 0.02
@@ -64,7 +66,10 @@ def main() -> None:
     for path in arguments.run:
         run = Run.open(path, "perimetry")
         name = f"rlperi-{run.config.settings['stop']}" if run.config.learner == "rlperi" else run.config.learner
-        write_atomically(BUNDLED / f"{name}.safetensors", run.best.read_bytes())
+        checkpoint = load_checkpoint(run.best, tensors=False)
+        if "presets" in checkpoint["about"]:  # they are chosen on validation eyes once the weights are final
+            checkpoint["about"] |= tuned_for()
+        save_checkpoint(BUNDLED / f"{name}.safetensors", checkpoint)
 
 
 if __name__ == "__main__":

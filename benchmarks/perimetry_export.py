@@ -7,7 +7,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -29,20 +28,23 @@ class Patient:
         self._truth, self._rng = dict(zip(GRID_24_2.points, truth, strict=True)), np.random.default_rng(seed)
         self.flashes: list[tuple[float, float, float]] = []
 
-    def __call__(self, x: float, y: float, db: float) -> bool:
+    def __call__(self, x: float, y: float, db: float) -> tuple[bool, int]:
+        """The answer, and its time in ms."""
         self.flashes.append((x, y, db))
-        return bool(self._rng.random() < OBSERVERS["clinic"].p_seen(self._truth[x, y], db))
+        ms = 490 * np.exp(0.05 * max(db - self._truth[x, y], -5) + self._rng.normal(0, 0.18))
+        return bool(self._rng.random() < OBSERVERS["clinic"].p_seen(self._truth[x, y], db)), round(ms)
 
 
-def in_python(show: Callable[..., bool], seed: int, age: float) -> np.ndarray:
+def in_python(show: Patient, seed: int, age: float) -> np.ndarray:
     exam = Exam("standard", seed=seed, age=age)
     while (stimulus := exam.ask()) is not None:
-        exam.tell(show(stimulus.x, stimulus.y, stimulus.db))
+        seen, ms = show(stimulus.x, stimulus.y, stimulus.db)
+        exam.tell(seen, response_ms=ms)
     return exam.result().threshold
 
 
 def embedded(
-    step: onnxruntime.InferenceSession, show: Callable[..., bool], seed: int, age: float, seconds: list[float]
+    step: onnxruntime.InferenceSession, show: Patient, seed: int, age: float, seconds: list[float]
 ) -> np.ndarray:
     inputs = {
         "state": np.zeros(step.get_inputs()[0].shape, np.float32),
@@ -58,7 +60,8 @@ def embedded(
         seconds.append(time.perf_counter() - started)
         if stop[0]:
             return threshold
-        inputs.update(state=state, answer=np.int64([show(*stimulus.tolist())]))
+        seen, ms = show(*stimulus.tolist())
+        inputs.update(state=state, answer=np.int64([seen]), response_ms=np.float32([ms]))
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ python benchmarks/perimetry_norms.py [--rebuild]    # --rebuild fits the shipped
 
 import contextlib
 import io
+import json
 import sys
 
 import numpy as np
@@ -22,7 +23,7 @@ from wherenext.study.splits import split_by_group
 if "--rebuild" in sys.argv:
     for name in ("sunyiu-healthy", "sunyiu-healthy-10-2"):
         norms = fit_norms(read_unclipped(PERIMETRY / f"{name}.csv"), "SUNY-IU")
-        write_atomically(bundled_file(norms.grid), norms.as_json())
+        write_atomically(bundled_file(norms.grid), json.dumps(norms.parts()) + "\n")
 
 patients = read_unclipped(PERIMETRY / "halifax-retest.csv")
 ours = Deviations(patients.fields, patients.age, bundled_norms(patients.grid))
@@ -35,7 +36,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     theirs = visualFields.getgl(table)
 points = [part.iloc[:, -54:].to_numpy(float)[:, patients.grid.tested] for part in parts]
 symbols = [
-    ours.probability(name) == np.where(p <= P_LEVELS[0], p, 1)
+    ours.probability(name).clip(min=P_LEVELS[1]) == np.where(p <= P_LEVELS[0], p, 1).clip(min=P_LEVELS[1])
     for name, p in zip(("total", "pattern"), points[2:], strict=True)
 ]
 pairs = {"MD (dB)": (ours.md, theirs.tmd), "PSD (dB)": (ours.psd, theirs.psd), "VFI (%)": (ours.vfi, theirs.vfi)}
@@ -44,7 +45,7 @@ print_markdown(
     ["Against pyvisualfields", "Largest difference"],
     [
         *([name, f"{np.max(abs(a - b)):.4f}"] for name, (a, b) in pairs.items()),
-        ["Probability symbols that differ", f"{1 - np.mean(symbols):.2%}"],
+        ["Symbols for 5% and 2% that differ", f"{1 - np.mean(symbols):.2%}"],
     ],
 )
 

@@ -1,36 +1,128 @@
-"""Beyond the usual patient: other observers, follow-up exams, how foreseeable the order is, and the 10-2 grid."""
+"""Beyond the usual patient: other curves, clocks and spells, follow-ups, time budgets and other grids.
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
+python benchmarks/perimetry_patients.py [--validation] [curves] [clocks] [budgets] [grids] [follow_up] [order]
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from common import PERIMETRY, print_markdown, wherenext
+from common import PERIMETRY, judges, print_markdown
 
+from wherenext.perimetry import Exam, Grid, Observer, Replay
 from wherenext.perimetry.core.cohort import Cohort
-from wherenext.perimetry.core.psychometric import LIKELIHOODS
-from wherenext.perimetry.simulation.cohort import read_cohort
-from wherenext.perimetry.simulation.comparison import scores, tables
-from wherenext.perimetry.simulation.comparison.comparison import Conditions
-from wherenext.perimetry.simulation.observers import OBSERVERS
-from wherenext.perimetry.simulation.simulate import Simulation, batches, simulate
+from wherenext.perimetry.core.options import PACE
+from wherenext.perimetry.io.grids import read_grid
+from wherenext.perimetry.simulation.cohort import read_cohort, read_unclipped
+from wherenext.perimetry.simulation.comparison import scores
+from wherenext.perimetry.simulation.observers import OBSERVERS, Eyes, Responder, Responding
+from wherenext.perimetry.simulation.simulate import Setting, Simulation, batches, simulate
 from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.study.intervals import bootstrap_share
-from wherenext.study.splits import split_by_group
 
 CLINIC = OBSERVERS["clinic"]
-REPEATS = 20
+REPEATS = 10
+COLUMNS = {
+    "presentations": ("presentations", ".0f"),
+    "mse": ("MSE (dB²)", ".2f"),
+    "bias": ("bias (dB)", "+.2f"),
+    "coverage": ("90% intervals cover", ".1%"),
+    "reliable": ("confirmed reliable", ".0%"),
+    "flagged": ("flagged", ".0%"),
+}
 
 
-def observers(cohort: Cohort) -> None:
+@dataclass(frozen=True)
+class Altered:
+    """An observer with another clock, or with a spell of 20 flashes that starts at random within the first 120."""
+
+    observer: Responding
+    clock: Callable[[np.ndarray, np.random.Generator], np.ndarray] = lambda ms, _: ms
+    spell: int = 0
+
+    def responder(self, grid: Grid, eyes: Eyes, seed: int) -> Responder:
+        respond, rng = self.observer.responder(grid, eyes, seed), np.random.default_rng(seed)
+        start = rng.integers(120 - self.spell, size=len(eyes.rows))
+
+        def altered(exams: np.ndarray, location: np.ndarray, db: np.ndarray, flashes: int) -> tuple[np.ndarray, ...]:
+            chance, ms = respond(exams, location, db, flashes)
+            return chance * ((flashes < start[exams]) | (flashes >= start[exams] + self.spell)), self.clock(ms, rng)
+
+        return altered
+
+
+def table(first: str, cases: dict[str, Responding], eyes: Cohort, keys: tuple[str, ...] = tuple(COLUMNS)) -> None:
     rows = []
-    for observer in OBSERVERS:
-        assume = Conditions(cohort, observer=OBSERVERS[observer]).assume
-        for name in ("standard", "zest"):
-            figures = scores.overall(simulate(find_strategy(name), cohort, OBSERVERS[observer], assume=assume), cohort)
-            specs = {"presentations": ".0f", "mse": ".2f", "coverage": ".0%", "flagged": ".0%"}
-            rows.append([observer, name, *(format(figures[key], spec) for key, spec in specs.items())])
-    print_markdown(["observer", "strategy", "presentations", "MSE (dB²)", "90% intervals cover", "flagged"], rows)
+    for name, observer in cases.items():
+        figures = scores.overall(simulate(find_strategy("standard"), eyes, observer), eyes)
+        rows.append([name, *(format(figures[key], COLUMNS[key][1]) for key in keys)])
+    print_markdown([first, *(COLUMNS[key][0] for key in keys)], rows)
+
+
+def curves(eyes: Cohort, people: Replay) -> None:
+    cases = {
+        "Henson's, `clinic`": CLINIC,
+        "0.6 of Henson's SD": Observer(spread=0.6),
+        "1.5 of Henson's SD": Observer(spread=1.5),
+        "`unreliable`": OBSERVERS["unreliable"],
+        "20% false positives": Observer(0.2, 0.01),
+        "Henson's, with a spell of 20 flashes": Altered(CLINIC, spell=20),
+        "replayed people": people,
+        "replayed people, with such a spell": Altered(people, spell=20),
+    }
+    table("observer", cases, eyes)
+    healthy = read_cohort(PERIMETRY / "sunyiu-healthy.csv")
+    cases = {"`clinic`": CLINIC, "20% false positives": Observer(0.2, 0.01), "30% misses": Observer(0.03, 0.3)}
+    table("healthy eyes", cases, Cohort.joined([healthy] * 2), ("presentations", "bias", "reliable", "flagged"))
+
+
+def clocks(eyes: Cohort, people: Replay) -> None:
+    cases = {
+        "none": lambda ms, _: ms * np.nan,
+        "constant": lambda ms, _: 0 * ms + 450,
+        "rounded to 250 ms": lambda ms, _: 250 * (ms / 250).round(),
+        "delayed by 300 ms": lambda ms, _: ms + 300,
+        "unrelated": lambda ms, rng: rng.uniform(100, 1500, len(ms)),
+    }
+    altered = {name: Altered(people, clock) for name, clock in cases.items()}
+    table("response times", altered, eyes, ("presentations", "mse", "bias"))
+    rows = []
+    for age in (None, 30, 60, 80):
+        exam = Exam(age=age, seed=0)
+        while (stimulus := exam.ask()) is not None:
+            exam.tell(stimulus.db <= 28)
+        rows.append([age, *(f"{of(exam.result().threshold):.1f}" for of in (np.nanmean, np.nanmin, np.nanmax))])
+    print_markdown(["`db <= 28`, at the age of", "mean (dB)", "least", "most"], rows)
+
+
+def budgets(eyes: Cohort, people: Replay) -> None:
+    rows = []
+    for minutes in (1.5, 2.5, 3.5):
+        exams = simulate(find_strategy("standard"), eyes, people, budget=int(60 * minutes / PACE))
+        figures, tested = scores.overall(exams, eyes), (exams.first_flash > 0).all(axis=1).mean()
+        rows.append(
+            [minutes, exams.presentations.max(), f"{figures['mse']:.2f}", f"{tested:.0%}", f"{figures['reliable']:.0%}"]
+        )
+    print_markdown(["minutes", "most presentations", "MSE (dB²)", "every point tested", "confirmed reliable"], rows)
+
+
+def grids(_: Cohort, people: Replay) -> None:
+    """GRAPE is on the Octopus's own scale, which is 4 dB lower."""
+    grape = read_unclipped(PERIMETRY / "grape-g.csv", read_grid(PERIMETRY / "grid-grape.csv"))
+    grape = replace(grape, fields=grape.fields.clip(min=-1) + 4).clipped()
+    central = Cohort.joined([read_cohort(PERIMETRY / "sunyiu-healthy-10-2.csv")] * 4)
+    for name, eyes in {"GRAPE, on the G": grape, "healthy eyes on the 10-2": central}.items():
+        names = ("fast", "standard", "precise", "zest")
+        found = [scores.overall(simulate(find_strategy(each), eyes, people), eyes) for each in names]
+        keys = ("presentations", "mse", "coverage")
+        rows = [
+            [each, *(format(own[key], COLUMNS[key][1]) for key in keys)] for each, own in zip(names, found, strict=True)
+        ]
+        print_markdown([name, *(COLUMNS[key][0] for key in keys)], rows)
+        flashes, mse = np.log([[own[key].value for own in found] for key in keys[:2]])
+        needed = np.polyval(np.polyfit(mse[:3], flashes[:3], 1), mse[3])
+        print(f"On a line through the presets, zest's MSE takes {np.exp(needed - flashes[3]):.2f} of its flashes.\n")
 
 
 def new_loss(eyes: Cohort, rng: np.random.Generator) -> np.ndarray:
@@ -40,7 +132,7 @@ def new_loss(eyes: Cohort, rng: np.random.Generator) -> np.ndarray:
     return trios[np.arange(len(eyes)), (rng.random(room.shape) * room).argmax(axis=1)]
 
 
-def follow_up() -> None:
+def follow_up(_: Cohort, people: Replay) -> None:
     tests = read_cohort(PERIMETRY / "halifax-retest.csv")
     series = np.array([np.flatnonzero(tests.patient == patient) for patient in np.unique(tests.patient)] * REPEATS)
     eyes = replace(tests[series[:, 0]], fields=tests.fields[series[:, 1:]].mean(axis=1))
@@ -52,8 +144,8 @@ def follow_up() -> None:
     for name in ("standard", "zest"):
         for label, previous in (("none", None), ("test 1", tests.fields[series[:, 0]])):
             strategy = find_strategy(name)
-            stable = simulate(strategy, eyes, CLINIC, previous=previous)
-            changed = simulate(strategy, replace(eyes, fields=worse), CLINIC, previous=previous)
+            stable = simulate(strategy, eyes, people, previous=previous)
+            changed = simulate(strategy, replace(eyes, fields=worse), people, previous=previous)
             figures, falls = (
                 scores.overall(stable, eyes),
                 [(eyes.fields - e.threshold)[rows, trio] for e in (changed, stable)],
@@ -65,8 +157,8 @@ def follow_up() -> None:
     print_markdown(["strategy", "previous", "presentations", "MSE (dB²)", "new loss found", "false alarms"], table)
 
 
-def foreseeability(cohort: Cohort) -> None:
-    batch = Simulation(find_strategy("standard"), cohort.grid, next(batches(cohort)), CLINIC, LIKELIHOODS["clinic"], 0)
+def order(cohort: Cohort, people: Replay) -> None:
+    batch = Simulation(find_strategy("standard"), cohort.grid, next(batches(cohort)), Setting(people))
     order = np.full((len(cohort), 1000), -1)
     for number, exams, location, *_ in batch.rounds():
         order[exams, number - 1] = location
@@ -85,26 +177,10 @@ def foreseeability(cohort: Cohort) -> None:
     )
 
 
-def other_grid(folder: Path) -> None:
-    path = PERIMETRY / "sunyiu-healthy-10-2.csv"
-    cohort, (header, *lines) = read_cohort(path), path.read_text().splitlines()
-    training, test = split_by_group(cohort.patient, (0.7, 0.3), seed=0)
-    (folder / "train.csv").write_text("\n".join([header, *(lines[row] for row in training)]))
-    flags = "--steps", 2000, "--set", "decay_steps=2000"
-    run = wherenext("perimetry", "train", folder / "train.csv", *flags, "--out", folder / "run")["run"]
-    conditions = Conditions(cohort[test.repeat(REPEATS)])
-    results = conditions.run({"ours, trained on the 10-2": find_strategy(run), "zest": find_strategy("zest")})
-    print(f"{len(training)} eyes to train on, and {len(test)} to test\n")
-    print_markdown(*tables.figures(results, "presentations", "mse", "small_defects", "coverage"))
-
-
 def main() -> None:
-    cohort = read_cohort(PERIMETRY / "uwhvf-test.csv")
-    observers(cohort)
-    follow_up()
-    foreseeability(cohort)
-    with tempfile.TemporaryDirectory() as folder:
-        other_grid(Path(folder))
+    parts = [curves, clocks, budgets, grids, follow_up, order]
+    for part in [part for part in parts if part.__name__ in sys.argv] or parts:
+        part(*judges())
 
 
 if __name__ == "__main__":

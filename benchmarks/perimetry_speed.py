@@ -45,13 +45,13 @@ def rates(cohort: Cohort, rng: np.random.Generator) -> np.ndarray:
 def latency(cohort: Cohort, rng: np.random.Generator) -> float:
     """The 99th percentile of one ask and tell, in ms."""
     times = []
-    for truth in cohort.grid.to_points(cohort.fields[:30]):
+    for truth in cohort.grid.to_points(cohort.fields[:60]):
         exam = Exam("standard", seed=0)
         while True:
             started = time.perf_counter()
             if (stimulus := exam.ask()) is None:
                 break
-            exam.tell(rng.random() < CLINIC.p_seen(truth[stimulus.point], stimulus.db))
+            exam.tell(rng.random() < CLINIC.p_seen(truth[stimulus.point], stimulus.db), response_ms=rng.normal(480, 60))
             times.append(time.perf_counter() - started)
     return 1000 * float(np.quantile(times, 0.99))
 

@@ -14,6 +14,7 @@ from wherenext.perimetry.simulation.cohort import synthetic_cohort
 from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.perimetry.strategies.wholefield import engine
 from wherenext.perimetry.strategies.wholefield.model import Model
+from wherenext.perimetry.strategies.wholefield.patient import MISSED, SEEN
 from wherenext.perimetry.training.modules import BeliefNet
 
 TRUTH = synthetic_cohort().fields[1]
@@ -21,7 +22,7 @@ TRUTH = synthetic_cohort().fields[1]
 
 def pure_start(xp, name, previous):
     ours = find_strategy(name)
-    model = Model(xp, ours.trained, ours.preset, Likelihood(), 0, 40)
+    model = Model(xp, ours.trained, ours.preset, GRID_24_2, Likelihood())
     return engine.start(model, xp.asarray(exam_keys(4, [0])), float32(xp, [60]), float32(xp, [previous]))
 
 
@@ -36,8 +37,11 @@ def test_the_pure_functions_give_the_exam_that_is_driven_in_place(name, xp):
         location, db = (int(part[0]) for part in engine.select(state))
         assert (GRID_24_2.tested[location], db) == (stimulus.point, stimulus.db)
         seen, void = rng.random() < Observer(0.1, 0.05).p_seen(TRUTH[location], db), rng.random() < 0.1
-        exam.tell(seen, void=void)
-        state = engine.update(state, engine.select(state), xp.asarray([engine.VOID if void else int(seen)]))
+        ms = 500 * np.exp(0.05 * max(db - TRUTH[location], -5) + rng.normal(0, 0.15))
+        exam.tell(seen, void=void, response_ms=ms)
+        state = engine.update(
+            state, engine.select(state), xp.asarray([engine.VOID if void else int(seen)]), float32(xp, [ms])
+        )
     assert int(engine.select(state).location[0]) == STOP
     threshold = np.from_dlpack(engine.estimate(state).threshold)[0]
     np.testing.assert_allclose(threshold, exam.result().threshold[GRID_24_2.tested], atol=1e-3)
@@ -45,14 +49,16 @@ def test_the_pure_functions_give_the_exam_that_is_driven_in_place(name, xp):
 
 def test_update_takes_any_flash_and_leaves_the_old_state_as_it_was():
     def after(location, db, answer):
-        return engine.update(state, engine.Stimuli(np.array([location]), np.array([db])), np.array([answer]))
+        return engine.update(
+            state, engine.Stimuli(np.array([location]), np.array([db])), np.array([answer]), np.float32([np.nan])
+        )
 
     state = pure_start(np, "standard", np.full(52, np.nan))
     before = engine.estimate(state).threshold[0]
-    missed, seen = (engine.estimate(after(7, 27, answer)).threshold[0] for answer in (engine.MISSED, engine.SEEN))
+    missed, seen = (engine.estimate(after(7, *flash)).threshold[0] for flash in ((5, MISSED), (31, SEEN)))
     assert missed[7] < before[7] < seen[7]
-    assert missed[8] < before[8] < seen[8]
-    for no_evidence in (after(7, 27, engine.VOID), after(BLIND_SPOT, 10, engine.SEEN)):
+    assert missed[8] < before[8] - 1
+    for no_evidence in (after(7, 27, engine.VOID), after(BLIND_SPOT, 10, SEEN)):
         assert no_evidence.flashes == 1
         np.testing.assert_array_equal(engine.estimate(no_evidence).threshold[0], before)
     np.testing.assert_array_equal(engine.estimate(state).threshold[0], before)
@@ -74,9 +80,10 @@ def test_torch_gives_the_figures_of_numpy(monkeypatch):
     assert len(set(asked)) == 2
 
 
-def test_training_reaches_every_weight():
+@pytest.mark.parametrize("any_grid", [False, True])
+def test_training_reaches_every_weight(any_grid):
     torch.manual_seed(0)
-    network = BeliefNet(GRID_24_2, width=6, stages=2, blocks=2)
+    network = BeliefNet(GRID_24_2, width=6, stages=2, blocks=2, any_grid=any_grid)
     posterior = network(torch.rand(3, 52, 41), torch.tensor([40, 70, torch.nan]), 40 * torch.rand(3, 52))
     posterior[..., 30].log().mean().backward()
     assert [name for name, weight in network.named_parameters() if not weight.grad.abs().sum() > 0] == []

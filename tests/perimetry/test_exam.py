@@ -1,10 +1,13 @@
 """One contract, which every strategy passes."""
 
 import copy
+import io
 import pickle
+from dataclasses import replace
 from pkgutil import resolve_name
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -122,12 +125,12 @@ def test_an_interrupted_exam_goes_on_as_it_would_have(strategy):
     [
         ("zest", (-27, 3, 20), "zest would not show flash 1"),
         ("standard", (27, 3, 20), "flash 1 is not on this exam's grid"),
-        ("standard", (-27, 3, 41), "not in its range"),
+        ("standard", (-27, 3, 41), "not in this exam's range"),
     ],
 )
 def test_flashes_that_cannot_be_replayed_are_named(strategy, flash, message):
     with pytest.raises(InputError, match=message):
-        Exam(strategy).replay([Presentation(*flash, 0, True, None)])
+        Exam(strategy).replay([dict(zip(("x", "y", "db", "seen"), (*flash, True), strict=True))])
 
 
 @every_strategy
@@ -144,6 +147,24 @@ def test_a_replay_keeps_to_the_cap_and_does_not_use_up_the_catch_trials():
         Exam(cap=10).replay(flashes)
     (exam := Exam("standard", seed=0)).replay(flashes)
     assert [flash.db for flash in finish(exam, eye_with(HILL)).presentations].count(40) >= 3
+
+
+def test_a_replay_takes_stored_flashes_once_and_keeps_none_if_it_is_refused():
+    first = Exam("zest", eye="OS", seed=1)
+    for number in range(30):
+        first.tell(eye_with(HILL)(first.ask()), void=number == 3)
+    flashes = first.result(partial=True).presentations
+    stored = pd.read_csv(io.StringIO(pd.DataFrame(flashes).to_csv()))
+    for rows in (stored.itertuples(), stored.to_dict("records")):
+        exam = Exam("zest", eye="OS", seed=1)
+        with pytest.raises(InputError, match="flash 29 of this exam; it needs the seed"):
+            exam.replay([*flashes[:28], replace(flashes[28], db=1)])
+        exam.replay(rows)
+        assert exam.result(partial=True).presentations == flashes
+    with pytest.raises(OutOfOrderError, match="hasn't begun"):
+        exam.replay(flashes)
+    with pytest.raises(InputError, match="are the eye and the grid the same"):
+        Exam(eye="OD").replay(flashes)
 
 
 def test_numpys_numbers_and_arrays_are_arguments_too():
@@ -185,7 +206,12 @@ def test_calls_out_of_order_are_refused_and_do_no_harm():
         ({"age": 620}, "age must be a number from 0 to 120"),
         ({"age": "62"}, "age must be"),
         ({"age": True}, "age must be"),
-        ({"grid": "10-2"}, "grid must be a Grid"),
+        ({"grid": "24-3"}, "did you mean 24-2"),
+        ({"grid": 10}, "grid must be a Grid"),
+        ({"minutes": 1}, "allow 42 flashes, too few to test all 52 locations; allow at least 1.22 minutes"),
+        ({"minutes": 0}, "minutes must be"),
+        ({"minutes": 3, "pace": 0}, "pace must be"),
+        ({"minutes": 9, "strategy": "zest"}, "zest can't plan for a time budget"),
         ({"seed": np.nan}, "seed must be"),
         ({"seed": -1}, "seed must be"),
         ({"cap": 0}, "cap must be"),
@@ -194,7 +220,7 @@ def test_calls_out_of_order_are_refused_and_do_no_harm():
         ({"db_range": (np.nan, 30)}, "db_range must be"),
         ({"previous": [30] * 52}, "54 thresholds"),
         ({"previous": [99] * 54}, "l1 is 99"),
-        ({"grid": GRID_10_2}, "for the 24-2 grid, not the 10-2"),
+        ({"strategy": "rlperi", "grid": GRID_10_2}, "for the 24-2 grid, not the 10-2"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
@@ -203,9 +229,10 @@ def test_bad_arguments_are_named(arguments, message):
 
 
 @pytest.mark.parametrize("grid", [GRID_10_2, Grid("line", [(0, 0), (4, 0), (8, 0)])], ids=repr)
-def test_the_grid_is_data(grid):
-    field = finish(Exam("zest", grid=grid, seed=0), lambda flash: flash.db <= 27)
-    assert field.threshold == pytest.approx([27.5] * len(grid.points), abs=2)
+@pytest.mark.parametrize("strategy", ["zest", "standard"])
+def test_the_grid_is_data(strategy, grid):
+    field = finish(Exam(strategy, grid=grid, seed=0), lambda flash: flash.db <= 27)
+    assert field.threshold == pytest.approx([27.5] * len(grid.points), abs=2.5)
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,9 @@ import onnx
 import onnxruntime
 import pytest
 
-from wherenext.perimetry import Exam
+from wherenext.perimetry import Exam, Status
 from wherenext.perimetry.core import draws as chance
 from wherenext.perimetry.core.grid import GRID_24_2
-from wherenext.perimetry.core.strategy import CAP
 from wherenext.perimetry.simulation.cohort import synthetic_cohort
 from wherenext.perimetry.simulation.observers import OBSERVERS, Observer
 from wherenext.perimetry.training.export.seeding import keys_of
@@ -62,15 +61,15 @@ class Embedded:
         }
         self.call(1)  # the first answer is to be ignored
 
-    def call(self, answer):
-        values = self.session.run(
-            None, {"state": self.out["next_state"], "answer": np.int64([answer])} | self.constants
-        )
+    def call(self, answer, ms=None):
+        inputs = {"state": self.out["next_state"], "answer": np.int64([answer])} | self.constants
+        values = self.session.run(None, inputs | ({} if ms is None else {"response_ms": np.float32([ms])}))
         self.out = {output.name: value for output, value in zip(self.session.get_outputs(), values, strict=True)}
 
     def assert_holds(self, field):
         for name in ("threshold", "low", "high", "complete", "false_positive_rate", "false_negative_rate", "reliable"):
             np.testing.assert_allclose(self.out[name], np.float64(getattr(field, name)), atol=2e-3, err_msg=name)
+        assert list(Status)[self.out["status"][0]] == field.status
 
 
 @pytest.mark.parametrize(
@@ -88,7 +87,14 @@ def test_whole_exams_agree(session, patient, observer, voids):
     assert_agree(Exam(db_range=RANGE, **patient), Embedded(session, **patient), observer, voids)
 
 
-@pytest.mark.parametrize("options", [{"strategy": "fast:learned"}, {"assume": "ideal"}], ids=str)
+@pytest.mark.parametrize("away", [(), range(40, 60), range(30, 1000)], ids=["attentive", "a spell", "stops"])
+def test_response_times_and_attention_agree(session, away):
+    exam = Exam(db_range=RANGE, seed=8)
+    assert_agree(exam, Embedded(session, seed=8), OBSERVERS["clinic"], 0, timed=True, away=away)
+    assert (exam.status == Status.NO_ANSWERS) == (len(away) > 100)
+
+
+@pytest.mark.parametrize("options", [{"strategy": "fast:learned", "minutes": 2}, {"assume": "ideal"}], ids=str)
 def test_fixation_checks_fall_where_an_exams_do(wherenext, options):
     flags = [f"--{name}={value}" for name, value in options.items()]
     session = opened(wherenext.json("perimetry", "export", "--fixation-checks=8", *flags)["model"])
@@ -98,17 +104,20 @@ def test_fixation_checks_fall_where_an_exams_do(wherenext, options):
         field = exam.result()
         assert field.fixation_checks == embedded.out["fixation_checks"] > 3
         assert field.fixation_losses == embedded.out["fixation_losses"] == field.fixation_checks * (blind_spot > 0)
-        assert field.reliable == (blind_spot < 0)
+        assert (field.reliable is False) == (field.status == Status.POOR_FIXATION) == (blind_spot > 0)
 
 
-def assert_agree(exam, embedded, observer, voids, blind_spot=np.nan):
+def assert_agree(exam, embedded, observer, voids, blind_spot=np.nan, timed=False, away=()):
     truth, rng = np.nan_to_num(TRUTH, nan=blind_spot), np.random.default_rng(0)
     while (stimulus := exam.ask()) is not None:
         assert embedded.out["stimulus"].tolist() == [stimulus.x, stimulus.y, stimulus.db]
         assert not embedded.out["stop"]
         void, seen = rng.random() < voids, rng.random() < observer.p_seen(truth[stimulus.point], stimulus.db)
-        exam.tell(seen, void=void)
-        embedded.call(-1 if void else seen)
+        seen &= len(exam.result(partial=True).presentations) not in away if away else True
+        lag = 0.05 * max(stimulus.db - truth[stimulus.point], -5) + rng.normal(0, 0.15)
+        ms = min(round(500 * np.exp(lag)), 1500) if timed and seen else None
+        exam.tell(seen, void=void, response_ms=ms)
+        embedded.call(-1 if void else seen, ms)
     embedded.assert_holds(exam.result())
 
     last = embedded.out
@@ -117,13 +126,14 @@ def assert_agree(exam, embedded, observer, voids, blind_spot=np.nan):
     np.testing.assert_equal(embedded.out, last)
 
 
-def test_the_cap_ends_an_exam_of_nothing_but_voids(session):
-    embedded = Embedded(session, seed=0)
-    for _ in range(CAP):
+def test_a_budget_on_another_grid_ends_an_exam_of_nothing_but_voids(wherenext):
+    session = opened(wherenext.json("perimetry", "export", "--grid=G", "--minutes=2", "--pace=1.5")["model"])
+    embedded = Embedded(session, seed=0, previous=[np.nan] * 59)
+    for _ in range(80):
         assert not embedded.out["stop"]
         embedded.call(-1)
-    assert embedded.out["stop"]
-    embedded.assert_holds(Exam(db_range=RANGE).result(partial=True))
+    assert (embedded.out["stop"], embedded.out["complete"]) == (True, False)
+    embedded.assert_holds(Exam(grid="G").result(partial=True))
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**31, 2**32 - 1])
@@ -149,7 +159,9 @@ def test_the_graph_keeps_the_inputs_outputs_and_opset_of_format_1(exported, sess
         *((name, "float", [54]) for name in ("threshold", "low", "high")),
         ("complete", "bool", [1]),
         *((name, "float", [1]) for name in ("false_positive_rate", "false_negative_rate", "reliable")),
+        ("status", "int64", [1]),
     ]
+    assert [part.name for part in session.get_overridable_initializers()] == ["response_ms"]
     model = onnx.load(exported[0])
     onnx.checker.check_model(model, full_check=True)
     assert [opset.version for opset in model.opset_import] == [18]

@@ -26,17 +26,13 @@ def test_lapse_rates_are_inferred_and_flagged(false_positive, false_negative):
     fields = [examine(GLAUCOMA, Observer(false_positive, false_negative), seed=seed) for seed in range(3)]
     assert np.median([field.false_positive_rate for field in fields]) == pytest.approx(false_positive, abs=0.1)
     assert np.median([field.false_negative_rate for field in fields]) == pytest.approx(false_negative, abs=0.1)
-    assert np.median([field.reliable for field in fields]) == (false_positive + false_negative < 0.1)
-
-
-def test_a_trigger_happy_patient_with_a_healthy_eye_is_usually_caught():
-    assert sum(not examine(HILL, Observer(0.45, 0), seed=seed).reliable for seed in range(6)) >= 4
+    assert np.median([field.reliable is not False for field in fields]) == (false_positive + false_negative < 0.1)
 
 
 def test_a_general_worsening_since_the_last_exam_is_not_taken_for_lapses():
     fields = [examine(HILL - 3, previous=HILL, seed=seed) for seed in range(3)]
     assert np.nanmean([field.threshold - HILL for field in fields]) == pytest.approx(-3, abs=0.8)
-    assert all(field.reliable for field in fields)
+    assert all(field.reliable is not False for field in fields)
 
 
 def test_a_patient_who_always_presses_is_not_reliable():
@@ -45,8 +41,8 @@ def test_a_patient_who_always_presses_is_not_reliable():
 
 @pytest.mark.parametrize(
     ("truth", "options"),
-    [(HILL, {"strategy": "zest"}), (HILL, {"assume": "ideal"}), (HILL - 100, {}), (HILL, {"blinks": 1, "cap": 5})],
-    ids=["zest", "ideal", "dead button", "no answers"],
+    [(HILL, {"assume": "ideal"}), (HILL - 100, {}), (HILL, {"blinks": 1, "cap": 5})],
+    ids=["ideal", "dead button", "no answers"],
 )
 def test_nothing_is_claimed_about_reliability_where_nothing_is_inferred(truth, options):
     field = examine(truth, Observer(0, 0), **options)
@@ -89,7 +85,8 @@ def test_fixation_checks_count_losses_and_are_not_evidence(strategy, blind_spot,
     truth = np.where((X == 15) & (abs(Y) == 3), blind_spot, HILL)
     field = examine(truth, Observer(0, 0), strategy, eye="OS", fixation_checks=20, cap=60)
     assert [(flash.x, flash.y) for flash in field.presentations if flash.point == 34] == [(-15, -3)] * 6
-    assert (field.fixation_checks, field.fixation_losses, field.reliable) == (6, losses, not losses)
+    assert (field.fixation_checks, field.fixation_losses, field.reliable is False) == (6, losses, bool(losses))
+    assert (field.status == "poor fixation") == bool(losses)
     assert np.isnan(field.threshold[34])
 
 

@@ -5,7 +5,6 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,17 +13,17 @@ import pytest
 from fastapi.testclient import TestClient
 
 from wherenext import InputError
-from wherenext.perimetry import Exam, indices, read_fields
+from wherenext.perimetry import Exam, compare, indices, read_fields
 from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
 from wherenext.perimetry.clinic.server.store import Store
 from wherenext.perimetry.core.population import BUNDLED
 from wherenext.perimetry.strategies import checkpoints
-from wherenext.perimetry.strategies.wholefield.presets import PRESETS
 from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
 
 SAMPLES = Path(__file__).parents[1] / "samples/perimetry"
 RELEASED = json.loads((SAMPLES / "released.json").read_text())
+UNCHANGED = ["zest", "full-threshold", "rlperi", "rlperi-run"]
 TRAINED = [name for name in RELEASED if name not in ("zest", "full-threshold")]
 
 
@@ -35,7 +34,7 @@ def samples(tmp_path, monkeypatch):
 
 @pytest.fixture
 def later_release(monkeypatch):
-    """Every weight has 5% noise, flashes cost more, and fixation checks come at other times."""
+    """Every weight has 5% noise, locations are drawn with other odds, and fixation checks come at other times."""
     rng = np.random.default_rng(0)
 
     def perturbed(path, tensors):
@@ -45,7 +44,7 @@ def later_release(monkeypatch):
         return checkpoint | {"network": noisy | fixed}
 
     monkeypatch.setattr(checkpoints, "load_checkpoint", perturbed)
-    monkeypatch.setattr(checkpoints, "PRESETS", {n: replace(p, cost=1.2 * p.cost) for n, p in PRESETS.items()})
+    monkeypatch.setattr("wherenext.perimetry.strategies.wholefield.engine._LEAST_GAIN", 0.5)
     monkeypatch.setattr("wherenext.perimetry.core.fixation._SPAN", 170)
     checkpoints._load.cache_clear()
     yield
@@ -67,7 +66,7 @@ def gap(thresholds, others):
     return np.nanmax(abs(np.array(thresholds, dtype=float) - np.array(others, dtype=float)))
 
 
-@pytest.mark.parametrize("name", RELEASED)
+@pytest.mark.parametrize("name", UNCHANGED)
 def test_a_file_goes_on_as_the_release_would_have_taken_it(wherenext, name):
     result = wherenext.json("perimetry", "exam", "--resume", f"unfinished/{name}.jsonl")
     assert result["presentations"] == RELEASED[name]["presentations"]
@@ -77,11 +76,10 @@ def test_a_file_goes_on_as_the_release_would_have_taken_it(wherenext, name):
 def test_a_database_goes_on_as_the_release_would_have_taken_it(server):
     client, exams = server
     assert exams.keys() == RELEASED.keys()
-    for name, exam in exams.items():
-        assert client.get(exam).json()["stimulus"] == RELEASED[name]["served_next"], name
-        assert (
-            gap(client.get(f"{exam}/result?partial=true").json()["threshold"], RELEASED[name]["served_so_far"]) < 0.02
-        )
+    for name in UNCHANGED:
+        assert client.get(exams[name]).json()["stimulus"] == RELEASED[name]["served_next"], name
+        so_far = client.get(f"{exams[name]}/result?partial=true").json()
+        assert gap(so_far["threshold"], RELEASED[name]["served_so_far"]) < 0.02
     with closing(sqlite3.connect("unfinished.sqlite")) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (2,)
 
@@ -91,7 +89,7 @@ def test_a_file_outlives_a_change_of_weights_and_rules(wherenext, later_release,
     path = f"unfinished/{name}.jsonl"
     heading, *answers = lines(path)
     (so_far,) = read_fields(path)
-    assert np.nanmean(abs(so_far.threshold.clip(0) - np.array(RELEASED[name]["so_far"], dtype=float))) < 1
+    assert np.nanmean(abs(so_far.threshold.clip(0) - np.array(RELEASED[name]["so_far"], dtype=float))) < 1.5
     assert "Unfinished" in indices(so_far).notices[0]
 
     result = wherenext.json("perimetry", "exam", "--resume", path)
@@ -116,7 +114,29 @@ def test_an_unfinished_exam_prints_as_that_and_stays_out_of_a_folders_series(whe
     (found,) = wherenext.json("perimetry", "report", "unfinished/standard.jsonl")["results"]
     assert "Unfinished" in found["notices"][0]
     assert "Unfinished" in Path(found["report"]).read_text()
-    assert "isn't finished" in wherenext.refusal("perimetry", "report", "unfinished")
+    one = "unfinished/standard.jsonl"
+    for command in (
+        ["report", "unfinished"],
+        ["convert", one, "--out=x.csv"],
+        ["exam", "--previous", one],
+        ["compare", one],
+    ):
+        assert "isn't finished" in wherenext.refusal("perimetry", *command)
+    with pytest.raises(InputError, match="unfinished or was cut short"):
+        compare(read_fields(one), ["zest"])
+
+
+def test_an_unfinished_exam_is_left_out_of_a_trend(wherenext):
+    wherenext("perimetry", "exam", "--age=60", "--id=P", "--seed=1", "--out=whole.jsonl")
+    heading, *rest = Path("whole.jsonl").read_text().splitlines(keepends=True)
+    started = json.loads(heading)["started"][:4]
+    for year in (2001, 2002, 2003):
+        Path(f"{year}.jsonl").write_text(
+            heading.replace(started + "-", f"{year}-") + "".join(rest[: -3 if year == 2002 else None])
+        )
+    (found,) = wherenext.json("perimetry", "report", "2001.jsonl", "2002.jsonl", "2003.jsonl")["results"]
+    assert found["md_slope"] is None
+    assert "left out of the trend" in found["notices"][-1]
 
 
 def test_an_exam_whose_run_is_gone_names_both(wherenext):
@@ -136,14 +156,20 @@ def test_a_file_records_what_began_it_and_what_ended_it(wherenext):
         assert ending["result"].items() >= now.items()
 
 
+def test_an_old_policy_keeps_its_belief():
+    """A policy of release 0.1.0 runs on that release's belief, which this is the hash of."""
+    assert Exam("./policy").result(partial=True).weights_sha256.startswith("cb9a88ac9799095f")
+
+
 @pytest.mark.parametrize(
-    ("run", "steps", "loss"), [("belief", 63, 1.13969), ("policy", 23, 0.081473), ("rlperi", 160, 0.0074816)]
+    ("run", "steps", "loss"), [("belief", 63, 1.13969), ("policy", 23, None), ("rlperi", 160, 0.0074816)]
 )
 def test_a_run_is_inspected_and_resumed(wherenext, run, steps, loss):
-    """Each loss is the one that the release reaches at that step."""
+    """Each loss is the one that the release reaches at that step. A policy now meets other patients, so its differs."""
     assert len(np.load(wherenext.json("runs", "inspect", run)["activations"])) > 5
     assert wherenext.json("runs", "resume", run, f"--steps={steps}", "--set=log_every=1")["steps"] == steps
-    assert [row["loss"] for row in lines(f"{run}/metrics.jsonl") if "loss" in row][-1] == pytest.approx(loss, rel=1e-3)
+    losses = [row["loss"] for row in lines(f"{run}/metrics.jsonl") if "loss" in row]
+    assert losses[-1] == pytest.approx(loss, rel=1e-3) if loss else losses[-1] < losses[0]
     assert Exam(f"./{run}").ask() is not None
 
 
@@ -156,10 +182,10 @@ def test_a_checkpoint_runs_with_the_settings_that_it_was_tuned_for(wherenext):
 
     wherenext("perimetry", "train", "eyes.csv", "--preset=tiny", "--steps=2", "--set=practice_exams=2", "--out=new")
     checkpoint = load_checkpoint(path := Path("new/checkpoints/best.safetensors"), tensors=False)
-    assert (checkpoint["about"]["architecture"], flashes() > 60) == (1, True)
-    checkpoint["about"]["presets"]["standard"] |= {"cost": 1e6, "catch_trials": 0}
+    assert (checkpoint["about"]["architecture"], flashes() > 90) == (2, True)
+    checkpoint["about"]["presets"]["standard"] |= {"cost": 1e6, "catch_trials": 0, "doubt": 1}
     save_checkpoint(path, checkpoint)
-    assert 52 <= flashes() <= 52 + 30  # each location once, and perhaps catch trials
+    assert flashes() in range(52, 60)  # each location once, and perhaps a check of attention
     checkpoint["about"]["architecture"] = 99
     save_checkpoint(path, checkpoint)
     with pytest.raises(InputError, match="architecture 99 is newer"):

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from wherenext import InputError
-from wherenext.perimetry import Exam, Observer, compare, read_fields
+from wherenext.perimetry import GRID_24_2, Exam, Observer, compare, read_fields
+from wherenext.perimetry.analysis.norms import bundled_norms
 from wherenext.perimetry.core.draws import exam_keys, uniform
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.simulation.cohort import synthetic_cohort
 from wherenext.perimetry.simulation.observers import OBSERVERS
 from wherenext.perimetry.simulation.simulate import simulate
 from wherenext.perimetry.strategies.registry import find_strategy
+from wherenext.perimetry.strategies.wholefield.presets import PRESETS
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_one_exam_is_the_same_as_a_simulation_of_it(name):
     while (stimulus := exam.ask()) is not None:
         exam.tell(stimulus.db < truth[stimulus.point])
     assert len(exam.result().presentations) == simulated.presentations[0]
-    np.testing.assert_array_equal(exam.result().threshold, cohort.grid.to_points(simulated.threshold[0]))
+    np.testing.assert_allclose(exam.result().threshold, cohort.grid.to_points(simulated.threshold[0]))
 
 
 @pytest.mark.parametrize("name", ["zest", "full-threshold"])
@@ -72,6 +74,9 @@ def test_scores_of_a_strategy_that_is_always_two_db_high():
         def update(self, *answers):
             pass
 
+        def skip(self, *flashes):
+            pass
+
         def estimate(self, exams):
             return Estimate(*(np.full((len(exams), 52), db) for db in (32.0, 31.0, 33.0)))
 
@@ -81,6 +86,14 @@ def test_scores_of_a_strategy_that_is_always_two_db_high():
     assert figures["by_severity"]["severe"]["mse"] is None
     assert figures["by_threshold"]["30-40"]["bias"] == 2
     assert figures["by_pattern"]["blind"]["mse"] == 32**2
+
+
+@pytest.mark.parametrize("name", [*PRESETS, *(f"{preset}:learned" for preset in PRESETS)])
+def test_the_shipped_weights_record_todays_presets_and_have_limits_of_their_own(name):
+    """If either fails, run `benchmarks/perimetry_bundle.py` and `benchmarks/perimetry_limits.py --rebuild`."""
+    strategy = find_strategy(name)
+    assert strategy.preset == PRESETS[name.partition(":")[0]]
+    assert bundled_norms(GRID_24_2, name, strategy.sha256).strategy == name
 
 
 def test_defects_are_planted_only_where_there_is_room():

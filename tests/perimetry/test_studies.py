@@ -17,6 +17,7 @@ from wherenext import InputError
 from wherenext.perimetry import (
     GRID_10_2,
     GRID_24_2,
+    STOP,
     Exam,
     Grid,
     Likelihood,
@@ -112,6 +113,57 @@ def test_an_observer_knows_where_and_when_each_flash_falls():
     assert {(trial.x, trial.y, trial.threshold, trial.field) for trial in first} == {(-3, 3, 10, 0), (3, 3, 30, 0)}
 
 
+def test_every_exam_has_a_number_of_its_own_and_the_devices_range():
+    trials = []
+    compare(EYES, ["four-two"], observer=lambda trial: trials.append(trial) or flawless(trial), db_range=(10, 35))
+    ages = {(trial.field, trial.id, trial.age) for trial in trials}
+    assert len(ages) == len({trial.field for trial in trials}) > 12
+    assert {trial.db for trial in trials} == set(range(10, 36))
+    trials.clear()
+    (row,) = compare(EYES, ["four-two"], observer=lambda trial: trials.append(trial) or 0.5, defects=0).table()
+    assert {(trial.field, trial.id) for trial in trials} == {(n, f"synthetic-{n + 1}") for n in range(12)}
+    assert np.isnan(row["small_defects"])
+
+
+def test_a_strategy_that_asks_for_response_times_gets_them():
+    times = set()
+
+    def update(self, location, db, seen, response_ms):
+        times.add((seen, response_ms))
+        Bisection.update(self, location, db, seen)
+
+    compare([[10, 30]], [with_fault(update=update)], observer=lambda trial: (flawless(trial), 412), grid=PAIR)
+    assert times == {(True, 412), (False, None)}
+
+
+class Sweep:
+    """A batch strategy that keeps its state on itself, and gives no interval."""
+
+    def start_batch(self, settings):
+        self.size, self.seen = settings.grid.size, np.zeros((len(settings.keys), settings.grid.size))
+        return self
+
+    def select(self, exams, flashes):
+        return np.full(len(exams), flashes if flashes < self.size else STOP), np.full(len(exams), 20.0)
+
+    def update(self, exams, location, db, seen, response_ms):
+        self.seen[exams, location] = seen
+
+    def skip(self, exams, location, db):
+        pass
+
+    def estimate(self, exams):
+        return 10 + 20 * self.seen[exams]
+
+
+def test_exams_never_share_a_batch_strategys_state():
+    sweep = Sweep()
+    one, other = Exam(sweep, grid=PAIR), Exam(sweep, grid=PAIR)
+    assert finish(one, lambda flash: True).threshold.tolist() == [30, 30]
+    assert other.result(partial=True).threshold.tolist() == [10, 10]
+    assert compare([[10, 30]], [sweep], observer=flawless, grid=PAIR).table()[0]["mse"] == 0
+
+
 def test_the_patient_and_the_assumed_likelihood_are_set_apart():
     def presentations(**options):
         return compare(EYES, ["zest"], observer=Observer(0, 0, sd=3), **options).table()[0]["presentations"]
@@ -128,7 +180,11 @@ def test_zest_takes_a_prior_a_likelihood_and_a_stopping_rule(likelihood):
     assert sorted((flash.point, flash.db) for flash in field.presentations) == [(0, 12), (1, 31)]
     posterior = priors * (0.1 + 0.7 * norm.sf([[12], [31]], levels, 2))
     assert field.threshold == pytest.approx(posterior @ levels / posterior.sum(axis=1))
-    assert field.high - field.threshold == pytest.approx([8.5, 5.8], abs=1)
+    shares = posterior.cumsum(axis=1) / posterior.sum(axis=1, keepdims=True)
+    assert field.high == pytest.approx([np.interp(0.95, own, levels + 0.5) for own in shares])
+    assert (
+        len(finish(Exam(Zest(stop="count", stop_value=15), grid=PAIR), lambda flash: flash.db < 20).presentations) == 30
+    )
 
 
 def test_zest_with_no_arguments_is_the_one_called_zest():
@@ -145,6 +201,9 @@ def test_zest_with_no_arguments_is_the_one_called_zest():
         ({"max_presentations": 0}, "max_presentations must be"),
         ({"domain": (-5, 45)}, "give a prior"),
         ({"domain": (40, 0)}, "domain must be"),
+        ({"stop": "count"}, "a whole stop_value"),
+        ({"min_presentations": 12, "max_presentations": 11}, "min_presentations <= max"),
+        ({"likelihood": lambda db, threshold: 1 / (1 + np.exp(db - threshold))}, r"are \(threshold, stimulus\)"),
         ({"prior": [1] * 40}, "41 weights"),
         ({"prior": [0] * 41}, "can't all be 0"),
         ({"likelihood": "clinic"}, "a Likelihood or a function"),
@@ -181,6 +240,7 @@ def starts_with_shared_state(self, settings, shared=[]):  # noqa: B006
         ({"select": lambda self: (0, 20)}, "still going after 1,000"),
         ({"estimate": lambda self: [25] * 52}, "RMS error"),
         ({"estimate": lambda self: [Bisection.estimate(self), [0] * 52, [1] * 52]}, "outside their own intervals"),
+        ({"estimate": lambda self: [59] * 52}, "from -10 to 50"),
         ({"start": lambda self, _: self.ends.extend([-1, 41] for _ in range(52))}, "a whole dB from 15 to 26"),
         ({"select": lambda self, rng=random.Random(0): (rng.randrange(52), 20)}, "settings.rng"),  # noqa: B008
         ({"select": moves_on_in_select}, "every flash was spoilt"),
@@ -199,7 +259,7 @@ def test_the_contract_names_what_is_broken(methods, message):
         ({"strategies": [object()]}, "lacks start, select, update, estimate"),
         ({"strategies": [Zest(), Zest()]}, "two strategies are called Zest"),
         ({"strategies": []}, "no strategies"),
-        ({"strategies": ["standard"], "tests": [[30, 30]], "grid": PAIR}, "for the 24-2 grid, not the pair"),
+        ({"strategies": ["rlperi"], "tests": [[30, 30]], "grid": PAIR}, "for the 24-2 grid, not the pair"),
         ({"strategies": [with_fault(select=lambda self: (52, 20))]}, "a location from 0 to 51"),
         ({"strategies": [with_fault(select=lambda self: (-1, 20))]}, "a location from 0 to 51"),
         ({"strategies": [with_fault(select=lambda self: (0, 20.5))]}, "a whole dB"),
@@ -212,7 +272,7 @@ def test_the_contract_names_what_is_broken(methods, message):
         ({"tests": []}, "there are no fields"),
         ({"tests": [[30] * 52]}, "rows of 54 thresholds"),
         ({"tests": [[300] * 54]}, "from -10 to 50"),
-        ({"defects": 0}, "defects must be"),
+        ({"defects": -1}, "defects must be"),
         ({"seed": -1}, "seed must be"),
     ],
 )
@@ -224,7 +284,7 @@ def test_a_bad_comparison_is_named(arguments, message):
 def test_a_strategy_that_never_stops_or_leaves_gaps_is_not_scored_in_silence():
     idle = with_fault(select=lambda self: (0, 20), estimate=lambda self: [30, np.nan])
     comparison = compare([[30, 30]], [idle], grid=PAIR)
-    assert "did not stop 1 of its exams" in comparison.table()[0]["notices"]
+    assert "did not finish 1 of its exams" in comparison.table()[0]["notices"]
     assert "no threshold for 1 points" in str(comparison)
     assert comparison.exams()[0]["complete"] is False
 

@@ -2,19 +2,26 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, progress
 from wherenext.cli.options import Device, Json, PageOut, Scheduler, Seed, Workers, output_file
+from wherenext.files.errors import InputError
+
+if TYPE_CHECKING:
+    from wherenext.perimetry.simulation.observers import Responding
 
 app = Typer(help="Visual-field exams. Research software, not a medical device.", no_args_is_help=True)
 
 GridFile = Annotated[
-    Path | None, Option("--grid", metavar="CSV", help="The points' x and y, for a grid other than the 24-2 or 10-2.")
+    Path | None,
+    Option("--grid", metavar="NAME|CSV", help="24-2, 10-2, 30-2, 24-2C, G, or a table of the points' x and y."),
 ]
+Minutes = Annotated[float | None, Option(metavar="M", help="A time budget, which the exam never overruns.")]
+Pace = Annotated[float | None, Option(metavar="SECONDS", help="What a flash takes, for that budget.  [default: 1.4]")]
 
 
 @app.command()
@@ -29,7 +36,13 @@ def compare(
             "[default: all that fit the grid]",
         ),
     ] = None,
-    observer: Annotated[str, Option(metavar="NAME", help="Who answers: clinic, unreliable or ideal.")] = "clinic",
+    observer: Annotated[
+        str | None, Option(metavar="NAME", help="Who answers: clinic, people, unreliable or ideal.  [default: clinic]")
+    ] = None,
+    trials: Annotated[
+        Path | None, Option(metavar="CSV", help="Real people's trials, to replay in place of an observer.")
+    ] = None,
+    person: Annotated[list[str] | None, Option(metavar="ID", help="Replay only this one of them. Repeatable.")] = None,
     false_positive: Annotated[float | None, Option(metavar="RATE", help="Replaces the observer's, as 0.05.")] = None,
     false_negative: Annotated[float | None, Option(metavar="RATE", help="Likewise.")] = None,
     healthy: Annotated[
@@ -37,10 +50,12 @@ def compare(
     ] = None,
     defects: Annotated[
         int | None,
-        Option(min=1, max=100_000, metavar="N", help="Small defects to plant.  [default: one a field, up to 1000]"),
+        Option(min=0, max=100_000, metavar="N", help="Small defects to plant.  [default: one a field, up to 1000]"),
     ] = None,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only the cohort's first N fields.")] = None,
     grid_file: GridFile = None,
+    minutes: Minutes = None,
+    pace: Pace = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
@@ -49,26 +64,25 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Simulate strategies on the same eyes, and write a report."""
+    from wherenext.perimetry.core.options import PACE, ExamOptions
     from wherenext.perimetry.core.psychometric import find_likelihood
     from wherenext.perimetry.io.grids import read_grid
     from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
     from wherenext.perimetry.simulation.comparison import tables
     from wherenext.perimetry.simulation.comparison.comparison import Conditions
     from wherenext.perimetry.simulation.comparison.report import report
-    from wherenext.perimetry.simulation.observers import find_observer
     from wherenext.study.cluster import open_workers
 
-    rates = {"false_positive": false_positive, "false_negative": false_negative}
-    answers = replace(find_observer(observer), **{key: rate for key, rate in rates.items() if rate is not None})
+    answers = _observer(observer, trials, person, false_positive=false_positive, false_negative=false_negative)
     grid = read_grid(grid_file) if grid_file else None
     eyes = (read_cohort(cohort, grid) if cohort else synthetic_cohort(grid))[:limit]
     conditions = Conditions(
         eyes,
         observer=answers,
-        assume=find_likelihood("ideal" if answers.sd else "clinic"),
+        assume=find_likelihood("ideal" if observer == "ideal" else "clinic"),
         healthy=read_cohort(healthy, eyes.grid) if healthy else None,
         defects=defects,
-        seed=seed,
+        options=ExamOptions.of(seed=seed, minutes=minutes, pace=PACE if pace is None else pace),
     )
     strategies = conditions.find({name: name for name in strategy or []}, cohort)
     page = output_file(out or Path("reports"), "perimetry-compare.html")
@@ -83,6 +97,20 @@ def compare(
         print_json(conditions.as_json(results) | {"report": page})
     else:
         print_lines(*tables.headline(conditions, results), f"Report: {page}")
+
+
+def _observer(name: str | None, trials: Path | None, people: list[str] | None, **rates: float | None) -> "Responding":
+    from wherenext.perimetry.simulation.observers import Observer
+    from wherenext.perimetry.simulation.people import Replay, find_patients
+
+    if (trials and name) or (people and not trials):
+        raise InputError("give either --observer, or --trials with perhaps --person")
+    observer = Replay(trials, people) if trials else find_patients(name or "clinic")
+    if not (given := {key: rate for key, rate in rates.items() if rate is not None}):
+        return observer
+    if not isinstance(observer, Observer):
+        raise InputError("real people's rates can't be replaced; use --observer clinic")
+    return replace(observer, **given)
 
 
 @app.command()

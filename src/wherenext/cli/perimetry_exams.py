@@ -14,7 +14,7 @@ from typer import Option
 
 from wherenext.cli.console import print_json, print_lines, progress
 from wherenext.cli.options import Json, make_folder, output_file
-from wherenext.cli.perimetry import GridFile
+from wherenext.cli.perimetry import GridFile, Minutes, Pace
 from wherenext.cli.perimetry_files import Dates
 from wherenext.files.errors import InputError, NothingWorked, printable
 
@@ -47,11 +47,15 @@ def exam(
     db_range: Annotated[
         tuple[float, float] | None, Option(metavar="BRIGHTEST DIMMEST", help="Narrows the device's own range.")
     ] = None,
+    minutes: Minutes = None,
+    pace: Pace = None,
     truth: Annotated[
         Path | None,
         Option(metavar="COHORT", help="Simulated: the first field is the truth.  [default: a synthetic eye]"),
     ] = None,
-    observer: Annotated[str | None, Option(metavar="NAME", help="Simulated: clinic, unreliable or ideal.")] = None,
+    observer: Annotated[
+        str | None, Option(metavar="NAME", help="Simulated: clinic, people, unreliable or ideal.")
+    ] = None,
     scale: Annotated[
         int | None, Option(metavar="ASB", help="Octopus: its 0 dB, 10000 or 4000.  [default: 10000]")
     ] = None,
@@ -77,6 +81,7 @@ def exam(
 
     of_exam = _given(strategy=strategy, eye=eye, age=age, patient=patient, previous=previous, seed=seed)
     of_exam |= _given(fixation_checks=fixation_checks, db_range=db_range, dates=dates, grid=grid_file)
+    of_exam |= _given(minutes=minutes, pace=pace)
     of_device = _given(truth=truth, observer=observer, scale=scale, settings_folder=settings_folder)
     if gap and not 0 <= gap[0] <= gap[1] <= 60:
         raise InputError("--gap is the least and the most seconds between flashes, from 0 to 60")
@@ -90,11 +95,11 @@ def exam(
     way_on = f"Every answer is kept. To go on: wherenext perimetry exam --resume {shlex.quote(str(path))}"
     try:
         with progress("Flashes", None) as update:
-            pace = examining.Pace(gap, timeout, lambda answered: update(completed=answered))
+            timing = examining.Pace(gap, timeout, lambda answered, note: update(completed=answered, note=note))
             if planned:
-                transcript = examining.begin(path, *planned, pace)
+                transcript = examining.begin(path, *planned, timing)
             else:
-                transcript = examining.resume(path, address(perimeter) if perimeter else {}, pace)
+                transcript = examining.resume(path, address(perimeter) if perimeter else {}, timing)
     except DeviceError as error:
         raise NothingWorked(f"{error}. {way_on}" if path.exists() else str(error)) from None
     except KeyboardInterrupt:
@@ -139,7 +144,7 @@ def _given(**flags: Any) -> dict[str, Any]:
 
 def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
     from wherenext.perimetry.analysis.eye import Analysis
-    from wherenext.perimetry.analysis.norms import bundled_norms
+    from wherenext.perimetry.analysis.norms import norms_for
     from wherenext.study.disclaimer import DISCLAIMER
 
     assert transcript.outcome is not None
@@ -147,7 +152,7 @@ def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
         print_json({"exam": path, "eye": transcript.heading.setup.eye, **transcript.outcome.model_dump()})
         return
     record = transcript.record(str(path))
-    analysis = Analysis([record], bundled_norms(record.grid))
+    analysis = Analysis([record], norms_for([record]))
     lines = [*analysis.about(), *analysis.reliability(), *analysis.summary()]
     print_lines(analysis.title, *(f"{label:16} {value}" for label, value in lines), "", *analysis.cautions())
     print_lines(DISCLAIMER, f"Wrote {path}", f"For the printout: wherenext perimetry report {shlex.quote(str(path))}")

@@ -7,6 +7,7 @@ from typer import Option
 
 from wherenext.cli.console import print_files
 from wherenext.cli.options import Json, output_file
+from wherenext.cli.perimetry import GridFile, Minutes, Pace
 
 
 def export(
@@ -22,14 +23,21 @@ def export(
     fixation_checks: Annotated[
         int, Option(min=0, max=100, metavar="N", help="The most flashes to put in the blind spot.")
     ] = 0,
+    grid_file: GridFile = None,
+    minutes: Minutes = None,
+    pace: Pace = None,
     out: Annotated[Path, Option(metavar="PATH", help="The ONNX file to write, or a folder for it.")] = Path(
         "exam.onnx"
     ),
     as_json: Json = False,
 ) -> None:
     """Write one step of an exam as an ONNX file, for a device that has no Python."""
+    from wherenext.perimetry.core.options import PACE, ExamOptions
+    from wherenext.perimetry.io.grids import read_grid
     from wherenext.perimetry.training.export.graph import export_step
 
     path = output_file(out, "exam.onnx")
-    export_step(path, strategy, assume=assume, db_range=db_range, fixation_checks=fixation_checks)
+    budget = {"minutes": minutes, "pace": PACE if pace is None else pace}
+    options = ExamOptions.of(db_range=db_range, fixation_checks=fixation_checks, **budget)
+    export_step(path, strategy, assume, read_grid(grid_file) if grid_file else None, options)
     print_files({"model": path}, as_json)

@@ -71,21 +71,21 @@ def report(
     """Write a clinician's printout of each eye, as HTML and PDF."""
     from wherenext.perimetry.analysis.eye import Analysis
     from wherenext.perimetry.analysis.normative import fit_norms
-    from wherenext.perimetry.analysis.norms import bundled_norms
+    from wherenext.perimetry.analysis.norms import norms_for
     from wherenext.perimetry.core.series import by_eye
     from wherenext.perimetry.printout.documents import write_printout
     from wherenext.perimetry.simulation.cohort import read_unclipped
     from wherenext.study.disclaimer import DISCLAIMER
 
-    records = _chosen(_read(files, grid_file, dates, keep_names), patient, eye, files[0])
+    records = _chosen(_read(files, grid_file, dates, keep_names, unfinished=True), patient, eye, files[0])
     eyes = by_eye([record if age is None or record.age >= 0 else record._replace(age=age) for record in records])
     if not (eyes := [series[:visit] for series in eyes if len(series) >= (visit or 1)]):
         raise InputError(f"no eye has {visit} tests", files[0])
     if len(eyes) > MOST_PRINTOUTS:
         raise InputError(f"{len(eyes):,} eyes are over the limit of {MOST_PRINTOUTS}; pick one with --id", files[0])
     grids = {series[0].grid for series in eyes}
-    fitted = {grid: fit_norms(read_unclipped(norms, grid)) if norms else bundled_norms(grid) for grid in grids}
-    analyses = [Analysis(series, fitted[series[0].grid]) for series in eyes]
+    own = {grid: fit_norms(read_unclipped(norms, grid)) for grid in grids} if norms else {}
+    analyses = [Analysis(series, own.get(series[0].grid) or norms_for(series)) for series in eyes]
 
     out = out or Path("reports")
     path = output_file(out, "printout.pdf" if out.suffix.casefold() == ".pdf" else "printout.html")
@@ -103,12 +103,18 @@ def report(
     print_lines("", *cautions, DISCLAIMER, *(f"Wrote {own['report']} and {own['pdf'].name}" for own in written))
 
 
-def _read(files: list[Path], grid_file: Path | None, dates: Literal["dmy", "mdy"] | None, names: bool) -> list[Record]:
+def _read(
+    files: list[Path],
+    grid_file: Path | None,
+    dates: Literal["dmy", "mdy"] | None,
+    names: bool,
+    unfinished: bool = False,
+) -> list[Record]:
     from wherenext.perimetry.io.columns import Hints
     from wherenext.perimetry.io.grids import read_grid
     from wherenext.perimetry.io.reading import read_records
 
-    records = read_records(files, Hints(read_grid(grid_file) if grid_file else None, dates))
+    records = read_records(files, Hints(read_grid(grid_file) if grid_file else None, dates, unfinished=unfinished))
     return records if names else [record.anonymous() for record in records]
 
 

@@ -7,6 +7,7 @@ from wherenext.perimetry.core.fields import Field, Presentation, Stimulus
 from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, Grid
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.psychometric import Likelihood
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.core.series import Record
 from wherenext.perimetry.core.strategy import STOP, BatchSettings, BatchStrategy, ExamSettings, Strategy
 from wherenext.perimetry.exam import Exam, OutOfOrderError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from wherenext.perimetry.io.reading import read_fields
     from wherenext.perimetry.simulation.comparison.api import Comparison, compare
     from wherenext.perimetry.simulation.contract import check_strategy
+    from wherenext.perimetry.simulation.people import Replay
 
 __all__ = [
     "GRID_10_2",
@@ -37,6 +39,8 @@ __all__ = [
     "OutOfOrderError",
     "Presentation",
     "Record",
+    "Replay",
+    "Status",
     "Stimulus",
     "Strategy",
     "Trial",
@@ -50,6 +54,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "Comparison": "simulation.comparison.api",
     "Indices": "analysis.summary",
+    "Replay": "simulation.people",
     "check_strategy": "simulation.contract",
     "compare": "simulation.comparison.api",
     "indices": "analysis.summary",

@@ -59,7 +59,8 @@ def test_the_indices_are_those_of_pyvisualfields(shared):
         ours = Deviations(patients.fields, patients.age, norms)
         np.testing.assert_allclose([ours.md, ours.psd, ours.vfi], [expected.tmd, expected.psd, expected.vfi], atol=1e-3)
         levels = parts[2].iloc[:, -54:].to_numpy()[:, GRID_24_2.tested]
-        assert np.mean(ours.probability("total") == np.where(levels <= 0.05, levels, 1)) > 0.998
+        assert np.mean((ours.probability("total") <= 0.05) == (levels <= 0.05)) > 0.998
+        assert np.mean((ours.probability("total") <= 0.02) == (levels <= 0.02)) > 0.998
 
 
 def test_a_left_eye_is_drawn_as_it_sees_on_one_grey_page(wherenext):

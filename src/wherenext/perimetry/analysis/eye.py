@@ -14,13 +14,14 @@ from scipy.special import stdtrit
 from wherenext.perimetry.analysis.deviations import SEVERE_MD, Deviations
 from wherenext.perimetry.analysis.norms import Norms
 from wherenext.perimetry.core.arrays import Floats
-from wherenext.perimetry.core.fixation import MOST_FIXATION_LOSSES
 from wherenext.perimetry.core.grid import GRID_24_2
+from wherenext.perimetry.core.reliability import MOST_FIXATION_LOSSES
 from wherenext.perimetry.core.series import MOST_FALSE_POSITIVES, Record, when
 from wherenext.study.intervals import CONFIDENCE, Interval, flatten
 
 _SHORTEST_TREND = 1.0
 """Years. A slope over less is mostly noise."""
+_RELIABLE = {True: "confirmed", False: "low", None: "not established"}
 
 Lines = list[tuple[str, str]]
 
@@ -57,6 +58,7 @@ class Analysis:
     def __init__(self, series: Sequence[Record], norms: Norms | None) -> None:
         self.series, self.record, self.norms = series, series[-1], norms
         self.judged = [record for record in series if not (record.gaps or math.isnan(record.age))]
+        self.judged = [record for record in self.judged if record.complete or record is self.record]
         self.indices = None
         """Of the `judged` tests, so the last row is the page's."""
         if norms and self.judged and self.judged[-1] is self.record:
@@ -65,7 +67,7 @@ class Analysis:
 
     @cached_property
     def trend(self) -> Trend | None:
-        if not self.indices or len(self.judged) < 2:
+        if not self.indices or len(self.judged) < 2 or not self.record.complete:
             return None
         return Trend.of(np.array(when(self.judged)), self.indices.md)
 
@@ -100,6 +102,7 @@ class Analysis:
             ("False positives", _or_unknown(record.false_positive, ".0%") + inferred + " XX" * many),
             ("False negatives", _or_unknown(record.false_negative, ".0%") + inferred),
             ("Duration", duration),
+            *([("Reliability", _RELIABLE[record.exam.reliable])] if record.exam else []),
         ]
 
     def summary(self) -> Lines:
@@ -114,16 +117,13 @@ class Analysis:
         """What a reader must not miss."""
         record, norms, own = self.record, self.norms, self.record.exam
         unreliable = record.fixation_losses > MOST_FIXATION_LOSSES or record.false_positive > MOST_FALSE_POSITIVES
-        labelled = {
-            "synthetic": "A synthetic field, not a person's.",
-            "demonstration": "A demonstration only.",
-            "incomplete": "The exam was cut short.",
-        }
+        seeing, cut = not own or own.anything_seen, not all(test.complete for test in self.series)
         cautions = [
-            own.caution if own else labelled.get(record.kind.casefold(), ""),
+            record.caution,
             "Low test reliability." * bool(unreliable or (own and own.reliable is False)),
             "The eye is not stated, so the series may mix the two." * bool(self.series[1:] and not record.eye),
-            "Severe loss: go by total deviation." * bool(self.indices and self.indices.md[-1] < SEVERE_MD),
+            "Severe loss: go by total deviation." * bool(self.indices and self.indices.md[-1] < SEVERE_MD and seeing),
+            "Exams that are unfinished or were cut short are left out of the trend." * bool(self.series[1:] and cut),
         ]
         if record.gaps:
             cautions.append(f"No deviations: {record.gaps} of the points, marked ?, have no value.")
@@ -138,10 +138,11 @@ class Analysis:
     def notes(self) -> list[str]:
         norms, notes = self.norms, ["dB are on the 10,000 asb scale. XX marks poor reliability."]
         if norms and self.indices:
+            tested = f" in simulated {norms.strategy} exams" * bool(norms.strategy)
             notes.append(
-                f"Norms: {norms.name}, {norms.people} healthy people aged {norms.ages[0]:.0f} to {norms.ages[1]:.0f}. "
-                "They are for a white size III stimulus, are not a manufacturer's, "
-                "and the 1% and 0.5% limits rest on few tests."
+                f"Norms: {norms.name}, {norms.people} healthy people aged {norms.ages[0]:.0f} to {norms.ages[1]:.0f}"
+                f"{tested}. They are for a white size III stimulus, are not a manufacturer's, "
+                "and the 1% and 0.5% limits are a model's."
             )
             notes.append("Hemifields compares mirrored zones of pattern deviation; it is not the Humphrey GHT.")
         if self.trend:

@@ -1,4 +1,4 @@
-"""Fitting norms to healthy eyes, by the rules of the R package visualFields."""
+"""Fitting norms to healthy eyes, by the rules of the R package visualFields, but for the 1% and 0.5% limits."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.cohort import Cohort
 
 LEAST_PEOPLE, LEAST_YEARS = 20, 10
+_TAIL = 0.15
 
 
 def fit_norms(healthy: Cohort, name: str | None = None) -> Norms:
@@ -38,12 +39,32 @@ def fit_norms(healthy: Cohort, name: str | None = None) -> Norms:
     norms = Norms(name or healthy.name, grid, len(tests), ages, intercept, slope, total_sd, pattern_sd, zone_sd)
 
     measures = Deviations(healthy.fields, healthy.age, norms).measures
-    norms = replace(norms, limits={key: _limits(values, weights) for key, values in measures.items()})
+    limits = {
+        key: _point_limits(measures.pop(key), sd, weights) for key, sd in (("total", total_sd), ("pattern", pattern_sd))
+    }
+    norms = replace(norms, limits=limits | {key: _global_limits(values, weights) for key, values in measures.items()})
     vfi = Deviations(healthy.fields, healthy.age, norms).vfi  # it rests on the other limits
-    return replace(norms, limits=norms.limits | {"vfi": _limits(vfi, weights)})
+    return replace(norms, limits=norms.limits | {"vfi": _global_limits(vfi, weights)})
 
 
-def _limits(values: Floats, weights: Floats) -> Floats:
+def _point_limits(deviations: Floats, sd: Floats, weights: Floats) -> Floats:
+    """No one point has tests enough for its rare limits, so they come from all points, each in units of its own SD."""
+    own = _quantiles(deviations, weights, P_LEVELS[:2])
+    pooled = _quantiles((deviations / sd).ravel(), weights.repeat(len(sd)), P_LEVELS[2:])
+    return np.vstack([own, np.minimum(np.outer(pooled, sd), own[-1])])
+
+
+def _global_limits(values: Floats, weights: Floats) -> Floats:
+    """The rare limits come from an exponential tail, which is fitted to the lowest tests.
+
+    They are those of its predictive distribution, which allows for how few people the fit rests on.
+    """
+    edge, *own = _quantiles(values, weights, np.array([_TAIL, *P_LEVELS[:2]]))
+    excess, people = (edge - values).clip(min=0) @ weights, _TAIL * weights.sum()
+    return np.append(own, np.minimum(edge - excess * ((_TAIL / P_LEVELS[2:]) ** (1 / people) - 1), own[-1]))
+
+
+def _quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
     """Quantiles as Hmisc weights them, [tests, ...] -> [levels, ...]: a weight of 1 is one order statistic."""
     order = values.argsort(axis=0)
     ranked, reached = np.take_along_axis(values, order, 0), weights[order].cumsum(axis=0)
@@ -52,5 +73,5 @@ def _limits(values: Floats, weights: Floats) -> Floats:
         value: Floats = np.take_along_axis(ranked, (reached >= rank - 1e-9).argmax(axis=0)[None], 0)[0]
         return value
 
-    wholes, parts = np.divmod(1 + (weights.sum() - 1) * P_LEVELS, 1)
+    wholes, parts = np.divmod(1 + (weights.sum() - 1) * levels, 1)
     return np.array([(1 - part) * at(whole) + part * at(whole + 1) for whole, part in zip(wholes, parts, strict=True)])

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, Grid
 from wherenext.perimetry.core.population import BUNDLED
+from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.strategies.registry import canonical
 
 
 @dataclass(frozen=True)
@@ -32,21 +36,40 @@ class Norms:
     """The spread of each of `deviations.zone_scores`."""
     limits: dict[str, Floats] = field(default_factory=dict)
     """For each of `deviations.Deviations.measures`, the values that `P_LEVELS` of healthy tests fall below."""
+    strategy: str | None = None
+    """For norms of simulated exams of the healthy eyes, the strategy that gave those. The next is its hash."""
+    weights_sha256: str | None = None
 
-    def as_json(self) -> str:
+    def parts(self) -> dict[str, Any]:
+        """For JSON."""
         parts = {name: value for name, value in vars(self).items() if name != "grid"}
-        return json.dumps(parts, default=lambda array: array.round(6).tolist()) + "\n"
+        plain: dict[str, Any] = json.loads(json.dumps(parts, default=lambda array: array.round(6).tolist()))
+        return plain
 
 
-def bundled_file(grid: Grid) -> Path:
-    return BUNDLED / f"norms-{grid.name}.json"
+def bundled_file(grid: Grid, of_exams: bool = False) -> Path:
+    return BUNDLED / f"norms-{grid.name}{'-exams' * of_exams}.json"
 
 
 @cache
-def bundled_norms(grid: Grid) -> Norms | None:
+def bundled_norms(grid: Grid, strategy: str | None = None, weights_sha256: str | None = None) -> Norms | None:
+    """Those of a shipped strategy, if it still has these weights, or else those of the Humphrey's own tests."""
     if grid not in (GRID_24_2, GRID_10_2):
         return None
-    parts = json.loads(bundled_file(grid).read_text())
+    own = _read(bundled_file(grid, of_exams=True)).get(strategy) if strategy else None
+    parts = own if own and own["weights_sha256"] == weights_sha256 else _read(bundled_file(grid))
     arrays = {name: np.array(value) for name, value in parts.items() if isinstance(value, list)}
     limits = {name: np.array(value) for name, value in parts["limits"].items()}
     return Norms(**parts | arrays | {"grid": grid, "limits": limits})
+
+
+def norms_for(series: Sequence[Record]) -> Norms | None:
+    """The norms of the strategy that gave the last of one eye's tests."""
+    grid, exam = series[-1].grid, series[-1].exam
+    return bundled_norms(grid, canonical(exam.strategy), exam.weights_sha256) if exam else bundled_norms(grid)
+
+
+@cache
+def _read(path: Path) -> dict[str, Any]:
+    parts: dict[str, Any] = json.loads(path.read_text())
+    return parts

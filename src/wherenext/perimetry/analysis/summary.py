@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from wherenext.perimetry.analysis.eye import Analysis
 from wherenext.perimetry.analysis.normative import fit_norms
-from wherenext.perimetry.analysis.norms import bundled_norms
+from wherenext.perimetry.analysis.norms import norms_for
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.fields import Field
 from wherenext.perimetry.core.grid import GRID_24_2
@@ -48,7 +48,7 @@ def indices(
     (measured,), age = as_records([field]), ExamOptions.of(age=age).age
     record = measured.on(GRID_24_2) or measured
     record = record if age is None or record.age >= 0 else record._replace(age=age)
-    fitted = bundled_norms(record.grid) if norms is None else fit_norms(Cohort.of(as_records(norms), record.grid))
+    fitted = norms_for([record]) if norms is None else fit_norms(Cohort.of(as_records(norms), record.grid))
     analysis = Analysis([record], fitted)
     notices = analysis.cautions()
     if left_out := measured.grid.size - record.grid.size:

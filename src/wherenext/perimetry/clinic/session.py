@@ -5,9 +5,12 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable
 from datetime import datetime
+from importlib.metadata import version
 from typing import Any
 
-from wherenext.perimetry.io.exam_file import Answer, Flash, Heading, Outcome, Setup, Transcript, provenance
+from wherenext.perimetry.core.reliability import Status
+from wherenext.perimetry.io.exam_file import Answer, Flash, Heading, Outcome, Setup, Transcript
+from wherenext.perimetry.strategies.registry import find_strategy
 
 Keep = Callable[[Answer | Outcome], None]
 """Returns once its argument is safely stored."""
@@ -16,7 +19,10 @@ Keep = Callable[[Answer | Outcome], None]
 def new_transcript(setup: Setup, perimeter: dict[str, Any] | None = None) -> Transcript:
     setup = setup.model_copy(update={"seed": secrets.randbits(32) if setup.seed is None else setup.seed})
     started = datetime.now().astimezone().replace(microsecond=0)
-    return Transcript(Heading(started=started, setup=setup, perimeter=perimeter or {}, **provenance(setup)))
+    release, sha256 = version("wherenext"), getattr(find_strategy(setup.strategy), "sha256", None)
+    return Transcript(
+        Heading(release=release, weights_sha256=sha256, started=started, setup=setup, perimeter=perimeter or {})
+    )
 
 
 class Session:
@@ -24,7 +30,7 @@ class Session:
 
     def __init__(self, transcript: Transcript, keep: Keep) -> None:
         self.transcript, self._keep = transcript, keep
-        self._exam, self._provenance = transcript.exam(), provenance(transcript.heading.setup)
+        self._exam = transcript.exam()
         self.flash: Flash | None = None
         """What to show, or `None` once the exam is over."""
         self._advance()
@@ -35,12 +41,16 @@ class Session:
         answer = Answer(**vars(self.flash), seen=seen, response_ms=response_ms, seconds=round(seconds, 3))
         self._keep(answer)
         self.transcript.answers.append(answer)
-        self._exam.tell(seen, void=seen is None)
+        self._exam.tell(seen, response_ms=response_ms, void=seen is None)
         self._advance()
+
+    @property
+    def status(self) -> Status:
+        return self._exam.status
 
     def outcome(self) -> Outcome:
         """The field so far."""
-        return Outcome.of(self._exam.result(partial=True), self.transcript.seconds, **self._provenance)
+        return Outcome.of(self._exam.result(partial=True), self.transcript.seconds)
 
     def _advance(self) -> None:
         """At the end the result is stored, so that it never depends on a later release's weights."""

@@ -19,26 +19,49 @@ Namespace = Any
 
 
 class _NumPy:
-    """NumPy without the Python wrappers of some functions. On the arrays of one exam, they cost more than the work."""
+    """NumPy without the Python wrappers of some functions, and with quick paths for scalars. In one exam, those
+    overheads cost more than the work.
+    """
 
     def __init__(self) -> None:
-        methods = ("argmax", "argmin", "astype", "reshape", "squeeze", "take")
-        vars(self).update({name: value for name, value in vars(np).items() if name[0] != "_"})
+        methods = ("argmax", "argmin", "reshape", "squeeze", "take")
+        vars(self).update(
+            {name: value for name, value in vars(np).items() if name[0] != "_" and name not in vars(_NumPy)}
+        )
         vars(self).update({name: getattr(np.ndarray, name) for name in methods})
         self.sum, self.max, self.any = np.add.reduce, np.maximum.reduce, np.logical_or.reduce
 
+    @staticmethod
+    def astype(array: Array, dtype: Any) -> Array:
+        return array.astype(dtype) if isinstance(array, np.ndarray) else np.dtype(dtype).type(array)
+
+    @staticmethod
+    def where(condition: Array, yes: Array, no: Array) -> Array:
+        if isinstance(condition, np.ndarray):
+            return np.where(condition, yes, no)
+        chosen, other = (yes, no) if condition else (no, yes)
+        return chosen if hasattr(chosen, "dtype") else other.dtype.type(chosen)
+
+    @staticmethod
+    def maximum(one: Array, other: Array) -> Array:
+        return np.maximum(one, other) if isinstance(one, np.ndarray) else type(one)(other) if one < other else one
+
+    @staticmethod
+    def minimum(one: Array, other: Array) -> Array:
+        return np.minimum(one, other) if isinstance(one, np.ndarray) else type(one)(other) if one > other else one
+
     def __reduce__(self) -> str:
         """A module can't be copied, and users copy and pickle their exams."""
-        return "_NUMPY"
+        return "NUMPY"
 
 
-_NUMPY = _NumPy()
+NUMPY = _NumPy()
 
 
 def namespace() -> Namespace:
     """NumPy, unless `--device` has chosen a GPU."""
     if current_device() == "cpu":
-        return _NUMPY
+        return NUMPY
     from array_api_compat import torch
 
     return torch
@@ -46,7 +69,7 @@ def namespace() -> Namespace:
 
 def on_host(array: Array) -> NDArray[Any]:
     """An array of NumPy or torch, as one of NumPy."""
-    host: NDArray[Any] = array if isinstance(array, np.ndarray) else array.numpy(force=True)
+    host: NDArray[Any] = array if isinstance(array, (np.ndarray, np.generic)) else array.numpy(force=True)
     return host
 
 
@@ -57,3 +80,7 @@ def float32(xp: Namespace, values: object) -> Array:
 def softmax(xp: Namespace, logits: Array, axis: int) -> Array:
     weight = xp.exp(logits - xp.max(logits, axis=axis, keepdims=True))
     return weight * (1 / xp.sum(weight, axis=axis, keepdims=True))
+
+
+def sigmoid(xp: Namespace, log_odds: Array) -> Array:
+    return 0.5 + 0.5 * xp.tanh(0.5 * log_odds)

@@ -30,6 +30,8 @@ class Cohort:
     age: Floats
     """Years, or NaN, [fields]."""
     synthetic: bool = False
+    left_out: int = 0
+    """How many of the tests that were given are not here."""
 
     @classmethod
     def of(cls, tests: Sequence[Record], grid: Grid | None = None, path: Path | None = None) -> Cohort:
@@ -44,6 +46,11 @@ class Cohort:
             cause = f"left out {elsewhere:,} of the fields, which are not on the {grid.name} grid"
             warnings.warn(f"{path}: {cause}" if path else cause, stacklevel=1)
 
+        if unfinished := [record for record in records if not record.complete]:
+            if not (records := [record for record in records if record.complete]):
+                raise InputError("this exam is unfinished or was cut short", unfinished[0].source)
+            cut = f"{len(unfinished):,} exams that are unfinished or were cut short, such as {unfinished[0].source}"
+            warnings.warn(f"left out {cut}", stacklevel=1)
         fields = np.array([record.threshold for record in records])[:, grid.tested]
         whole = ~np.isnan(fields).any(axis=1)
         if not whole.any():
@@ -54,7 +61,7 @@ class Cohort:
         patient = np.array([record.id.casefold() or f"field {row}" for row, record in enumerate(records)])
         age = np.array([record.age for record in records], dtype=np.float64)
         synthetic = "synthetic" in {record.kind.casefold() for record in records}
-        return cls(name, grid, fields, patient, age, synthetic)[np.flatnonzero(whole)]
+        return cls(name, grid, fields, patient, age, synthetic, len(tests) - int(whole.sum()))[np.flatnonzero(whole)]
 
     @staticmethod
     def joined(parts: Sequence[Cohort]) -> Cohort:

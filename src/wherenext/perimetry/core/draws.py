@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wherenext.perimetry.core.arrays import Array, Floats, Ints, Keys, Namespace
 
-STRATEGY, OBSERVER, FIXATION = range(3)
+STRATEGY, OBSERVER, FIXATION, PERSON, CURVE, TIME = range(6)
 """The streams of one seed, which are independent of each other."""
 _BLOCK = 16
 

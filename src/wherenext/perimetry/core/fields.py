@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from wherenext.perimetry.core.arrays import Bools, Floats
 from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.reliability import Status
 
 
 @dataclass(frozen=True)
@@ -46,22 +47,25 @@ class Field:
     """The same, past the dimmest."""
     presentations: tuple[Presentation, ...]
     complete: bool
-    """The strategy itself stopped the exam, not the cap or the caller."""
+    """The strategy ended the exam. It is false if the cap or the caller did, or if the patient stopped answering."""
     false_positive_rate: float | None
-    """Inferred from the answers, as is the next. `None` from a strategy that doesn't infer them."""
+    """Inferred from the answers, as is the next. `None` if nothing was seen, or if no lapses are assumed."""
     false_negative_rate: float | None
     fixation_checks: int
     """Flashes in the blind spot that were answered."""
     fixation_losses: int
     """Those of them that were seen."""
     reliable: bool | None
-    """False if lapses may well be many, or over 20% of fixation checks were seen. `None` if nothing tells."""
+    """True only on evidence, False on evidence against, and otherwise `None`."""
+    status: Status
+    """How the patient was doing at the last flash."""
     eye: str
     grid: Grid
     seed: int
     age: float | None
     strategy: str
     """The strategy's name."""
+    weights_sha256: str | None
     db_range: tuple[int, int]
     """The brightest and the dimmest stimulus that the exam could ask for."""
 
@@ -72,6 +76,6 @@ class Field:
         return [
             {"point": point, "x": x, "y": y, "presentations": shown.count(point)}
             | {name: getattr(self, name)[point].item() for name in names}
-            | {"eye": self.eye, "complete": self.complete, "reliable": self.reliable}
+            | {"eye": self.eye, "complete": self.complete, "reliable": self.reliable, "status": str(self.status)}
             for point, (x, y) in enumerate(self.grid.points)
         ]

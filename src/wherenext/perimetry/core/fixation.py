@@ -8,9 +8,6 @@ from wherenext.perimetry.core.draws import uniform
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.strategy import CAP
 
-MOST_FIXATION_LOSSES = 0.2
-"""A higher share makes a test unreliable."""
-
 _DB = 10
 _SPAN, _SHORTEST_STRETCH = 120, 10
 
@@ -22,7 +19,8 @@ class FixationChecks:
         if count and not grid.blind_spot:
             raise InputError(f"fixation_checks needs a grid with a blind spot, and the {grid.name} has none")
         self._stretch = max(_SHORTEST_STRETCH, min(_SPAN, cap) // max(count, 1))
-        self.end = self._stretch * min(count, cap // self._stretch, CAP)
+        self.count = min(count, cap // self._stretch, CAP)
+        self.end = self._stretch * self.count
         """No check comes after this many flashes."""
         # The lower of the 24-2's two points is the one that lies inside most people's blind spot.
         self.point = grid.blind_spot[-1] if count else 0

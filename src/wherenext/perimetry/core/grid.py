@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wherenext.files.errors import InputError
+from wherenext.files.suggest import look_up
 from wherenext.perimetry.core.arrays import Floats, Ints
 
 MOST_POINTS = 500
@@ -120,11 +121,38 @@ GRID_24_2 = Grid("24-2", _rows(6, [(-9, 9), (-15, 15), (-21, 21), (-27, 21)]), b
 GRID_10_2 = Grid("10-2", _rows(2, [(-1, 1), (-5, 5), (-7, 7), (-7, 7), (-9, 9)]))
 GRID_30_2 = Grid("30-2", _rows(6, [(-9, 9), (-15, 15), (-21, 21), (-27, 27), (-27, 27)]), blind_spot=(35, 45))
 STANDARD_GRIDS = (GRID_24_2, GRID_10_2, GRID_30_2)
+"""Those that a file's count of points is enough to tell. Makers list the points of the others in several orders."""
+
+
+def _in_reading_order(points: Iterable[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
+    return tuple(sorted(points, key=lambda point: (-point[1], point[0])))
+
+
+_C_POINTS = ((5, 7), (-1, 5), (1, 5), (7, 5), (-5, 1), (-7, -1), (-7, -5), (-1, -5), (5, -7), (1, -9))
+GRID_24_2C = Grid("24-2C", _in_reading_order(GRID_24_2.points + _C_POINTS), blind_spot=(29, 40))
+_G_EVERY_QUADRANT = ((8, 26), (4, 20), (12, 20), (20, 20), (4, 14), (12, 12), (20, 12), (8, 8), (4, 4), (2, 2), (8, 2))
+_G_BOTH_HALVES = ((26, 8), (22, 4), (-26, 4), (-20, 4), (-14, 4))
+GRID_G = Grid(
+    "G",
+    _in_reading_order(
+        [(side * x, half * y) for x, y in _G_EVERY_QUADRANT for side in (1, -1) for half in (1, -1)]
+        + [(x, half * y) for x, y in _G_BOTH_HALVES for half in (1, -1)]
+        + [(0, 0), (-2, 8), (2, 8), (-3, -9), (3, -9)]
+    ),
+)
+NAMED_GRIDS = {grid.name: grid for grid in (*STANDARD_GRIDS, GRID_24_2C, GRID_G)} | {"G1": GRID_G}
+
+
+def find_grid(grid: Grid | str) -> Grid:
+    """The grid of that name, or the one given."""
+    if not isinstance(grid, Grid | str):
+        raise InputError(f"grid must be a Grid, or one of {', '.join(NAMED_GRIDS)}, not {grid!r:.60}")
+    return grid if isinstance(grid, Grid) else look_up("grid", grid.strip().upper(), NAMED_GRIDS)
 
 
 def grid_of(name: str, points: Sequence[tuple[float, float]]) -> Grid:
-    """The standard grid with these points, or a new one that leaves out those in the usual blind spot."""
+    """The named grid with these points, or a new one that leaves out those in the usual blind spot."""
     grid = Grid(
         name, tuple(points), tuple(n for n, (x, y) in enumerate(points) if abs(x - 15) <= 2 and abs(y + 1) <= 4)
     )
-    return next((known for known in STANDARD_GRIDS if known.matches(grid)), grid)
+    return next((known for known in NAMED_GRIDS.values() if known.matches(grid)), grid)

@@ -11,11 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.fixation import FixationChecks
 from wherenext.perimetry.core.grid import MOST_POINTS, Grid
 from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
 from wherenext.perimetry.core.series import EYES, OLDEST
 from wherenext.perimetry.core.strategy import CAP
 
+PACE = 1.4
+"""Seconds a flash, about as in the Iowa tests of healthy people (Marin-Franch et al., Data in Brief 21, 2018)."""
 Values = Annotated[list[FiniteFloat | None], Field(max_length=MOST_POINTS)]
 """A value for each point of a grid."""
 
@@ -26,6 +29,8 @@ _NEEDS = {
     "db_range": f"(brightest, dimmest), with at least two whole dB from 0 to {MAX_DB} in it",
     "cap": "a whole number from 1 up",
     "fixation_checks": "a whole number from 0 up",
+    "minutes": "a number above 0, and up to 600",
+    "pace": "the seconds that a flash takes, from 0.1 to 60",
 }
 
 
@@ -43,6 +48,8 @@ class ExamOptions(BaseModel):
     db_range: tuple[float, float] = (0, MAX_DB)
     cap: int = Field(CAP, ge=1)
     fixation_checks: int = Field(0, ge=0)
+    minutes: float | None = Field(None, gt=0, le=600, description="A time budget, which the exam never overruns.")
+    pace: float = Field(PACE, ge=0.1, le=60, description="The seconds that a flash takes, for that budget.")
 
     @classmethod
     def of(cls, eye: object = "OD", **given: Any) -> Self:
@@ -68,6 +75,26 @@ class ExamOptions(BaseModel):
         if not np.ceil(brightest) < np.floor(dimmest):
             raise InputError(f"db_range must be {_NEEDS['db_range']}, not {self.db_range}")
         return math.ceil(brightest), math.floor(dimmest)
+
+    @property
+    def most_flashes(self) -> int:
+        """By the cap, and by any time budget."""
+        return self.cap if self.minutes is None else min(self.cap, int(60 * self.minutes / self.pace + 1e-9))
+
+    def checks_on(self, grid: Grid) -> FixationChecks:
+        return FixationChecks(self.fixation_checks, grid, self.whole_range(), self.most_flashes)
+
+    def budget_on(self, grid: Grid) -> int | None:
+        """The flashes that a time budget leaves for the strategy, once the fixation checks have had theirs."""
+        if self.minutes is None:
+            return None
+        checks = self.checks_on(grid).count
+        if self.most_flashes - checks < grid.size:
+            needed = grid.size + min(self.fixation_checks, math.ceil(grid.size / 9))
+            cause = f"{self.minutes:g} minutes at {self.pace:g} s a flash allow {self.most_flashes} flashes"
+            least = math.ceil(needed * self.pace / 0.6) / 100
+            raise InputError(f"{cause}, too few to test all {grid.size} locations; allow at least {least:g} minutes")
+        return self.most_flashes - checks
 
     def previous_on(self, grid: Grid) -> Floats | None:
         """The last thresholds, [1, locations]."""

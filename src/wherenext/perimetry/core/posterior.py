@@ -5,17 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wherenext.perimetry.core.arrays import Array, Floats, Namespace
+from wherenext.perimetry.core.reliability import Reliability
 
 COVERAGE = 0.9
-
-
-class Reliability(NamedTuple):
-    """How the patients answer, as far as their exams show. Each array is [exams]."""
-
-    false_positive: Array
-    false_negative: Array
-    flagged: Array
-    """Whether the patient may well be unreliable."""
 
 
 class Estimate(NamedTuple):
@@ -26,6 +18,8 @@ class Estimate(NamedTuple):
     high: Array
     reliability: Reliability | None = None
     """From a strategy that infers it."""
+    cut_short: Array | None = None
+    """Whether each exam would be incomplete if it stopped now, from a strategy that may stop early."""
 
 
 def normalise(weight: Floats) -> Floats:

@@ -26,6 +26,11 @@ def henson_sd(threshold: ArrayLike) -> Floats:
     return sd
 
 
+def flattening(threshold: ArrayLike) -> Floats:
+    """How many times flatter than a healthy location's the curve is, by Henson's rule."""
+    return np.maximum(1, henson_sd(threshold) / henson_sd(30))
+
+
 @dataclass(frozen=True)
 class FrequencyOfSeeing:
     """A cumulative Gaussian with lapses at both ends."""
@@ -34,6 +39,8 @@ class FrequencyOfSeeing:
     false_negative: float = 0.01
     sd: float | None = None
     """The curve's spread in dB. `None` is Henson's rule."""
+    spread: float = 1.0
+    """A factor on that SD. Real people's is about 0.7 of Henson's."""
 
     def __post_init__(self) -> None:
         rates = (self.false_positive, self.false_negative)
@@ -44,16 +51,19 @@ class FrequencyOfSeeing:
             )
         if self.sd is not None and not 0 < self.sd < math.inf:
             raise InputError(f"a curve's SD must be above 0 dB, not {self.sd:g}")
+        if not 0 < self.spread < math.inf:
+            raise InputError(f"a curve's spread is a factor above 0, not {self.spread:g}")
 
     def __str__(self) -> str:
         spread = "Henson's spread" if self.sd is None else f"SD {self.sd:g} dB"
+        spread += f" x {self.spread:g}" * (self.spread != 1)
         fp, fn = 100 * self.false_positive, 100 * self.false_negative
         return f"{spread}, {fp:g}% false positives, {fn:g}% false negatives"
 
     def p_seen(self, threshold: ArrayLike, db: ArrayLike) -> Floats:
         """The chance of "seen" for a stimulus of `db` at a location with this threshold. Broadcasts."""
         threshold = np.asarray(threshold, dtype=np.float64)
-        z = (threshold - np.asarray(db)) / (henson_sd(threshold) if self.sd is None else self.sd)
+        z = (threshold - np.asarray(db)) / (self.spread * (henson_sd(threshold) if self.sd is None else self.sd))
         curve = 0.5 * np.asarray(_erfc(-z * math.sqrt(0.5)), dtype=np.float64)
         return self.false_positive + (1 - self.false_positive - self.false_negative) * curve
 
@@ -78,7 +88,7 @@ LIKELIHOODS = {
 def find_likelihood(assume: str | FrequencyOfSeeing) -> Likelihood:
     """The likelihood of that name, or the one that has this curve."""
     if isinstance(assume, FrequencyOfSeeing):
-        return Likelihood(assume.false_positive, assume.false_negative, assume.sd)
+        return Likelihood(assume.false_positive, assume.false_negative, assume.sd, assume.spread)
     if not isinstance(assume, str):
         raise InputError(f"assume must be a name, such as clinic, or a Likelihood, not {assume!r:.60}")
     return look_up("likelihood", assume, LIKELIHOODS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import math
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from wherenext.files.errors import InputError
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.fields import Field
 from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.core.scale import BELOW_ZERO, MAX_DB
 
 OLDEST = 120
@@ -23,6 +25,12 @@ EYES = {
     **dict.fromkeys(["os", "left", "l", "le", "lefteye"], "OS"),
 }
 """How people spell each eye."""
+_CAUTIONS = {
+    "synthetic": "A synthetic field, not a person's.",
+    "demonstration": "A demonstration only.",
+    "incomplete": "The exam was cut short.",
+}
+"""For a test that has only its `kind` to tell."""
 
 
 class ExamFacts(NamedTuple):
@@ -37,6 +45,9 @@ class ExamFacts(NamedTuple):
     bound: Floats
     """Where a threshold lies past what the device could show, that end of its range, and elsewhere NaN."""
     reliable: bool | None
+    complete: bool
+    anything_seen: bool
+    weights_sha256: str | None
     caution: str
     """Why the exam is not a finished measurement of a person, if it isn't."""
 
@@ -77,28 +88,48 @@ class Record(NamedTuple):
         bound = np.select([field.below_range, field.above_range], [brightest, dimmest], np.nan)
         db[(bound == 0) & (db < 2)] = BELOW_ZERO
         bound[(bound <= 0) | (bound >= MAX_DB)] = np.nan
-        if not field.complete:
+        flashes = [flash for flash in field.presentations if flash.point not in field.grid.blind_spot]
+        last_press = max((number for number, flash in enumerate(flashes, start=1) if flash.seen), default=0)
+        stopped = last_press and field.status == Status.NO_ANSWERS and field.reliable is False
+        if stopped or not field.complete:
             # Our strategy has a belief about a point that it never flashed, but that is no measurement.
-            answered = [flash.point for flash in field.presentations if flash.seen is not None]
+            answered = [flash.point for flash in flashes[: last_press if stopped else None] if flash.seen is not None]
             db[~np.isin(np.arange(len(db)), answered)] = np.nan
-            caution = f"{caution} The exam was cut short."
+        unseen = sum(flash.seen is False for flash in flashes[last_press:])
+        if stopped:
+            caution += f" The patient stopped answering: the last {unseen} flashes went unseen."
+        elif unseen and not last_press:
+            caution += " Nothing was seen: the eye is blind, or the button or the display didn't work."
+        elif field.status == Status.NO_ANSWERS:
+            caution += f" The last {unseen} flashes went unseen: the patient stopped answering, or is blind there."
+        caution += " The exam was cut short." * (not field.complete)
         if not np.isnan(bound).all():
             caution += f" Some points lie past the device's {brightest} to {dimmest} dB, so the indices are rough."
-        shown, interval = len(field.presentations), (field.low, field.high)
+        facts = ExamFacts(
+            Path(field.strategy).name,
+            len(field.presentations),
+            field.db_range,
+            field.low,
+            field.high,
+            bound,
+            field.reliable,
+            field.complete and not stopped,
+            bool(last_press),
+            field.weights_sha256,
+            caution.strip(),
+        )
         return cls(
             "the exam",
             field.grid,
             db,
             eye=field.eye,
             age=_or_nan(field.age),
-            kind="" if field.complete else "incomplete",
+            kind="" if facts.complete else "incomplete",
             false_positive=_or_nan(field.false_positive_rate),
             false_negative=_or_nan(field.false_negative_rate),
             fixation_losses=share(field.fixation_losses, field.fixation_checks),
             fixation_checks=field.fixation_checks,
-            exam=ExamFacts(
-                Path(field.strategy).name, shown, field.db_range, *interval, bound, field.reliable, caution.strip()
-            ),
+            exam=facts,
         )
 
     @property
@@ -110,6 +141,16 @@ class Record(NamedTuple):
     def identity(self) -> object:
         """Equal for copies of one test."""
         return self.id, self.eye, self.date, self.time, self.threshold.tobytes()
+
+    @property
+    def complete(self) -> bool:
+        """False for an exam that is unfinished, or that was cut short."""
+        return self.exam.complete if self.exam else self.kind.casefold() != "incomplete"
+
+    @property
+    def caution(self) -> str:
+        """Why this is not a finished measurement of a person, if it isn't."""
+        return self.exam.caution if self.exam else _CAUTIONS.get(self.kind.casefold(), "")
 
     @property
     def real(self) -> bool:
@@ -130,7 +171,7 @@ class Record(NamedTuple):
         """The test as a row of a wide table, as `pandas.DataFrame` takes a list of them."""
         names = ("id", "eye", "date", "age", "kind", "false_positive", "false_negative", "fixation_losses", "seconds")
         about = {name: getattr(self, name) for name in names} | {"grid": self.grid.name}
-        about |= {"reliable": self.exam and self.exam.reliable, "caution": self.exam.caution if self.exam else ""}
+        about |= {"reliable": self.exam and self.exam.reliable, "complete": self.complete, "caution": self.caution}
         return about | {f"l{number}": db for number, db in enumerate(self.threshold.tolist(), start=1)}
 
     def anonymous(self) -> Record:
@@ -139,6 +180,8 @@ class Record(NamedTuple):
 
 def as_records(tests: Iterable[Record | Field]) -> list[Record]:
     """A program's tests, from files or from exams."""
+    if isinstance(tests, str | PathLike):
+        raise InputError(f"expected tests, and not a path: write read_fields({str(tests)!r})")
     records = [Record.of(test) if isinstance(test, Field) else test for test in tests]
     for record in records:
         if not isinstance(record, Record):

@@ -41,6 +41,8 @@ class ExamSettings:
     dimmest: int
     rng: np.random.Generator
     """Take all random numbers from here, so that a seed repeats the exam."""
+    budget: int | None = None
+    """The most flashes that `select` will be asked for, in an exam with a time budget. Spoilt ones count."""
 
 
 @runtime_checkable
@@ -54,7 +56,7 @@ class Strategy(Protocol):
         """The next flash as a location and a whole dB, or `None` to stop. A spoilt flash gets no `update`."""
 
     def update(self, location: int, db: int, seen: bool) -> None:
-        """Take in the answer to the flash that was just selected."""
+        """Take in the answer to the flash that was just selected. Add a parameter `response_ms` to be told that too."""
 
     def estimate(self) -> ArrayLike:
         """Each location's threshold so far, or NaN. Three rows give the threshold, and its 90% interval's ends."""
@@ -72,6 +74,7 @@ class BatchSettings:
     previous: Floats | None = None
     brightest: int = 0
     dimmest: int = MAX_DB
+    budget: int | None = None
 
 
 class Batch(Protocol):
@@ -80,8 +83,8 @@ class Batch(Protocol):
     def select(self, exams: Ints, flashes: int) -> tuple[Ints, Ints]:
         """The location (or `STOP`) and the dB of the next flash, in exams that have each had this many."""
 
-    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
-        """Take in the answers."""
+    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools, response_ms: Floats) -> None:
+        """Take in the answers. A time is NaN where it is unknown."""
 
     def skip(self, exams: Ints, location: Ints, db: Ints) -> None:
         """Hear of flashes that are no evidence: spoilt ones, and fixation checks, whose location is `BLIND_SPOT`."""

@@ -59,6 +59,8 @@ class Hints:
     dates: Order | None = None
     details: bool = True
     """Whether dates, rates and the like are wanted. A simulation needs none, so there they can't be wrong."""
+    unfinished: bool = False
+    """Whether an unfinished exam that is named gives its field so far. Only a job that keeps the caution may ask."""
 
     def date_parser(self, column: Iterable[str] = ()) -> Callable[[str], dt.date | None]:
         """For the dates of a column, which may settle whether the day or the month comes first."""

@@ -23,8 +23,8 @@ from wherenext.files.extras import require
 from wherenext.files.text import read_whole
 from wherenext.perimetry.analysis.deviations import Deviations
 from wherenext.perimetry.analysis.norms import Norms
-from wherenext.perimetry.core.fixation import MOST_FIXATION_LOSSES
 from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, GRID_30_2
+from wherenext.perimetry.core.reliability import MOST_FIXATION_LOSSES
 from wherenext.perimetry.core.scale import BACKGROUND, BELOW_ZERO, FLASH_MS, SIZE_III, ZERO_DB_ASB, increment
 from wherenext.perimetry.core.series import MOST_FALSE_POSITIVES, OLDEST, Record, age_at, share
 from wherenext.perimetry.io import cells

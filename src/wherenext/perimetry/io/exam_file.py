@@ -31,18 +31,18 @@ from wherenext.perimetry.core import fields
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import MOST_POINTS, grid_of
 from wherenext.perimetry.core.options import ExamOptions, Values
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.core.scale import MAX_DB
 from wherenext.perimetry.core.series import Record
 from wherenext.perimetry.core.strategy import CAP
 from wherenext.perimetry.exam import Exam
-from wherenext.perimetry.strategies.registry import find_strategy
 
 FORMAT = 2
-"""Format 1 lacks only `release` and `weights_sha256`, so it is read as format 2 with those unknown."""
+"""Format 1 only lacks some keys, so it is read as format 2 with their defaults."""
 MAX_MEGABYTES = 5
 _MARK = "wherenext_exam"
 _NUMBERS, _MARKS = ("threshold", "low", "high"), ("below_range", "above_range")
-_SCALARS = ("complete", "fixation_checks", "fixation_losses", "reliable")
+_SCALARS = ("complete", "fixation_checks", "fixation_losses", "reliable", "status", "weights_sha256")
 
 
 class Stored(BaseModel):
@@ -66,6 +66,8 @@ class Setup(Stored, ExamOptions):
     """The most flashes to put in the blind spot."""
     points: Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(max_length=MOST_POINTS)] | None = None
     """x and y of each point in right-eye form, for a grid other than the strategy's own."""
+    grid: str | None = Field(None, max_length=16)
+    """In place of points, a grid's name: 24-2, 10-2, 30-2, 24-2C or G."""
     demonstration: bool = False
     """The screen is not calibrated, and the printout must say so."""
 
@@ -122,7 +124,7 @@ class Outcome(Stored):
     seconds: float = Field(ge=0, lt=1e6)
     """The exam's duration, without its pauses."""
     complete: bool
-    """The strategy itself stopped the exam."""
+    """The strategy ended the exam: not the cap, nor a patient who stopped answering."""
     false_positive_rate: FiniteFloat | None
     """Inferred from the answers, by strategies that do so."""
     false_negative_rate: FiniteFloat | None
@@ -131,14 +133,16 @@ class Outcome(Stored):
     fixation_losses: int
     """Those of them that were seen."""
     reliable: bool | None
-    """Null if nothing tells."""
+    """True only on evidence, and null if nothing tells."""
+    status: Status = Status.OK
+    """How the patient was doing at the last flash."""
     release: str | None = None
     """The version of wherenext that worked out this field."""
     weights_sha256: str | None = None
     """The hash of the checkpoint that it used, if the strategy has one."""
 
     @classmethod
-    def of(cls, field: fields.Field, seconds: float, **provenance: Any) -> Outcome:
+    def of(cls, field: fields.Field, seconds: float) -> Outcome:
         copied: dict[str, Any] = {name: plain(getattr(field, name)) for name in _NUMBERS}
         copied |= {name: getattr(field, name).tolist() for name in _MARKS}
         return cls(
@@ -149,7 +153,7 @@ class Outcome(Stored):
             seconds=seconds,
             false_positive_rate=field.false_positive_rate and round(field.false_positive_rate, 4),
             false_negative_rate=field.false_negative_rate and round(field.false_negative_rate, 4),
-            **provenance,
+            release=version("wherenext"),
         )
 
     @model_validator(mode="after")
@@ -176,9 +180,11 @@ class Transcript:
     def exam(self) -> Exam:
         """The exam, brought up to its last answer."""
         setup = self.heading.setup
-        grid = grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else None
+        if setup.points and setup.grid:
+            raise InputError("give either a grid's name or its points")
+        grid = grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else setup.grid
         exam = Exam(setup.strategy, grid=grid, **setup.model_dump(include=set(ExamOptions.model_fields)))
-        exam.replay(self.answers)
+        exam.replay(map(vars, self.answers))
         return exam
 
     def record(self, source: str) -> Record:
@@ -229,11 +235,6 @@ class Transcript:
             strategy=setup.strategy,
             db_range=setup.whole_range(),
         )
-
-
-def provenance(setup: Setup) -> dict[str, Any]:
-    """This release, and the hash of the weights that the setup's strategy has today."""
-    return {"release": version("wherenext"), "weights_sha256": getattr(find_strategy(setup.strategy), "sha256", None)}
 
 
 def plain(db: Floats, digits: int = 2) -> list[float | None]:

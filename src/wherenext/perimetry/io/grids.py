@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wherenext.files.errors import InputError
 from wherenext.files.tables import read_table
-from wherenext.perimetry.core.grid import STANDARD_GRIDS, Grid, grid_of
+from wherenext.perimetry.core.grid import NAMED_GRIDS, Grid, find_grid, grid_of
 
 
 def read_grid(path: Path) -> Grid:
@@ -12,8 +12,8 @@ def read_grid(path: Path) -> Grid:
 
     A standard grid's name will do for the path.
     """
-    if known := [grid for grid in STANDARD_GRIDS if grid.name == str(path)]:
-        return known[0]
+    if str(path).upper() in NAMED_GRIDS and not path.is_file():
+        return find_grid(str(path))
     table = read_table(path, {"x", "y", "locid"}.__contains__, expected="the columns x and y")
     x, y = (table.numbers(axis, -90, 90, required=True) for axis in "xy")
     if "locid" in table.columns:

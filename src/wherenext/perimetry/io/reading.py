@@ -15,7 +15,7 @@ from wherenext.files.folders import find_files
 from wherenext.files.tables import Table, plain_name, read_table
 from wherenext.files.text import as_text, read_bytes
 from wherenext.files.workbooks import is_workbook
-from wherenext.perimetry.core.grid import GRID_24_2, Grid
+from wherenext.perimetry.core.grid import GRID_24_2, Grid, find_grid
 from wherenext.perimetry.core.series import Record
 from wherenext.perimetry.io import columns, dicom, eyesuite, long, wide
 from wherenext.perimetry.io.columns import Hints
@@ -32,7 +32,7 @@ _EXPECTED = "the columns id and l1..l54, or x, y and dB"
 
 
 def read_fields(
-    *paths: str | PathLike[str], grid: Grid | None = None, dates: Order | None = None, keep_names: bool = False
+    *paths: str | PathLike[str], grid: Grid | str | None = None, dates: Order | None = None, keep_names: bool = False
 ) -> list[Record]:
     """Every test in these files and folders, in any format that wherenext reads, with all of its points.
 
@@ -43,9 +43,10 @@ def read_fields(
     """
     if not paths or not all(isinstance(path, str | PathLike) for path in paths):
         raise InputError("read_fields takes one or more paths; for a list of them, write read_fields(*paths)")
-    if not isinstance(grid, Grid | None) or dates not in (None, "dmy", "mdy"):
-        raise InputError('grid must be a Grid, and dates must be "dmy" or "mdy"')
-    records = _warn_of_copies(read_as_measured(map(Path, paths), Hints(grid, dates)))
+    if dates not in (None, "dmy", "mdy"):
+        raise InputError(f'dates must be "dmy" or "mdy", not {dates!r:.60}')
+    hints = Hints(None if grid is None else find_grid(grid), dates, unfinished=True)
+    records = _warn_of_copies(read_as_measured(map(Path, paths), hints))
     return records if keep_names else [record.anonymous() for record in records]
 
 
@@ -107,7 +108,7 @@ class _Reader:
         if text.startswith("{"):
             if not (is_transcript(text) or '"data"' in text):
                 raise WrongKind('this JSON is neither an exam nor UWHVF\'s, which has the patients under "data"', path)
-            records = [_exam(path, named)] if is_transcript(text) else read_uwhvf(path)
+            records = [_exam(path, named and self._hints.unfinished)] if is_transcript(text) else read_uwhvf(path)
         elif separator := eyesuite.separator_of(text):
             records = eyesuite.read_eyesuite(path, separator, self._hints)
         else:
@@ -123,11 +124,11 @@ class _Reader:
         return long.read_long(table, self._hints) if long.has_points(table) else self.read(long.points_of(table))
 
 
-def _exam(path: Path, named: bool) -> Record:
+def _exam(path: Path, unfinished: bool) -> Record:
     """An unfinished exam is read only by name, so that it never joins a folder's series as the latest test."""
     transcript = read_transcript(path)
-    if not (named or transcript.outcome):
-        raise WrongKind("this exam isn't finished; name its file to read it, or go on with it by --resume", path)
+    if not (unfinished or transcript.outcome):
+        raise WrongKind("this exam isn't finished; go on with it by `exam --resume`, or give `report` its file", path)
     return transcript.record(str(path))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
-from wherenext.perimetry.analysis.norms import bundled_norms
+from wherenext.perimetry.analysis.norms import norms_for
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.series import Record, by_eye
 from wherenext.perimetry.io.dicom import as_dicom
@@ -46,7 +46,7 @@ def write_dicom(out: Path, records: Sequence[Record], sources: Collection[Path],
     copies = Counter[object]()
     for record, path in track(list(zip(records, paths, strict=True)), "Writing DICOM"):
         copies[record.identity] += 1
-        write_atomically(path, as_dicom(record, bundled_norms(record.grid), copies[record.identity]))
+        write_atomically(path, as_dicom(record, norms_for([record]), copies[record.identity]))
     return paths
 
 

@@ -57,7 +57,10 @@ class Map:
         across, down = x[..., None] - self._xy[:, 0], y[..., None] - self._xy[:, 1]
         weight = np.exp(-(across**2 + down**2) / (0.4 * spacing**2)) * known * (y[..., None] * self._xy[:, 1] >= 0)
         shade = weight @ np.nan_to_num(db) / weight.sum(axis=-1).clip(min=1e-300)
-        tested = np.maximum(abs(across), abs(down)).min(axis=-1) <= spacing / 2
+        # A point with no value is left blank.
+        reach, gaps = np.maximum(abs(across), abs(down)), ~known
+        gaps[list(self._grid.blind_spot)] = False
+        tested = (reach.min(axis=-1) <= spacing / 2) & ~gaps[reach.argmin(axis=-1)]
         extent = (-self._reach, self._reach, -self._reach, self._reach)
         limits = self._panel.get_ylim()
         self._panel.imshow(

@@ -37,7 +37,7 @@ def sheet(analysis: Analysis) -> Figure:
         page.lines(_COLUMNS[2], 5.42, analysis.summary(), indent=0.75, wrap=20, fontweight="bold")
     if own:
         uncertainty = page.map("Uncertainty (± dB, 90%)", _COLUMNS[2], 7.45, _SMALL)
-        uncertainty.numbers(_whole((own.high - own.low) / 2))
+        uncertainty.numbers(_whole(np.where(np.isnan(record.threshold), np.nan, (own.high - own.low) / 2)))
     if analysis.trend:
         _trend(page.panel(1.1, 9.72, (6.55, 0.72)), analysis.trend)
 

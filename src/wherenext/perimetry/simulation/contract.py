@@ -22,7 +22,7 @@ _MOST_ERROR = 4.0
 """The RMS error in dB that a steady observer may be left with. It allows for coarse strategies, not for wrong ones."""
 
 
-def check_strategy(strategy: AnyStrategy, *, grid: Grid | None = None) -> None:
+def check_strategy(strategy: AnyStrategy, *, grid: Grid | str | None = None) -> None:
     """Give a strategy some scripted exams, and raise `AssertionError` with every rule that it breaks.
 
     Call it from a test of your own. `grid` is by default the strategy's own, or the 24-2.
@@ -41,7 +41,7 @@ def check_strategy(strategy: AnyStrategy, *, grid: Grid | None = None) -> None:
 class _Contract:
     """Each rule's docstring states it. A rule returns what went wrong, if anything did."""
 
-    def __init__(self, strategy: AnyStrategy, grid: Grid | None) -> None:
+    def __init__(self, strategy: AnyStrategy, grid: Grid | str | None) -> None:
         self._strategy, self._grid = strategy, grid_for(find_strategy(strategy), grid, name_of(strategy))
         x, y = np.array(self._grid.points).T
         self._truth: Floats = np.where((x < 0) & (y > 0), 12, (33 - 0.25 * np.hypot(x, y)).clip(min=20).round()) + 0.5

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from numbers import Real
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
@@ -20,7 +21,13 @@ SEEN_SECONDS, MISSED_SECONDS = 1.0, 1.5
 
 
 class Observer(FrequencyOfSeeing):
-    """A simulated patient who answers every flash by this curve, and never tires."""
+    """A simulated patient who answers every flash by this curve, never tires, and gives no response times."""
+
+    def responder(self, grid: Grid, eyes: Eyes, seed: int) -> Responder:
+        thresholds, which = np.unique(eyes.truth, return_inverse=True)
+        table, untimed = self.p_seen(thresholds[:, None], LEVELS).ravel(), np.full(len(eyes.rows), np.nan)
+        starts = which.reshape(eyes.truth.shape) * len(LEVELS)
+        return lambda exams, location, db, _: (table[starts[exams, location] + db], untimed[: len(exams)])
 
 
 class Trial(NamedTuple):
@@ -35,48 +42,81 @@ class Trial(NamedTuple):
     number: int
     """The flash's place in its exam, from 1."""
     field: int
-    """Which of the cohort's fields is being examined, from 0. Eyes with planted defects are numbered on their own."""
+    """The exam's number, from 0. The cohort's fields come first, and then the eyes that `compare` makes."""
+    id: str
+    """The patient's, in lower case."""
     age: float
 
 
-ObserverFunction = Callable[[Trial], float]
-"""Gives the chance of "seen", or the answer itself as True or False."""
-AnyObserver = Observer | ObserverFunction
-Chances = Callable[[Ints, Ints, Ints, int], Floats]
-"""From some exams of a batch, their locations and dB, and how many flashes they have had, to the chance of "seen"."""
+@dataclass(frozen=True)
+class Eyes:
+    """A batch of a cohort's fields. It is all that a worker needs to know of the cohort."""
+
+    number: int
+    rows: Ints
+    """In the cohort. An exam's random numbers depend on its row, and not on its batch."""
+    truth: Floats
+    age: Floats
+    previous: Floats | None
+    patient: NDArray[np.str_]
+
+
+Responder = Callable[[Ints, Ints, Ints, int], tuple[Floats, Floats]]
+"""From some exams of a batch, their locations and dB, and how many flashes they have had, to the chance of "seen"
+and the time in ms that a press would take, or NaN."""
+
+
+@runtime_checkable
+class Responding(Protocol):
+    def responder(self, grid: Grid, eyes: Eyes, seed: int) -> Responder: ...
+
+
+ObserverFunction = Callable[[Trial], float | tuple[float, float | None]]
+"""Gives the chance of "seen", or the answer itself as True or False. It may add the response time in ms."""
+AnyObserver = Responding | ObserverFunction
 
 OBSERVERS = {"clinic": Observer(0.03, 0.01), "unreliable": Observer(0.15, 0.10), "ideal": Observer(0.0, 0.0, sd=1.0)}
 
 
 def find_observer(observer: str | Observer) -> Observer:
-    """The observer of that name, or the one given."""
+    """The curve of that name, or the one given."""
     if not isinstance(observer, str | Observer):
         raise InputError(f"observer must be a name, such as clinic, or an Observer, not {observer!r:.60}")
     return observer if isinstance(observer, Observer) else look_up("observer", observer, OBSERVERS)
 
 
-def chances(observer: AnyObserver, grid: Grid, truth: Floats, rows: Ints, age: Floats) -> Chances:
-    """How an observer answers in a batch of eyes. `truth` is dB, [exams, locations], and `rows` number the eyes."""
-    if isinstance(observer, Observer):
-        thresholds, which = np.unique(truth, return_inverse=True)
-        table, starts = observer.p_seen(thresholds[:, None], LEVELS).ravel(), which.reshape(truth.shape) * len(LEVELS)
-        return lambda exams, location, db, _: table[starts[exams, location] + db]
+def responder(observer: AnyObserver, grid: Grid, eyes: Eyes, seed: int) -> Responder:
+    """How an observer answers in a batch of eyes."""
+    if isinstance(observer, Responding):
+        return observer.responder(grid, eyes, seed)
 
-    def one_by_one(exams: Ints, location: Ints, db: Ints, flashes: int) -> Floats:
+    def one_by_one(exams: Ints, location: Ints, db: Ints, flashes: int) -> tuple[Floats, Floats]:
         number = np.full(len(exams), flashes + 1)
-        columns = truth[exams, location], db, *grid.xy[location].T, number, rows[exams], age[exams]
-        return np.array(
-            [_chance(observer, Trial(*trial)) for trial in zip(*(c.tolist() for c in columns), strict=True)]
+        columns = (
+            eyes.truth[exams, location],
+            db,
+            *grid.xy[location].T,
+            number,
+            eyes.rows[exams],
+            eyes.patient[exams],
+            eyes.age[exams],
         )
+        trials = zip(*(column.tolist() for column in columns), strict=True)
+        chance, ms = np.array([_response(observer, Trial(*trial)) for trial in trials]).T
+        return chance, ms
 
     return one_by_one
 
 
-def _chance(observer: ObserverFunction, trial: Trial) -> float:
-    chance: object = observer(trial)
-    chance = chance.item() if isinstance(chance, np.ndarray | np.generic) and chance.size == 1 else chance
-    if not (isinstance(chance, Real) and 0 <= float(chance) <= 1):
-        raise InputError(
-            f"an observer must give True, False or a chance from 0 to 1; for {trial} it gave {chance!r:.60}"
+def _response(observer: ObserverFunction, trial: Trial) -> tuple[float, float]:
+    given = observer(trial)
+    try:
+        chance, ms = (
+            np.nan if part is None else float(part) for part in (given if isinstance(given, tuple) else (given, None))
         )
-    return float(chance)
+    except (TypeError, ValueError):
+        chance = ms = np.nan
+    if not 0 <= chance <= 1 or ms < 0 or ms == np.inf:
+        needs = "True, False or a chance from 0 to 1, or a pair of that and a response time in ms"
+        raise InputError(f"an observer must give {needs}; for {trial} it gave {given!r:.60}")
+    return chance, ms

@@ -17,12 +17,25 @@ from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.population import bundled_population
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.psychometric import LIKELIHOODS, Likelihood
+from wherenext.perimetry.core.reliability import Fixation, verdict
+from wherenext.perimetry.core.scale import MAX_DB
 from wherenext.perimetry.core.strategy import CAP, STOP, BatchSettings, BatchStrategy
-from wherenext.perimetry.simulation.observers import MISSED_SECONDS, SEEN_SECONDS, AnyObserver, chances
+from wherenext.perimetry.simulation.observers import MISSED_SECONDS, SEEN_SECONDS, AnyObserver, Eyes, responder
 from wherenext.study.device import one_thread
 
 _BATCH = 1024
 """The most exams in lockstep. Memory depends on this, not on the size of the cohort."""
+
+
+class Setting(NamedTuple):
+    """What all the exams of a simulation share."""
+
+    observer: AnyObserver
+    assume: Likelihood = LIKELIHOODS["clinic"]
+    seed: int = 0
+    budget: int | None = None
+    """In flashes."""
+    db_range: tuple[int, int] = (0, MAX_DB)
 
 
 class Round(NamedTuple):
@@ -34,6 +47,7 @@ class Round(NamedTuple):
     location: Ints
     db: Ints
     seen: Bools
+    response_ms: Floats
 
 
 @dataclass(frozen=True)
@@ -44,12 +58,14 @@ class Simulated:
     """dB, [fields, locations], as are `low` and `high`."""
     low: Floats
     high: Floats
-    flagged: Floats
-    """1 where the strategy judged the patient unreliable, 0 where it didn't, and NaN if it doesn't judge."""
+    reliable: Floats
+    """1 or 0, or NaN where nothing tells."""
+    judged: Bools
+    """Whether the strategy infers reliability at all."""
     first_flash: Ints
     """When each location was first tested, from 1, or 0 if it never was, [fields, locations]."""
     presentations: Ints
-    capped: Bools
+    complete: Bools
     minutes: Floats
     mse_after: Floats
     """The error after each of the presentation counts asked for, [fields, counts]."""
@@ -72,38 +88,27 @@ class Simulated:
         return [Simulated(*part) for part in zip(*columns, strict=True)]
 
 
-@dataclass(frozen=True)
-class Eyes:
-    """A batch of a cohort's fields. It is all that a worker needs to know of the cohort."""
-
-    number: int
-    rows: Ints
-    """In the cohort. An exam's random numbers depend on its row, and not on its batch."""
-    truth: Floats
-    age: Floats
-    previous: Floats | None = None
-
-
 def batch_count(cohort: Cohort) -> int:
     return -(-len(cohort) // _BATCH)
 
 
-def batches(cohort: Cohort, previous: Floats | None = None) -> Iterator[Eyes]:
+def batches(cohort: Cohort, previous: Floats | None = None, first: int = 0) -> Iterator[Eyes]:
     """The cut depends on the cohort's size alone, as a network's last bits can depend on the size of its batch."""
-    for number, rows in enumerate(np.array_split(np.arange(len(cohort)), batch_count(cohort))):
-        yield Eyes(number, rows, cohort.fields[rows], cohort.age[rows], None if previous is None else previous[rows])
+    for number, rows in enumerate(np.array_split(np.arange(len(cohort)), batch_count(cohort)) if len(cohort) else []):
+        last = None if previous is None else previous[rows]
+        yield Eyes(number, first + rows, cohort.fields[rows], cohort.age[rows], last, cohort.patient[rows])
 
 
 class Simulation:
     """An observer taking a batch of exams in lockstep."""
 
-    def __init__(
-        self, strategy: BatchStrategy, grid: Grid, eyes: Eyes, observer: AnyObserver, assume: Likelihood, seed: int
-    ) -> None:
+    def __init__(self, strategy: BatchStrategy, grid: Grid, eyes: Eyes, setting: Setting) -> None:
+        observer, assume, seed, budget, db_range = setting
+        keys = exam_keys(seed, eyes.rows)
         self._batch = strategy.start_batch(
-            BatchSettings(grid, exam_keys(seed, eyes.rows), eyes.age, assume, eyes.previous)
+            BatchSettings(grid, keys, eyes.age, assume, eyes.previous, *db_range, budget)
         )
-        self._chances = chances(observer, grid, eyes.truth, eyes.rows, eyes.age)
+        self._respond, self._budget = responder(observer, grid, eyes, seed), budget
         self._draws = Draws(exam_keys(seed, eyes.rows, OBSERVER))
         self.presentations = np.zeros(len(eyes.rows), dtype=np.int64)
         self.capped = np.zeros(len(eyes.rows), dtype=np.bool_)
@@ -111,7 +116,7 @@ class Simulation:
 
     def rounds(self, cap: int = CAP) -> Iterator[Round]:
         """Answer flashes until every exam is over, yielding each round once the strategy has been told of it."""
-        exams = np.arange(len(self.capped))
+        exams, cap = np.arange(len(self.capped)), min(cap, self._budget or cap)
         for flashes in range(cap + 1):
             location, db = self._batch.select(exams, flashes)
             if not (going := location != STOP).all():
@@ -120,9 +125,11 @@ class Simulation:
             if flashes == cap or not len(exams):
                 self.presentations[exams], self.capped[exams] = flashes, True
                 return
-            seen = self._draws.at(exams, flashes) < self._chances(exams, location, db, flashes)
-            self._batch.update(exams, location, db, seen)
-            yield Round(flashes + 1, exams, location, db, seen)
+            chance, ms = self._respond(exams, location, db, flashes)
+            seen = self._draws.at(exams, flashes) < chance
+            ms = np.where(seen, ms, np.nan)
+            self._batch.update(exams, location, db, seen, ms)
+            yield Round(flashes + 1, exams, location, db, seen, ms)
 
     def estimate(self, exams: Ints | None = None) -> Estimate:
         """The fields as they stand, of all exams by default."""
@@ -137,9 +144,10 @@ def simulate(
     assume: Likelihood = LIKELIHOODS["clinic"],
     previous: Floats | None = None,
     seed: int = 0,
+    budget: int | None = None,
 ) -> Simulated:
     """Examine every field of a cohort. `previous` is each eye's last exam, [fields, locations]."""
-    examine = partial(simulate_batch, strategy, cohort.grid, observer, assume, seed, ())
+    examine = partial(simulate_batch, strategy, cohort.grid, Setting(observer, assume, seed, budget), ())
     return Simulated.joined(list(map(examine, batches(cohort, previous))))
 
 
@@ -147,15 +155,13 @@ def simulate(
 def simulate_batch(
     strategy: BatchStrategy,
     grid: Grid,
-    observer: AnyObserver,
-    assume: Likelihood,
-    seed: int,
+    setting: Setting,
     checkpoints: Sequence[int],
     eyes: Eyes,
 ) -> Simulated:
     """On one thread, as the last bits of a product depend on the number of threads, and can change a choice."""
     started, count, truth = time.perf_counter(), len(eyes.rows), eyes.truth
-    simulation = Simulation(strategy, grid, eyes, observer, assume, seed)
+    simulation = Simulation(strategy, grid, eyes, setting)
     first_flash, seen = np.full(truth.size, CAP + 1), np.zeros(count, dtype=np.int64)
     mse_after = np.full((count, len(checkpoints)), np.nan)
 
@@ -168,15 +174,18 @@ def simulate_batch(
             mse_after[flash.exams, checkpoints.index(flash.number)] = mse
             started += time.perf_counter() - paused
 
-    (threshold, low, high, reliability) = estimate = simulation.estimate()
+    (threshold, low, high, patients, cut_short) = estimate = simulation.estimate()
+    no_checks = Fixation(*np.zeros((3, count), dtype=np.int64))
+    inferred = patients is not None and not np.isnan(patients.doubt).all()
     return Simulated(
         threshold,
         low,
         high,
-        flagged=reliability.flagged.astype(np.float64) if reliability else np.full(count, np.nan),
+        reliable=verdict(np, patients, no_checks) if patients else np.full(count, np.nan),
+        judged=np.full(count, inferred),
         first_flash=first_flash.reshape(truth.shape) % (CAP + 1),
         presentations=simulation.presentations,
-        capped=simulation.capped,
+        complete=~simulation.capped & (True if cut_short is None else ~cut_short),
         minutes=(SEEN_SECONDS * seen + MISSED_SECONDS * (simulation.presentations - seen)) / 60,
         mse_after=np.where(np.isnan(mse_after), _mse(estimate, truth, grid)[:, None], mse_after),
         seconds=np.full(count, (time.perf_counter() - started) / count),

@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from wherenext.files.errors import InputError
+from wherenext.files.suggest import look_up
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.population import BUNDLED, Population
 from wherenext.perimetry.strategies.rlperi.network import Greedy
 from wherenext.perimetry.strategies.rlperi.strategy import RLPeri
 from wherenext.perimetry.strategies.wholefield.batch import WholeField
 from wherenext.perimetry.strategies.wholefield.model import Trained
-from wherenext.perimetry.strategies.wholefield.presets import PRESETS, Preset
+from wherenext.perimetry.strategies.wholefield.presets import FIRST_PRESETS, PRESETS, Preset
 from wherenext.runs.checkpoint import load_checkpoint
 
-ARCHITECTURE = 1
-"""The version of the networks. A checkpoint that states none is of the first, and was tuned for today's presets."""
+ARCHITECTURE = 2
+"""The version of the networks. The second may work out a grid's tensors from its coordinates."""
+BELIEF, FIRST_BELIEF = "belief", "belief-1"
+"""Bundled weights. A policy runs on the belief that it was trained on, which is the first unless it names one."""
+_BELIEFS = {name: name for name in (BELIEF, FIRST_BELIEF)}
 
 
 def tuned_for() -> dict[str, Any]:
@@ -38,8 +42,8 @@ def load_strategy(path: Path, preset: str | None = None) -> WholeField | RLPeri:
     return strategy
 
 
-def shipped_belief() -> WholeField:
-    strategy = load_strategy(BUNDLED / "belief.safetensors")
+def shipped_belief(name: str = BELIEF) -> WholeField:
+    strategy = load_strategy(BUNDLED / f"{name}.safetensors")
     assert isinstance(strategy, WholeField)
     return strategy
 
@@ -52,13 +56,14 @@ def _load(path: Path, _identity: object) -> tuple[WholeField | RLPeri, dict[str,
         about, weights = checkpoint["about"], checkpoint["network"]
         if (version := about.get("architecture", 1)) > ARCHITECTURE:
             raise InputError(f"architecture {version} is newer than this wherenext runs; upgrade it", path)
-        presets = PRESETS | {name: Preset(**values) for name, values in about.get("presets", {}).items()}
+        presets = FIRST_PRESETS | {name: Preset(**values) for name, values in about.get("presets", {}).items()}
         match about["method"]:
             case "belief":
-                grid, trained = Grid(**about["grid"]), Trained(weights, about["stages"], about["blocks"])
+                grid = Grid(**about["grid"]) if "kernels" in weights else None
+                trained = Trained(weights, about["stages"], about["blocks"])
             case "policy":
-                sha256 = f"{shipped_belief().sha256}+{sha256}"
-                grid, trained = shipped_belief().grid, replace(shipped_belief().trained, planner=weights)
+                base = shipped_belief(look_up("belief", about.get("belief", FIRST_BELIEF), _BELIEFS))
+                grid, trained, sha256 = base.grid, replace(base.trained, planner=weights), f"{base.sha256}+{sha256}"
             case "rlperi":
                 population = Population(Grid(**about["grid"]), about["histograms"])
                 return RLPeri(about["stop"], population, Greedy(weights, about["pooled"]), sha256), {}

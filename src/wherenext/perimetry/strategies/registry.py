@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import suggest
-from wherenext.perimetry.core.grid import GRID_24_2, Grid
+from wherenext.perimetry.core.grid import GRID_24_2, Grid, find_grid
+from wherenext.perimetry.core.options import ExamOptions
 from wherenext.perimetry.core.population import BUNDLED
 from wherenext.perimetry.core.strategy import BatchStrategy, Strategy
 from wherenext.perimetry.strategies.checkpoints import load_strategy
 from wherenext.perimetry.strategies.classic.staircase import FourTwo, FullThreshold, Staircase
 from wherenext.perimetry.strategies.classic.zest import Zest
-from wherenext.perimetry.strategies.plain import OneAtATime
 from wherenext.perimetry.strategies.rlperi.progress import DEFAULT_STOP, STOPS
 from wherenext.perimetry.strategies.rlperi.strategy import RLPeri
+from wherenext.perimetry.strategies.users import Checked, OneAtATime
+from wherenext.perimetry.strategies.wholefield.batch import WholeField
 from wherenext.perimetry.strategies.wholefield.presets import PRESETS
 
 if TYPE_CHECKING:
@@ -50,15 +52,15 @@ BUILT_IN = tuple(dict.fromkeys([*NAMES, *_TRAINED, *_UNTRAINED]))
 
 def names_for(grid: Grid) -> tuple[str, ...]:
     """The strategies to compare on this grid, when the user names none."""
-    return NAMES if grid.matches(GRID_24_2) else tuple(_CLASSIC)
+    return NAMES if grid.matches(GRID_24_2) else (*PRESETS, *_CLASSIC)
 
 
 def find_strategy(strategy: AnyStrategy) -> BatchStrategy:
     """A name is that of a built-in strategy or of a run's folder. `FOLDER:fast` picks a run's preset."""
     if not isinstance(strategy, str | PathLike):
-        return (
-            strategy if isinstance(strategy, BatchStrategy) and not isinstance(strategy, type) else OneAtATime(strategy)
-        )
+        if not isinstance(strategy, BatchStrategy) or isinstance(strategy, type):
+            return Checked(OneAtATime(strategy), name_of(strategy), copied=False)
+        return strategy if type(strategy) in (Zest, WholeField, RLPeri) else Checked(strategy, name_of(strategy))
     if (key := _key(strategy)) in _UNTRAINED:
         return _UNTRAINED[key]
     if key in _TRAINED:
@@ -68,6 +70,11 @@ def find_strategy(strategy: AnyStrategy) -> BatchStrategy:
     return load_strategy(run.best, preset)
 
 
+def canonical(name: str) -> str:
+    """One spelling for each built-in strategy."""
+    return _key(name).removesuffix(":greedy").removesuffix(f":{DEFAULT_STOP}")
+
+
 def name_of(strategy: AnyStrategy) -> str:
     """An object goes by its `name`, or else by its class's."""
     if isinstance(strategy, str | PathLike):
@@ -75,16 +82,24 @@ def name_of(strategy: AnyStrategy) -> str:
     return str(getattr(strategy, "name", None) or type(strategy).__name__)
 
 
-def grid_for(strategy: BatchStrategy, grid: Grid | None, name: str) -> Grid:
+def grid_for(strategy: BatchStrategy, grid: Grid | str | None, name: str) -> Grid:
     """The grid that was asked for, which must be the strategy's own `grid` if it has one. By default, the 24-2."""
-    if not isinstance(grid, Grid | None):
-        raise InputError(f"grid must be a Grid, such as wherenext.perimetry.GRID_10_2, not {grid!r:.60}")
+    grid = None if grid is None else find_grid(grid)
     if not isinstance(own := getattr(strategy, "grid", None), Grid):
         return grid or GRID_24_2
     if grid and not grid.matches(own):
         cause = f"{name} is for the {own.name} grid, not the {grid.name}"
-        raise InputError(f"{cause}; `wherenext perimetry train` makes a strategy for any grid")
+        raise InputError(f"{cause}; the presets, such as standard, take any grid")
     return own
+
+
+def budget_for(strategy: BatchStrategy, options: ExamOptions, grid: Grid, name: str) -> int | None:
+    """The flashes of any time budget, which the strategy must be able to plan for."""
+    if options.minutes is not None and not getattr(strategy, "keeps_to_budget", False):
+        raise InputError(
+            f"{name} can't plan for a time budget, and would leave points untested; use {', '.join(PRESETS)}"
+        )
+    return options.budget_on(grid)
 
 
 def trained_on(name: str, cohort: Path) -> bool:

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.scale import LEVELS, MAX_DB
+from wherenext.perimetry.strategies.wholefield.layout import averaging, laid_out, pair_features, point_features
 from wherenext.perimetry.strategies.wholefield.model import Trained
 from wherenext.perimetry.strategies.wholefield.network import Network, Weights
 from wherenext.perimetry.strategies.wholefield.planner import Planner
 
 _DEFECT_FLOOR = 1.5e-4 * (LEVELS <= 22) + 2e-6
 """Added to every prior. However normal its neighbours are, a location may hold a defect of its own."""
+_POINT_WIDTH, _PAIR_WIDTH = 64, 32
 
 
 class _Module(nn.Module):
@@ -33,29 +35,50 @@ class BeliefNet(_Module):
 
     population: Tensor
 
-    def __init__(self, grid: Grid, width: int, stages: int, blocks: int) -> None:
+    def __init__(self, grid: Grid, width: int, stages: int, blocks: int, any_grid: bool = False) -> None:
+        """`grid` is the one that it is for, or with `any_grid` the one that `forward` takes by default."""
         super().__init__()
-        self._shape = stages, blocks
+        self._grid, self._shape = grid, (stages, blocks)
         # Features of each level that a previous exam may have given, and then zeros for none.
-        last_exam = np.pad(_summaries(), ((0, 0), (0, 1)))
-        self.register_buffer("population", torch.full((grid.size, len(LEVELS)), 1 / len(LEVELS)))
+        last_exam, kernels = np.pad(_summaries(), ((0, 0), (0, 1))), averaging(grid)
+        if not any_grid:
+            self.register_buffer("population", torch.full((grid.size, len(LEVELS)), 1 / len(LEVELS)))
+            averages = kernels / kernels.sum(axis=1, keepdims=True).clip(min=0.3)
+            self.kernels = nn.Parameter(torch.tensor(averages, dtype=torch.float32))
+            self.place = nn.Parameter(0.1 * torch.randn(width, 1, grid.size))
         self.register_buffer("floor", torch.tensor(_DEFECT_FLOOR, dtype=torch.float32))
         self.register_buffer("last_exam", torch.tensor(last_exam, dtype=torch.float32))
-        self.kernels = nn.Parameter(torch.tensor(_initial_kernels(grid), dtype=torch.float32))
-        self.place = nn.Parameter(0.1 * torch.randn(width, 1, grid.size))
         self.age = nn.Parameter(0.1 * torch.randn(width, 2))
         self.history = _weights(width, len(last_exam))
-        self.stages = nn.ModuleList(_Stage(width, blocks, len(self.kernels)) for _ in range(stages))
+        self.stages = nn.ModuleList(_Stage(width, blocks, len(kernels)) for _ in range(stages))
+        if any_grid:
+            self.layout = _layout(grid, width, len(kernels))
 
-    def forward(self, likelihood: Tensor, age: Tensor, previous: Tensor) -> Tensor:
+    def forward(self, likelihood: Tensor, age: Tensor, previous: Tensor, grid: Grid | None = None) -> Tensor:
         """Posteriors, from likelihoods, both [exams, locations, levels]."""
-        network = Network(xp, self.weights(), *self._shape)
+        network = Network(xp, laid_out(xp, self.weights(), grid or self._grid), *self._shape)
         weight: Tensor = network.prior(likelihood, network.context(age, previous), self._watch) * likelihood
         return weight / weight.sum(-1, keepdim=True)
 
     def trained(self) -> Trained:
         """A copy of the weights as they stand, to give exams with."""
         return Trained(snapshot(self), *self._shape)
+
+
+def _layout(grid: Grid, width: int, kernels: int) -> nn.ModuleDict:
+    """The layers of `laid_out`."""
+    shapes = {
+        "point": (point_features(grid).shape[-1], _POINT_WIDTH),
+        "point_hidden": (_POINT_WIDTH, _POINT_WIDTH),
+        "place": (_POINT_WIDTH, width),
+        "population": (_POINT_WIDTH, len(_curves())),
+        "sender": (_POINT_WIDTH, _PAIR_WIDTH),
+        "receiver": (_POINT_WIDTH, _PAIR_WIDTH),
+        "pair": (pair_features(grid).shape[-1], _PAIR_WIDTH),
+        "pair_hidden": (_PAIR_WIDTH, _PAIR_WIDTH),
+        "kernels": (_PAIR_WIDTH, kernels),
+    }
+    return nn.ModuleDict({name: nn.Linear(*shape) for name, shape in shapes.items()})
 
 
 class _Stage(nn.Identity):
@@ -119,31 +142,3 @@ def _curves() -> Floats:
     z = (LEVELS - 26) / 7
     bumps = np.exp(-0.5 * ((LEVELS - np.arange(0, MAX_DB + 1, 2)[:, None]) / 2) ** 2)
     return np.vstack([bumps, z, 0.3 * z**2, LEVELS == 0])
-
-
-def _initial_kernels(grid: Grid) -> Floats:
-    """Ways of averaging over other locations for training to start from, [kernels, sender, receiver].
-
-    Nerve fibres don't cross the horizontal meridian, and damage behind the chiasm doesn't cross the vertical
-    one, so most of these stay on one side of a meridian.
-    """
-    x, y = grid.xy.T / grid.spacing
-    level, side = (np.sign(axis)[:, None] == np.sign(axis) for axis in (y, x))
-    rightward, outward, radial = (axis[:, None] - axis for axis in (x, abs(y), np.hypot(x, y)))
-    near, wide = (np.exp(-0.5 * (grid.distance / reach) ** 2) for reach in (0.8, 1.8))
-    kernels = np.array(
-        [
-            *(near * level * (offset > 0) for offset in (rightward, -rightward, outward, -outward)),
-            near * level,
-            wide * level,
-            wide * ~level,
-            level * side,
-            level,
-            side,
-            np.exp(-(radial**2)),
-            np.ones_like(near),
-        ]
-    )
-    kernels *= 1 - np.eye(grid.size)
-    averages: Floats = kernels / kernels.sum(axis=1, keepdims=True).clip(min=0.3)
-    return averages

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from copy import deepcopy
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,14 +18,13 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from wherenext.learn.losses import q_loss
-from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.arrays import Floats, float32, on_host
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.posterior import normalise
 from wherenext.perimetry.core.psychometric import LIKELIHOODS
 from wherenext.perimetry.core.retest import previous_likelihood
-from wherenext.perimetry.core.scale import LEVELS, MAX_DB
 from wherenext.perimetry.strategies.wholefield.batch import WholeField
-from wherenext.perimetry.strategies.wholefield.gain import LapseRates, defects, errors
+from wherenext.perimetry.strategies.wholefield.gain import Candidates, defects, errors
 from wherenext.perimetry.strategies.wholefield.model import Model
 from wherenext.perimetry.strategies.wholefield.network import rescale
 from wherenext.perimetry.strategies.wholefield.presets import Preset
@@ -40,7 +40,7 @@ _PENALTY = 9
 
 
 class PlannerSettings(PracticeSettings):
-    fixed = PracticeSettings.fixed | {"width"}
+    fixed = PracticeSettings.fixed | {"width", "belief"}
 
     steps: PositiveInt = 10_000
     decay_steps: PositiveInt | None = 10_000
@@ -50,6 +50,8 @@ class PlannerSettings(PracticeSettings):
     """Exams in a batch, each with all its locations."""
     practise_every: PositiveInt = 1000
     width: int = Field(48, ge=2, le=512)
+    belief: Literal["belief", "belief-1"] = "belief-1"
+    """The shipped belief to plan on. Every preset names the latest, and a run that names none had the first."""
     target_every: PositiveInt = 50
 
 
@@ -58,7 +60,7 @@ class PlannerTask(Stateful):
 
     def __init__(self, base: WholeField, training: Cohort, validation: Cohort, settings: PlannerSettings) -> None:
         self._base, self._training, self._validation, self._settings = base, training, validation, settings
-        self._model = Model(xp, base.trained, PRACTICE, LIKELIHOODS["clinic"], 0, MAX_DB)
+        self._model = Model(xp, base.trained, PRACTICE, training.grid, LIKELIHOODS["clinic"])
         with seeded(settings.seed):
             self.network = PlannerNet(settings.width)
         self._target = deepcopy(self.network).requires_grad_(False)
@@ -68,22 +70,26 @@ class PlannerTask(Stateful):
         settings, model = self._settings, self._model
         if step % settings.practise_every == 0:
             greedy = replace(self._base, preset=PRACTICE)
-            self._pool.practise(greedy, self._training, settings.practice_exams, "clinic", rng)
+            self._pool.practise(greedy, self._training, self._training.grid, settings.practice_exams, "usual", rng)
         if step % settings.target_every == 0:
             self._target.load_state_dict(self.network.state_dict())
 
-        likelihood, age, previous, _ = self._pool.draw(settings.batch_size, rng)
+        slots = rng.integers(len(self._pool), size=settings.batch_size)
+        likelihood, age, previous, _ = self._pool.draw(slots, model.size, rng)
         prior = model.network.prior(likelihood, model.network.context(age, previous))
-        posterior = rescale(xp, prior * likelihood).flatten(0, 1).T
-        preset = Preset(cost=float(np.exp(rng.uniform(-1.2, 0.9))), defect_weight=rng.uniform(20, 90))
-        lapses = rng.random((len(age), 1)) ** 3 * rng.uniform(0.1, 0.2, (len(age), 2))
-        rates = torch.tensor(np.add([0.03, 0.01], lapses), dtype=torch.float32).repeat_interleave(model.size, 0).T
-        q_t = self.network.planner().values(posterior, model.every_stimulus, LapseRates(*rates), preset)[0]
-        target_t = self._backup(posterior, rates, preset)
+        posterior = rescale(xp, prior * likelihood).mT
+        cost, defect_weight = float(np.exp(rng.uniform(-1.4, 0.9))), rng.uniform(20, 90)
+        preset = replace(self._base.preset, cost=cost, defect_weight=defect_weight)
+        # Each exam's patient is mostly of one curve, as they are once an exam has learned it.
+        patient = float32(xp, [rng.dirichlet(5 * on_host(model.patients.prior)) for _ in slots])
+        p_seen, rates = model.patients.p_seen(patient), model.patients.rates(patient)
+        candidates = Candidates(xp, model.level_column, model.every_stimulus, p_seen, *rates)
+        q_t = self.network.planner().values(posterior, candidates, preset)[0]
+        target_t = self._backup(posterior, candidates, preset)
         # Errors matter in proportion to the value, and most for the stimuli that come near being chosen.
-        near_best = (target_t / target_t.amax(0).clamp(min=0.05)).clamp(0.2, 1) ** 2
+        near_best = (target_t / target_t.amax(1, keepdim=True).clamp(min=0.05)).clamp(0.2, 1) ** 2
         error = q_loss(q_t=q_t.asinh()[..., None], target_t=target_t.asinh(), huber=1)
-        return (error * near_best).mean(), {"mean_q": q_t.amax(0).mean().item()}
+        return (error * near_best).mean(), {"mean_q": q_t.amax(1).mean().item()}
 
     def evaluate(self) -> Row:
         trained = replace(self._base.trained, planner=snapshot(self.network))
@@ -93,24 +99,21 @@ class PlannerTask(Stateful):
         return planner_sample(self._validation.fields[:8])
 
     @torch.no_grad()
-    def _backup(self, posterior: Tensor, rates: Tensor, preset: Preset) -> Tensor:
-        """Each stimulus's fall in risk, plus the value of going on if that covers its cost, [stimuli, n]."""
-        model, (false_positive, false_negative) = self._model, rates
-        seen = false_positive + (1 - false_positive - false_negative) * model.every_stimulus.curve.T[..., None]
-        joint = posterior[:, None, None] * torch.stack([1 - seen, seen], dim=1)  # [levels, answers, stimuli, n]
-        after = rescale(xp, joint.flatten(1), axis=0)
-        repeated = LapseRates(*rates.repeat(1, 2 * len(LEVELS)))
-        going_on = (
-            self._target.planner()(after, model.alternate_stimuli, repeated, preset).amax(0) - preset.cost
-        ).clamp(min=0)
-        outcome = (going_on - self._risk(after, preset)).view(joint.shape[1:])
-        value: Tensor = self._risk(posterior, preset) + (joint.sum(0) * outcome).sum(0)
+    def _backup(self, posterior: Tensor, candidates: Candidates, preset: Preset) -> Tensor:
+        """Each stimulus's fall in risk, plus the value of going on if that covers its cost."""
+        seen = candidates.p_seen.mT[..., None]
+        joint = posterior[:, :, None, None] * torch.stack([1 - seen, seen], dim=2)
+        after = rescale(xp, joint.flatten(2), axis=1)  # a column for each answer, stimulus and location
+        alternate = candidates._replace(db=candidates.db[::2], p_seen=candidates.p_seen[:, ::2])
+        going_on = (self._target.planner()(after, alternate, preset).amax(1) - preset.cost).clamp(min=0)
+        outcome = (going_on - self._risk(after, preset)).view_as(joint[:, 0])
+        value: Tensor = self._risk(posterior, preset)[:, None] + (joint.sum(1) * outcome).sum(1)
         return value
 
     def _risk(self, posterior: Tensor, preset: Preset) -> Tensor:
-        error = errors(xp, self._model.every_stimulus.levels, posterior)
-        penalty = _PENALTY * preset.defect_weight * defects(xp, posterior, error).sum(0)
-        risk: Tensor = (posterior * error.square()).sum(0) + penalty
+        error = errors(xp, self._model.level_column, posterior)
+        penalty = _PENALTY * preset.defect_weight * defects(xp, posterior, error, preset).sum(1)
+        risk: Tensor = (posterior * error.square()).sum(1) + penalty
         return risk
 
 

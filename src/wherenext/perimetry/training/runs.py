@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +16,12 @@ from wherenext.files.suggest import look_up
 from wherenext.learn.supervised import Supervised
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.cohort import Cohort
-from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.grid import GRID_24_2, Grid
 from wherenext.perimetry.core.population import bundled_population
 from wherenext.perimetry.simulation.environments.rlperi import RLPeriEnv
 from wherenext.perimetry.strategies.checkpoints import (
     ARCHITECTURE,
+    BELIEF,
     load_strategy,
     shipped_belief,
     tuned_for,
@@ -56,11 +58,11 @@ def _belief(training: Cohort, validation: Cohort, settings: BeliefSettings) -> _
 
 
 def _policy(training: Cohort, validation: Cohort, settings: PlannerSettings) -> _Built:
-    belief = shipped_belief()
-    if not belief.grid.matches(training.grid):
-        raise InputError("a policy is trained on the shipped belief, so it needs 24-2 fields", training.name)
+    belief = shipped_belief(settings.belief)
+    if belief.grid and not belief.grid.matches(training.grid):
+        raise InputError("this policy is trained on a belief for the 24-2, so it needs 24-2 fields", training.name)
     task = PlannerTask(belief, training, validation, settings)
-    return Supervised(task, settings), {"width": settings.width, **tuned_for()}
+    return Supervised(task, settings), {"width": settings.width, "belief": settings.belief, **tuned_for()}
 
 
 def _rlperi(training: Cohort, validation: Cohort, settings: rlperi.RLPeriSettings) -> _Built:
@@ -69,10 +71,10 @@ def _rlperi(training: Cohort, validation: Cohort, settings: rlperi.RLPeriSetting
 
 
 _TINY = {"steps": 60, "warmup_steps": 5, "width": 8, "practice_exams": 32, "validation_fields": 16}
-_SHIPPED = {"steps": 40_000, "decay_steps": 40_000, "evaluate_every": 4000, "histogram_every": 4000}
+_SHIPPED = {"steps": 32_000, "decay_steps": 32_000, "evaluate_every": 8000, "histogram_every": 8000, "any_grid": True}
 _METHODS = {
     "belief": Method(BeliefSettings, {"default": {}, "tiny": _TINY | {"stages": 1}, "shipped": _SHIPPED}, _belief),
-    "policy": Method(PlannerSettings, {"default": {}, "tiny": _TINY}, _policy),
+    "policy": Method(PlannerSettings, {"default": {"belief": BELIEF}, "tiny": _TINY | {"belief": BELIEF}}, _policy),
     "rlperi": Method(rlperi.RLPeriSettings, rlperi.PRESETS, _rlperi),
 }
 
@@ -121,15 +123,15 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     """The best network, and a typical eye as its sample. The run's data needn't be at hand."""
     strategy, about = load_strategy(run.best), load_checkpoint(run.best, tensors=False)["about"]
-    assert strategy.grid is not None
-    typical = bundled_population(strategy.grid).typical[None]
+    grid = strategy.grid or Grid(**about.get("grid", asdict(GRID_24_2)))
+    typical = bundled_population(grid).typical[None]
     network: nn.Module
     if isinstance(strategy, RLPeri):
-        network, sample = q_network(about), _rlperi_sample(strategy, strategy.grid, typical)
+        network, sample = q_network(about), _rlperi_sample(strategy, grid, typical)
     elif strategy.trained.planner:
         network, sample = PlannerNet(about["width"]), planner_sample(typical)
     else:
-        network = BeliefNet(strategy.grid, about["width"], about["stages"], about["blocks"])
+        network = BeliefNet(grid, about["width"], about["stages"], about["blocks"], about.get("any_grid", False))
         sample = belief_sample(typical)
     load_best(network, run.best)
     return network, sample

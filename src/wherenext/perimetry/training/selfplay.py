@@ -12,20 +12,29 @@ from torch import Tensor
 
 from wherenext.perimetry.core.arrays import Ints
 from wherenext.perimetry.core.cohort import Cohort
-from wherenext.perimetry.core.psychometric import LIKELIHOODS
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.psychometric import LIKELIHOODS, find_likelihood
 from wherenext.perimetry.core.scale import LEVELS
-from wherenext.perimetry.simulation.observers import OBSERVERS
-from wherenext.perimetry.simulation.simulate import Eyes, Simulation
+from wherenext.perimetry.simulation.observers import OBSERVERS as NAMED
+from wherenext.perimetry.simulation.observers import Eyes, Observer
+from wherenext.perimetry.simulation.simulate import Setting, Simulation
 from wherenext.perimetry.strategies.wholefield.batch import WholeField
 from wherenext.perimetry.strategies.wholefield.network import LEAST_WEIGHT
 from wherenext.perimetry.training.augment import augment
 from wherenext.runs.state import Stateful
 
 _LONGEST = 400
-_OBSERVERS = ("clinic", "ideal", "unreliable")
-_ANSWERS = (len(_OBSERVERS), 2, len(LEVELS))
+OBSERVERS = {
+    **NAMED,
+    "steep": Observer(0.02, 0.035, spread=0.55),
+    "usual": Observer(0.02, 0.035, spread=0.75),
+    "shallow": Observer(0.03, 0.01, spread=1.5),
+    "script": Observer(0.02, 0.01, spread=0.2),
+}
+"""Their order is stored."""
+_ANSWERS = (len(OBSERVERS), 2, len(LEVELS))
 """An answer is stored as one index into [observer, missed or seen, stimulus]."""
-_EVIDENCE = torch.tensor(np.array([LIKELIHOODS[name].table for name in _OBSERVERS])).log().float().flatten(0, 2)
+_EVIDENCE = torch.tensor(np.array([find_likelihood(o).table for o in OBSERVERS.values()])).log().float().flatten(0, 2)
 
 
 class ExamPool(Stateful):
@@ -36,7 +45,7 @@ class ExamPool(Stateful):
     def __init__(self, capacity: int, locations: int) -> None:
         self._played = 0
         self._location = np.zeros((capacity, _LONGEST), dtype=np.int16)
-        self._answer = np.zeros((capacity, _LONGEST), dtype=np.uint8)
+        self._answer = np.zeros((capacity, _LONGEST), dtype=np.int16)
         self._length = np.zeros(capacity, dtype=np.int64)
         self._truth = np.zeros((capacity, locations), dtype=np.uint8)
         self._age = np.zeros(capacity, dtype=np.float32)
@@ -46,30 +55,29 @@ class ExamPool(Stateful):
         return min(self._played, len(self._length))
 
     def practise(
-        self, strategy: WholeField, cohort: Cohort, count: int, observer: str, rng: np.random.Generator
+        self, strategy: WholeField, cohort: Cohort, grid: Grid, count: int, observer: str, rng: np.random.Generator
     ) -> None:
         """Examine `count` variations on random eyes of a cohort, and keep the exams in place of the oldest."""
-        eyes = augment(cohort[rng.integers(len(cohort), size=count)], rng)
-        seed = int(rng.integers(2**63))
-        numbers = np.arange(len(eyes.truth))
+        truth, age, previous = augment(cohort[rng.integers(len(cohort), size=count)], grid, rng)
+        numbers, patient = np.arange(count), OBSERVERS[observer]
         slots = (self._played + numbers) % len(self._length)
-        exams = Simulation(
-            strategy, cohort.grid, Eyes(0, numbers, *eyes), OBSERVERS[observer], LIKELIHOODS[observer], seed
+        setting = Setting(
+            patient, LIKELIHOODS["clinic" if patient.false_positive else "ideal"], int(rng.integers(2**63))
         )
+        exams = Simulation(strategy, grid, Eyes(0, numbers, truth, age, previous, numbers.astype(str)), setting)
         for flash in exams.rounds(_LONGEST):
-            answer = np.ravel_multi_index((_OBSERVERS.index(observer), flash.seen.astype(np.int64), flash.db), _ANSWERS)
+            answer = list(OBSERVERS).index(observer), flash.seen.astype(np.int64), flash.db
             self._location[slots[flash.exams], flash.number - 1] = flash.location
-            self._answer[slots[flash.exams], flash.number - 1] = answer
-        self._length[slots] = exams.presentations
-        self._truth[slots], self._age[slots], self._previous[slots] = eyes
-        self._played += len(numbers)
+            self._answer[slots[flash.exams], flash.number - 1] = np.ravel_multi_index(answer, _ANSWERS)
+        self._length[slots], self._age[slots] = exams.presentations, age
+        self._truth[slots, : grid.size], self._previous[slots, : grid.size] = truth, previous
+        self._played += count
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
-        """Random moments of random exams: the network's three inputs, and the true levels, [count, locations]."""
-        slots = rng.integers(len(self), size=count)
-        likelihood = self._likelihood(slots, rng.integers(self._length[slots] + 1))
-        age, previous, truth = (torch.as_tensor(part[slots]) for part in (self._age, self._previous, self._truth))
-        return likelihood, age, previous, truth.long()
+    def draw(self, slots: Ints, size: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
+        """A random moment of these exams, which have `size` locations: the network's inputs, and the true levels."""
+        likelihood = self._likelihood(slots, rng.integers(self._length[slots] + 1))[:, :size]
+        previous, truth = (torch.as_tensor(part[slots, :size]) for part in (self._previous, self._truth))
+        return likelihood, torch.as_tensor(self._age[slots]), previous, truth.long()
 
     def _likelihood(self, slots: Ints, flashes: Ints) -> Tensor:
         """After the first `flashes` of each exam, [exams, locations, levels]."""

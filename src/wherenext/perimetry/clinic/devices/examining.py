@@ -18,6 +18,7 @@ from wherenext.perimetry.clinic.devices.catalogue import Device
 from wherenext.perimetry.clinic.devices.perimeter import DeviceError, NotShown, Perimeter, Response
 from wherenext.perimetry.clinic.journal import journalled
 from wherenext.perimetry.clinic.session import Session, new_transcript
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Flash, Setup, Transcript, read_transcript
 
 GAP = (0.3, 0.9)
@@ -32,8 +33,8 @@ class Pace:
     gap: tuple[float, float] | None
     """By default `GAP`, or nothing for a simulated patient."""
     timeout: float
-    watch: Callable[[int], object]
-    """Told how many flashes have been answered."""
+    watch: Callable[[int, str], object]
+    """Told how many flashes have been answered, and of any trouble with the patient."""
 
 
 def begin(path: Path, setup: Setup, device: Device, pace: Pace) -> Transcript:
@@ -82,7 +83,7 @@ def _give(session: Session, perimeter: Perimeter, device: Device, pace: Pace) ->
         began = time.monotonic()
         response = _shown(session.flash, perimeter, gap)
         session.answer(response.seen, response.ms, response.seconds or time.monotonic() - began)
-        pace.watch(len(session.transcript.answers))
+        pace.watch(len(session.transcript.answers), "" if (status := session.status) == Status.OK else status)
     return session.transcript
 
 

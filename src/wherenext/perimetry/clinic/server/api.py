@@ -10,9 +10,10 @@ from fastapi.responses import HTMLResponse, Response
 from pydantic import BaseModel, Field, FiniteFloat, StrictBool
 
 from wherenext.perimetry.analysis.eye import Analysis
-from wherenext.perimetry.analysis.norms import bundled_norms
-from wherenext.perimetry.clinic.server.clinic import Clinic, Refusal, Standing
+from wherenext.perimetry.analysis.norms import norms_for
+from wherenext.perimetry.clinic.server.clinic import Clinic, Progress, Refusal
 from wherenext.perimetry.clinic.server.watching import Animation, Severity, simulation
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Flash, Outcome, Setup, Stored
 from wherenext.perimetry.printout import documents
 
@@ -29,6 +30,8 @@ class State(Stored):
     """How many stimuli have an answer."""
     stimulus: Flash | None
     """What to show next, or null once the exam is over. It stays the same until it is answered."""
+    status: Status
+    """How the patient is doing now."""
 
 
 class Reply(Stored):
@@ -39,7 +42,7 @@ class Reply(Stored):
     seen: StrictBool | None
     """Null if the flash was spoilt, as by a blink."""
     response_ms: FiniteFloat | None = Field(None, ge=0)
-    """Kept with the answer; it doesn't change the estimate."""
+    """From the flash's onset to the press. Our strategy takes it as evidence."""
 
 
 class Listed(BaseModel):
@@ -73,14 +76,14 @@ class _SlowLane:
 def routes(clinic: Clinic) -> APIRouter:
     api, slowly = APIRouter(prefix="/api", responses={"4XX": {"model": Problem}}), _SlowLane()
 
-    def state(exam: str, standing: Standing) -> State:
-        return State(id=exam, answered=standing.answered, stimulus=standing.flash)
+    def state(exam: str, progress: Progress) -> State:
+        return State(id=exam, answered=progress.answered, stimulus=progress.flash, status=progress.status)
 
     def analysis(exam: str, partial: bool) -> Analysis:
         if not ((transcript := clinic.transcript(exam)).outcome or partial):
             raise Refusal(HTTPStatus.CONFLICT, "the exam isn't over; add ?partial=true to print it as unfinished")
         record = transcript.record(f"exam {exam}")
-        return Analysis([record], bundled_norms(record.grid))
+        return Analysis([record], norms_for([record]))
 
     @api.post("/exams", status_code=HTTPStatus.CREATED)
     def start_exam(setup: Setup) -> State:
@@ -90,7 +93,7 @@ def routes(clinic: Clinic) -> APIRouter:
     @api.get("/exams/{id}")
     def next_stimulus(id: str) -> State:
         """Get the stimulus that awaits an answer. Use it to go on after either side has restarted."""
-        return state(id, clinic.standing(id))
+        return state(id, clinic.progress(id))
 
     @api.post("/exams/{id}/answers")
     def answer(id: str, reply: Reply) -> State:

@@ -16,6 +16,7 @@ from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
 from wherenext.perimetry.clinic.server.store import Store
 from wherenext.perimetry.clinic.session import Session, new_transcript
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Flash, Outcome, Setup, Transcript
 
 IDLE_SECONDS = 15 * 60
@@ -37,9 +38,16 @@ class _Open:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     answered: int
     flash: Flash | None
+    status: Status
+
+    @classmethod
+    def of(cls, transcript: Transcript, own: _Open | None) -> Progress:
+        if own:
+            return cls(len(transcript.answers), own.session.flash, own.session.status)
+        return cls(len(transcript.answers), None, transcript.outcome.status if transcript.outcome else Status.OK)
 
 
 class Clinic:
@@ -51,21 +59,21 @@ class Clinic:
         self._lock, self._starting = threading.Lock(), threading.Lock()
         self._turns: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
 
-    def start(self, setup: Setup) -> tuple[str, Standing]:
+    def start(self, setup: Setup) -> tuple[str, Progress]:
         strategy = look_up("strategy", setup.strategy, self.strategies)
         exam, transcript = secrets.token_hex(16), new_transcript(setup.model_copy(update={"strategy": strategy}))
         with self._turn(exam), self._starting:
             self._make_room()
             session = self._admit(exam, transcript).session
             self.store.add(exam, transcript.heading)
-        return exam, Standing(0, session.flash)
+        return exam, Progress(0, session.flash, Status.OK)
 
-    def standing(self, exam: str) -> Standing:
+    def progress(self, exam: str) -> Progress:
         with self._turn(exam):
             transcript, own = self._find(exam)
-            return Standing(len(transcript.answers), own.session.flash if own else None)
+            return Progress.of(transcript, own)
 
-    def answer(self, exam: str, number: int, seen: bool | None, response_ms: float | None) -> Standing:
+    def answer(self, exam: str, number: int, seen: bool | None, response_ms: float | None) -> Progress:
         """An answer that is sent again, as after a lost reply, counts once."""
         with self._turn(exam):
             transcript, own = self._find(exam)
@@ -82,7 +90,7 @@ class Clinic:
                 own.touched = now
             if transcript.outcome:
                 self._release(exam)
-            return Standing(len(transcript.answers), own.session.flash if own else None)
+            return Progress.of(transcript, own)
 
     def outcome(self, exam: str, partial: bool) -> Outcome:
         with self._turn(exam):

@@ -26,9 +26,12 @@ def reference(openapi: Schema) -> Page:
         page.text(schema.get("description", ""))
         rows = [
             [key, _kind(own), json.dumps(own["default"]) if "default" in own else "", own.get("description", "")]
-            for key, own in schema["properties"].items()
+            for key, own in schema.get("properties", {}).items()
         ]
-        page.table(["key", "type", "default", "meaning"], rows, text_columns=4)
+        if rows:
+            page.table(["key", "type", "default", "meaning"], rows, text_columns=4)
+        else:
+            page.text(f"It is {_kind(schema)}.")
     return page
 
 

@@ -14,15 +14,16 @@ from numpy.typing import ArrayLike
 from wherenext.files.errors import InputError
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.fields import Field
-from wherenext.perimetry.core.grid import GRID_24_2, Grid
-from wherenext.perimetry.core.options import ExamOptions
+from wherenext.perimetry.core.grid import GRID_24_2, Grid, find_grid
+from wherenext.perimetry.core.options import PACE, ExamOptions
 from wherenext.perimetry.core.psychometric import FrequencyOfSeeing, find_likelihood
-from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB
+from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
 from wherenext.perimetry.core.series import Record, as_records
 from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
 from wherenext.perimetry.simulation.comparison import tables
 from wherenext.perimetry.simulation.comparison.comparison import Conditions, Result
-from wherenext.perimetry.simulation.observers import AnyObserver, ObserverFunction, find_observer
+from wherenext.perimetry.simulation.observers import AnyObserver, ObserverFunction, Responding
+from wherenext.perimetry.simulation.people import find_patients
 from wherenext.perimetry.simulation.simulate import Simulated, filled
 from wherenext.perimetry.strategies.registry import AnyStrategy, name_of
 
@@ -41,7 +42,12 @@ class Comparison:
 
     def table(self) -> Rows:
         """A row for each strategy. The ends of a figure's 95% interval are under `<figure>_low` and `<figure>_high`."""
-        about = {"observer": self._conditions.observer_name, "simulated": True, "notices": " ".join(self.notices)}
+        about, names = {"observer": self._conditions.observer_name, "simulated": True}, [r.name for r in self._results]
+
+        def notices(name: str) -> str:
+            others = tuple(f"{other} " for other in names if other != name)
+            return " ".join(text for text in self.notices if text.startswith(f"{name} ") or not text.startswith(others))
+
         return [
             {"strategy": result.name}
             | {
@@ -49,7 +55,7 @@ class Comparison:
                 for key, figure in result.figures.items()
                 for end, value in zip(("", "_low", "_high"), figure, strict=True)
             }
-            | {"presentations_p95": result.presentations_p95, **about}
+            | {"presentations_p95": result.presentations_p95, **about, "notices": notices(result.name)}
             for result in self._results
         ]
 
@@ -61,7 +67,7 @@ class Comparison:
             eyes = {"field": np.arange(len(cohort)), "id": cohort.patient, "age": cohort.age}
             costs = {"presentations": exams.presentations, "minutes": exams.minutes}
             errors = {"mse": np.mean(error**2, axis=1), "bias": error.mean(axis=1)}
-            rows += _rows(strategy=name, **eyes, **costs, **errors, flagged=exams.flagged, complete=~exams.capped)
+            rows += _rows(strategy=name, **eyes, **costs, **errors, reliable=exams.reliable, complete=exams.complete)
         return rows
 
     def points(self) -> Rows:
@@ -99,7 +105,10 @@ def compare(
     assume: str | FrequencyOfSeeing | None = None,
     healthy: Fields | None = None,
     defects: int | None = None,
-    grid: Grid | None = None,
+    grid: Grid | str | None = None,
+    db_range: tuple[float, float] = (0, MAX_DB),
+    minutes: float | None = None,
+    pace: float = PACE,
     seed: int = 0,
 ) -> Comparison:
     """Simulate strategies on the same eyes, with the same random numbers.
@@ -109,25 +118,26 @@ def compare(
             each field and a column for each point of `grid`. By default they are the bundled synthetic eyes.
         strategies: Names, runs' folders and objects that follow `Strategy`. A dict gives them names of your own. By
             default they are all the built-in ones that fit the grid.
-        observer: Who answers: a name, an `Observer`, or a function from a `Trial` to the chance of "seen".
+        observer: Who answers: a name, an `Observer`, a `Replay`, or a function from a `Trial` to the chance of "seen".
         assume: The likelihood that strategies are given. By default it is "clinic", or "ideal" for that observer.
         healthy: Fields to plant defects in. By default they are the healthiest quarter of `tests`.
-        defects: How many small defects to plant. By default there is one for each field, up to 1,000.
+        defects: How many small defects to plant. By default there is one for each field, up to 1,000. With 0, only
+            the fields that were given are examined.
         grid: By default it is the one that most of the tests have.
+        db_range: With `minutes` and `pace`, as in `Exam`.
         seed: The same seed gives the same figures.
     """
-    if not isinstance(grid, Grid | None):
-        raise InputError(f"grid must be a Grid, such as wherenext.perimetry.GRID_10_2, not {grid!r:.60}")
-    if defects is not None and defects not in range(1, 100_001):
-        raise InputError(f"defects must be a whole number from 1 to 100,000, not {defects!r:.60}")
+    grid = None if grid is None else find_grid(grid)
+    if defects is not None and defects not in range(100_001):
+        raise InputError(f"defects must be a whole number from 0 to 100,000, not {defects!r:.60}")
     cohort = synthetic_cohort(grid) if tests is None else _cohort(tests, grid)
     conditions = Conditions(
         cohort,
-        observer=_function(observer) if callable(observer) else find_observer(observer),
+        observer=_observer(observer),
         assume=None if assume is None else find_likelihood(assume),
         healthy=None if healthy is None else _cohort(healthy, cohort.grid),
         defects=defects and int(defects),
-        seed=ExamOptions.of(seed=seed).seed or 0,
+        options=ExamOptions.of(seed=seed, db_range=db_range, minutes=minutes, pace=pace),
     )
     found = conditions.find(_named(strategies), Path(tests) if isinstance(tests, str | PathLike) else None)
     return Comparison(conditions, conditions.run(found, keep_exams=True))
@@ -166,14 +176,21 @@ def _named(strategies: Any) -> dict[str, AnyStrategy] | None:
     return named
 
 
-def _function(observer: ObserverFunction) -> ObserverFunction:
+def _observer(observer: Any) -> AnyObserver:
+    if isinstance(observer, str):
+        return find_patients(observer)
+    if isinstance(observer, Responding) and not isinstance(observer, type):
+        return observer
     try:
         if isinstance(observer, type):
             raise TypeError
         signature(observer).bind(None)
     except TypeError:
-        raise InputError("an observer is a name, an Observer(), or a function of one argument, a Trial") from None
-    return observer
+        raise InputError(
+            "an observer is a name, an Observer(), a Replay(), or a function of one argument, a Trial"
+        ) from None
+    function: ObserverFunction = observer
+    return function
 
 
 def _rows(**columns: ArrayLike) -> Rows:

@@ -11,25 +11,36 @@ from pathlib import Path
 
 import numpy as np
 
+from wherenext.perimetry.analysis.norms import Norms, bundled_norms
 from wherenext.perimetry.core.arrays import Floats, Ints
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.options import ExamOptions
 from wherenext.perimetry.core.psychometric import LIKELIHOODS, Likelihood
 from wherenext.perimetry.core.strategy import CAP, BatchStrategy
 from wherenext.perimetry.simulation.comparison import probes, scores
 from wherenext.perimetry.simulation.comparison.scores import Figures
-from wherenext.perimetry.simulation.observers import OBSERVERS, AnyObserver, Observer
-from wherenext.perimetry.simulation.simulate import Eyes, Simulated, batch_count, batches, simulate_batch
-from wherenext.perimetry.strategies.registry import AnyStrategy, find_strategy, grid_for, names_for, trained_on
+from wherenext.perimetry.simulation.observers import OBSERVERS, AnyObserver, Eyes, Responding
+from wherenext.perimetry.simulation.simulate import Setting, Simulated, batch_count, batches, simulate_batch
+from wherenext.perimetry.strategies.registry import (
+    AnyStrategy,
+    budget_for,
+    canonical,
+    find_strategy,
+    grid_for,
+    names_for,
+    trained_on,
+)
 from wherenext.perimetry.strategies.rlperi.strategy import RLPeri
+from wherenext.perimetry.strategies.wholefield.presets import PRESETS
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.disclaimer import DISCLAIMER
-from wherenext.study.intervals import flatten
+from wherenext.study.intervals import Interval, flatten
 
 _CHECKPOINTS = (10, 20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 230, 260, 300, 350, 400, 500)
 _EXAMPLES = (0.8, 0.3, 0.08)
 """The example eyes lie at these quantiles of mean threshold, so that no strategy's result has a say in the choice."""
-_DEFECTS_PER_PATTERN = 10
+_DEFECTS_PER_PATTERN, _DEFECTS_PER_RETEST = 10, 6
 
 
 @dataclass(frozen=True)
@@ -64,8 +75,8 @@ class Result:
 class Conditions:
     """The eyes, observer and seed that every strategy faces.
 
-    `defects` small defects are planted in `healthy`, or else in the cohort's healthiest eyes. By default
-    there are as many as the cohort has fields, up to a thousand.
+    `defects` small defects of each depth are planted in `healthy`, or else in the cohort's healthiest eyes. By default
+    there are as many as the cohort has fields, up to a thousand. With none, only the cohort itself is examined.
     """
 
     def __init__(
@@ -76,44 +87,52 @@ class Conditions:
         assume: Likelihood | None = None,
         healthy: Cohort | None = None,
         defects: int | None = None,
-        seed: int = 0,
+        options: ExamOptions | None = None,
     ) -> None:
-        self.cohort, self.observer, self.healthy, self.seed = cohort, observer, healthy, seed
+        self.cohort, self.observer, self.healthy, self.options = cohort, observer, healthy, options or ExamOptions.of()
         self.assume = assume or LIKELIHOODS["ideal" if observer == OBSERVERS["ideal"] else "clinic"]
-        hosts, rng = healthy or probes.healthiest(cohort), np.random.default_rng(seed)
-        defects = defects or min(len(cohort), 1000)
+        self.seed = self.options.seed or 0
+        hosts, rng = healthy or probes.healthiest(cohort), np.random.default_rng(self.seed)
+        defects = min(len(cohort), 1000) if defects is None else defects
         self.defects = probes.small_defects(hosts, defects, rng)
         self.patterns = probes.patterns(hosts, -(-defects // _DEFECTS_PER_PATTERN), rng)
+        self._shallow = probes.small_defects(hosts, defects, rng, probes.SHALLOW_DB)
+        mild = cohort[np.flatnonzero(cohort.fields.mean(axis=1) >= scores.SEVERITIES["mild"][0])]
+        self._retested = probes.retested(hosts, mild, -(-defects // _DEFECTS_PER_RETEST), rng)
+        self._probes = self.defects, self._shallow, self._retested, *self.patterns.values()
         ranked = np.argsort(cohort.fields.mean(axis=1), kind="stable")
         self.examples = list(dict.fromkeys(int(ranked[int(share * len(cohort))]) for share in _EXAMPLES))
         """Rows of the cohort."""
         self.notices = [DISCLAIMER]
         """What a reader must know."""
+        self._own_norms: dict[str, str] = {}
         if cohort.synthetic:
             self.notices.append("These eyes are synthetic: drawn from a statistical model, not measured in patients.")
-        if not self.defects.planted.any():
+        if cohort.left_out:
+            self.notices.append(f"{cohort.left_out:,} of the fields are left out: they have gaps, or another grid.")
+        if defects and not self.defects.planted.any():
             self.notices.append("No eye has a point healthy enough to hold a defect. Are these thresholds in dB?")
 
     @property
     def observer_name(self) -> str:
         own = getattr(self.observer, "__name__", type(self.observer).__name__)
-        return str(self.observer) if isinstance(self.observer, Observer) else own
+        return str(self.observer) if isinstance(self.observer, Responding) else own
 
     @property
     def exams(self) -> int:
         """How many exams each strategy gives."""
-        return len(self.cohort) + sum(len(probe.eyes) for probe in (self.defects, *self.patterns.values()))
+        return len(self.cohort) + sum(len(probe.eyes) for probe in self._probes)
 
     def find(self, strategies: Mapping[str, AnyStrategy] | None, path: Path | None) -> dict[str, BatchStrategy]:
         """These strategies, or all that fit the grid, with notices about them. `path` is the cohort's file."""
         grid, found = self.cohort.grid, {}
-        for name, strategy in (strategies or {name: name for name in names_for(grid)}).items():
+        names = names_for(grid) if self.options.minutes is None else PRESETS
+        for name, strategy in (strategies or {name: name for name in names}).items():
             found[name] = find_strategy(strategy)
-            grid_for(found[name], grid, name)
+            budget_for(found[name], self.options, grid_for(found[name], grid, name), name)
+            self._own_norms[name] = canonical(strategy) if isinstance(strategy, str) else ""
             if path and isinstance(strategy, str | PathLike) and trained_on(str(strategy), path):
                 self.notices.append(f"{name} was trained or chosen on these very eyes, which flatters its figures.")
-        if not strategies and "standard" not in found:
-            self.notices.append("Our strategy is left out, as it needs training on this grid: see `perimetry train`.")
         if not self.assume.sd and any(isinstance(strategy, RLPeri) for strategy in found.values()):
             self.notices.append("RLPeri allows for no lapses; the ideal observer shows it as published.")
         return found
@@ -127,21 +146,33 @@ class Conditions:
     ) -> list[Result]:
         """`advance` is told of exams as they finish. A job is one strategy on one batch of eyes."""
         # The probes share their batches, as small batches are slow.
-        probed = Cohort.joined([probe.eyes for probe in (self.defects, *self.patterns.values())])
-        cohorts = (self.cohort, _CHECKPOINTS), (probed, ())
-        jobs = ((name, counts, eyes) for name in strategies for cohort, counts in cohorts for eyes in batches(cohort))
-        work = partial(_examine, strategies, self.cohort.grid, self.observer, self.assume, self.seed)
-        finished = workers.map(work, jobs)
+        probed, grid = Cohort.joined([probe.eyes for probe in self._probes]), self.cohort.grid
+        cohorts = (self.cohort, _CHECKPOINTS, 0), (probed, (), len(self.cohort))
+        jobs = (
+            (name, counts, eyes)
+            for name in strategies
+            for cohort, counts, first in cohorts
+            for eyes in batches(cohort, first=first)
+        )
+        limits = self.options.budget_on(grid), self.options.whole_range()
+        finished = workers.map(
+            partial(_examine, strategies, grid, Setting(self.observer, self.assume, self.seed, *limits)), jobs
+        )
 
-        def gather(cohort: Cohort) -> Simulated:
+        def gather(cohort: Cohort) -> list[Simulated]:
             parts = []
             for part in islice(finished, batch_count(cohort)):
                 parts.append(part)
                 if advance:
                     advance(len(part.presentations))
-            return Simulated.joined(parts)
+            return parts
 
-        return [self._measure(name, gather(self.cohort), gather(probed), keep_exams) for name in strategies]
+        results = []
+        for name, strategy in strategies.items():
+            exams, norms = Simulated.joined(gather(self.cohort)), self._norms(name, strategy)
+            on_probes = Simulated.joined(gather(probed) or exams.split([0, len(self.cohort)])[:1])
+            results.append(self._measure(name, exams, on_probes, norms, keep_exams))
+        return results
 
     def as_json(self, results: list[Result]) -> dict[str, object]:
         return {
@@ -153,15 +184,28 @@ class Conditions:
             "observer": self.observer_name,
             "assume": str(self.assume),
             "seed": self.seed,
+            "minutes": self.options.minutes,
+            "outside_limits": flatten({"truth": self.outside_limits})["truth"],
             "notices": self.notices,
             "results": [result.as_json() for result in results],
         }
 
-    def _measure(self, name: str, exams: Simulated, probed: Simulated, keep_exams: bool) -> Result:
-        defects, *patterns = probed.split([len(probe.eyes) for probe in (self.defects, *self.patterns.values())])
+    @property
+    def outside_limits(self) -> Interval:
+        """The share of the true fields that are outside normal limits."""
+        return scores.outside_limits(self.cohort.fields, self.cohort, bundled_norms(self.cohort.grid))
+
+    def _norms(self, name: str, strategy: BatchStrategy) -> Norms | None:
+        return bundled_norms(self.cohort.grid, self._own_norms.get(name, name), getattr(strategy, "sha256", None))
+
+    def _measure(self, name: str, exams: Simulated, probed: Simulated, norms: Norms | None, keep_exams: bool) -> Result:
+        defects, shallow, retested, *patterns = probed.split([len(probe.eyes) for probe in self._probes])
         figures = scores.overall(exams, self.cohort) | scores.small_defects(defects, self.defects)
-        if capped := exams.capped.sum():
-            self.notices.append(f"{name} did not stop {capped:,} of its exams, which were cut at {CAP:,} flashes.")
+        figures |= scores.shallow_defects(shallow, self._shallow) | scores.retest(retested, self._retested, norms)
+        figures["outside_limits"] = scores.outside_limits(exams.threshold, self.cohort, norms)
+        if cut := (~exams.complete).sum():
+            cause = f"cut short by the cap of {CAP:,} flashes, or by a patient who stopped answering"
+            self.notices.append(f"{name} did not finish {cut:,} of its exams, which were {cause}.")
         if unknown := np.isnan(exams.threshold).sum():
             self.notices.append(f"{name} gave no threshold for {unknown:,} points, which are scored as typical ones.")
         shown = np.minimum(exams.presentations[:, None], _CHECKPOINTS)
@@ -182,12 +226,7 @@ class Conditions:
 
 
 def _examine(
-    strategies: Mapping[str, BatchStrategy],
-    grid: Grid,
-    observer: AnyObserver,
-    assume: Likelihood,
-    seed: int,
-    job: tuple[str, Sequence[int], Eyes],
+    strategies: Mapping[str, BatchStrategy], grid: Grid, setting: Setting, job: tuple[str, Sequence[int], Eyes]
 ) -> Simulated:
     name, checkpoints, eyes = job
-    return simulate_batch(strategies[name], grid, observer, assume, seed, checkpoints, eyes)
+    return simulate_batch(strategies[name], grid, setting, checkpoints, eyes)

@@ -9,7 +9,7 @@ import numpy as np
 from wherenext.perimetry.core.arrays import Bools, Floats
 from wherenext.perimetry.core.cohort import Cohort
 
-DEFECT_DB = 15
+DEFECT_DB, SHALLOW_DB = 15, 10
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,13 @@ def patterns(healthy: Cohort, count: int, rng: np.random.Generator) -> dict[str,
         name: Probe(replace(eyes, fields=np.where(lost, 0.0, eyes.fields)), eyes.fields, lost)
         for name, lost in shapes.items()
     }
+
+
+def retested(healthy: Cohort, mild: Cohort, count: int, rng: np.random.Generator) -> Probe:
+    """`count` healthy eyes and as many mild ones, with no damage added, and then all of them again."""
+    once = [_evenly(cohort, count, rng) for cohort in (healthy, mild if len(mild) else healthy)]
+    eyes = Cohort.joined(2 * once)
+    return Probe(eyes, eyes.fields, np.zeros(eyes.fields.shape, dtype=np.bool_))
 
 
 def _evenly(cohort: Cohort, count: int, rng: np.random.Generator) -> Cohort:

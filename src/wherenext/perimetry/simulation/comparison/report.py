@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from wherenext.perimetry.simulation.comparison import pictures, tables
 from wherenext.perimetry.simulation.comparison.comparison import Conditions, Result
-from wherenext.perimetry.simulation.comparison.probes import DEFECT_DB
+from wherenext.perimetry.simulation.comparison.probes import DEFECT_DB, SHALLOW_DB
 from wherenext.perimetry.simulation.comparison.scores import LOST_DB, SEVERITIES
 from wherenext.perimetry.simulation.observers import MISSED_SECONDS, SEEN_SECONDS
 from wherenext.study.pages import Page
@@ -27,14 +27,24 @@ def report(conditions: Conditions, results: Sequence[Result]) -> Page:
 
     page.heading("Bias, intervals and reliability")
     page.text("Bias is the estimate less the truth, so above zero the eye looks better than it is.")
-    page.table(*tables.figures(results, "bias", "coverage", "flagged"))
+    page.table(*tables.figures(results, "bias", "coverage", "flagged", "reliable"))
+
+    page.heading("Retest and verdicts")
+    page.text(
+        "Healthy and mild eyes are examined twice, for the spread of their MD. Verdicts are the printout's, by each "
+        "strategy's own limits where it has them. "
+        f"Of the true fields, {conditions.outside_limits:.0%} are outside the Humphrey's limits."
+    )
+    page.table(*tables.figures(results, "retest_sd", "outside_limits", "healthy_abnormal"))
 
     page.heading("Small defects")
     page.text(
-        f"One random point of a healthy eye is lowered by {DEFECT_DB} dB. "
-        f"A point is found if its estimate is over {DEFECT_DB / 2:g} dB below its healthy value."
+        f"One random point of a healthy eye is lowered by {DEFECT_DB} dB, or by {SHALLOW_DB}. "
+        "A point is found if its estimate is below its healthy value by over half of that."
     )
-    page.table(*tables.figures(results, "small_defects", "small_defect_presentations", "wrongly_found"))
+    page.table(
+        *tables.figures(results, "small_defects", "shallow_defects", "small_defect_presentations", "wrongly_found")
+    )
 
     page.heading("By severity")
     severe, mild = SEVERITIES["moderate"]

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from wherenext.perimetry.analysis.deviations import Deviations
+from wherenext.perimetry.analysis.norms import Norms
 from wherenext.perimetry.core.arrays import Bools, Floats
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.simulation.comparison.probes import Probe
@@ -30,7 +32,8 @@ def overall(exams: Simulated, cohort: Cohort) -> Figures:
         "minutes": bootstrap_mean(exams.minutes, cohort.patient),
         **_errors(exams, cohort, np.ones_like(covered)),
         "coverage": _mean_where(covered, ~np.isnan(exams.low), cohort),
-        "flagged": bootstrap_share(exams.flagged == 1, ~np.isnan(exams.flagged), cohort.patient),
+        "flagged": bootstrap_share(exams.reliable == 0, exams.judged, cohort.patient),
+        "reliable": bootstrap_share(exams.reliable == 1, exams.judged, cohort.patient),
         "exams_per_second": Interval(1 / seconds.value, 1 / seconds.high, 1 / seconds.low),
     }
 
@@ -54,6 +57,32 @@ def small_defects(exams: Simulated, probe: Probe) -> Figures:
         "small_defect_presentations": bootstrap_mean(exams.presentations, probe.eyes.patient),
         "wrongly_found": _mean_where(found, ~probe.planted, probe.eyes),
     }
+
+
+def shallow_defects(exams: Simulated, probe: Probe) -> Figures:
+    return {"shallow_defects": _mean_where(probe.found(exams.threshold), probe.planted, probe.eyes)}
+
+
+def retest(exams: Simulated, probe: Probe, norms: Norms | None) -> Figures:
+    """The SD of one eye's MD from exam to exam, and how many of the healthy eyes are not within normal limits."""
+    eyes, threshold = probe.eyes, filled(exams.threshold, probe.eyes.grid)
+    first, second = np.split(np.average(threshold, axis=1, weights=1 / norms.total_sd if norms else None), 2)
+    variance = bootstrap_mean((first - second) ** 2 / 2, eyes.patient[: len(first)])
+    healthy = np.tile(np.repeat([True, False], len(first) // 2), 2)
+    normal = _verdicts(threshold, eyes, norms, "Within normal limits", healthy)
+    abnormal = Interval(1 - normal.value, 1 - normal.high, 1 - normal.low)
+    return {"retest_sd": Interval(*np.sqrt(variance).tolist()), "healthy_abnormal": abnormal}
+
+
+def outside_limits(threshold: Floats, cohort: Cohort, norms: Norms | None) -> Interval:
+    return _verdicts(filled(threshold, cohort.grid), cohort, norms, "Outside normal limits", True)
+
+
+def _verdicts(threshold: Floats, eyes: Cohort, norms: Norms | None, verdict: str, among: Bools | bool) -> Interval:
+    """The share of these eyes whose printout would have this verdict. It needs norms and an age."""
+    judged = among & ~np.isnan(eyes.age) & bool(norms)
+    found = np.isin(Deviations(threshold, np.nan_to_num(eyes.age), norms).hemifield, verdict) if norms else judged
+    return bootstrap_share(found & judged, judged, eyes.patient)
 
 
 def pattern(exams: Simulated, probe: Probe) -> Figures:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from wherenext.perimetry.core.scale import MAX_DB
 from wherenext.perimetry.simulation.comparison.comparison import Conditions, Result
 from wherenext.perimetry.simulation.comparison.scores import Figures
 from wherenext.study.columns import aligned
@@ -17,6 +18,11 @@ _COLUMNS = {
     "bias": ("bias (dB)", "+z.2f"),
     "coverage": ("90% intervals cover", ".1%"),
     "flagged": ("exams flagged unreliable", ".0%"),
+    "reliable": ("exams confirmed reliable", ".0%"),
+    "shallow_defects": ("10 dB defects found", ".0%"),
+    "retest_sd": ("retest SD of MD (dB)", ".2f"),
+    "outside_limits": ("outside normal limits", ".0%"),
+    "healthy_abnormal": ("healthy eyes not within normal limits", ".0%"),
     "small_defects": ("small defects found", ".0%"),
     "small_defect_presentations": ("presentations", ".0f"),
     "wrongly_found": ("intact points wrongly found", ".2%"),
@@ -25,11 +31,14 @@ _COLUMNS = {
 
 
 def described(conditions: Conditions) -> list[str]:
+    options = conditions.options
     healthy = conditions.healthy.name if conditions.healthy else "the cohort's healthiest eyes"
     assumed = "" if str(conditions.assume) == conditions.observer_name else f" Strategies assume {conditions.assume}."
     return [
         f"{conditions.cohort}. Seed {conditions.seed}.",
         f"Observer: {conditions.observer_name}.{assumed}",
+        *([f"Time budget: {options.minutes:g} minutes, at {options.pace:g} s a flash."] if options.minutes else []),
+        *(["Device: {} to {} dB.".format(*options.whole_range())] if options.whole_range() != (0, MAX_DB) else []),
         f"Small defects: {len(conditions.defects.eyes):,} planted in {healthy}.",
     ]
 

@@ -81,7 +81,7 @@ class Growth:
         cells = self._queue[picked]
         return np.where(count > 0, cells - first, STOP), self._procedure.stimulus[cells]
 
-    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
+    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools, response_ms: Floats) -> None:
         count, first = self._open[exams], exams * self._size
         cells, last = first + location, first + count - 1
         self._procedure.update(cells, db, seen)

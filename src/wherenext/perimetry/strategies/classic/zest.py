@@ -38,7 +38,8 @@ class Zest:
             or its RMS distance from the stimulus just shown. OPI lacks the last, which is RLPeri's.
         min_presentations: The least at one location. By default it is 0, or 2 if there is a previous exam, which
             could otherwise finish a location unseen and hide any change there.
-        max_presentations: The most. Answers at a damaged location are so noisy that its SD may never reach 1.5 dB.
+        max_presentations: The most. By default it is 10, as answers at a damaged location are so noisy that its SD may
+            never reach 1.5 dB. A `stop` by count, or a higher `min_presentations`, raises that default.
         min_not_seen_limit: A location also ends once the brightest stimulus is missed this often.
         max_seen_limit: Or once the dimmest is seen this often.
     """
@@ -50,7 +51,7 @@ class Zest:
     stop: Stop = "sd"
     stop_value: float = 1.5
     min_presentations: int | None = None
-    max_presentations: int = 10
+    max_presentations: int | None = None
     min_not_seen_limit: int = 2
     max_seen_limit: int = 2
 
@@ -60,7 +61,7 @@ class Zest:
 
         ends = np.shape(self.domain) == (2,) and all(whole(db, -100, 100) for db in self.domain)
         usable = isinstance(self.likelihood, FrequencyOfSeeing | None) or callable(self.likelihood)
-        counts = ("max_presentations", "min_not_seen_limit", "max_seen_limit")
+        counts = ("min_not_seen_limit", "max_seen_limit")
         needs = {
             "likelihood": (usable, "a Likelihood or a function"),
             "domain": (ends and self.domain[0] < self.domain[1], "(lowest, highest) in whole dB from -100 to 100"),
@@ -68,13 +69,21 @@ class Zest:
             "stop": (self.stop in get_args(Stop), f"one of {', '.join(get_args(Stop))}"),
             "stop_value": (isinstance(self.stop_value, Real) and self.stop_value >= 0, "a number from 0 up"),
             "min_presentations": (whole(self.min_presentations or 0, 0), "a whole number from 0 to 1000"),
+            "max_presentations": (self.max_presentations is None or whole(self.max_presentations, 1), "from 1 to 1000"),
             **{name: (whole(getattr(self, name), 1), "a whole number from 1 to 1000") for name in counts},
         }
         for name, (met, need) in needs.items():
             if not met:
                 raise InputError(f"ZEST's {name} must be {need}, not {getattr(self, name)!r:.60}")
+        if (self.min_presentations or 0) > self.most_presentations or (self.stop == "count" and self.stop_value % 1):
+            raise InputError("ZEST needs a whole stop_value for a count, and min_presentations <= max_presentations")
         if self.prior is None and tuple(self.domain) != (0, MAX_DB):
             raise InputError(f"the population's prior is for 0 to {MAX_DB} dB, so give a prior with this domain")
+
+    @property
+    def most_presentations(self) -> float:
+        counted = self.stop_value if self.stop == "count" else 0
+        return self.max_presentations or max(10, self.min_presentations or 0, counted)
 
     @property
     def levels(self) -> Floats:
@@ -156,7 +165,7 @@ class ZestCells:
         self.threshold[cells] = threshold
         # The lower level wins a tie, and rounding error must not break one.
         self.stimulus[cells] = self._limits.clip(np.ceil(threshold - (0.5 + 1e-9)))
-        self.finished[cells] = settled | self._limits.reached[cells] | (count >= rule.max_presentations)
+        self.finished[cells] = settled | self._limits.reached[cells] | (count >= rule.most_presentations)
 
 
 def _chances(rule: Zest) -> Floats:
@@ -167,4 +176,6 @@ def _chances(rule: Zest) -> Floats:
     seen = np.asarray(p_seen(threshold, db), dtype=np.float64)
     if seen.shape != db.shape or not ((seen >= 0) & (seen <= 1)).all():
         raise InputError("ZEST's likelihood must give a chance from 0 to 1 for each threshold and stimulus")
+    if seen[0].mean() < seen[-1].mean():
+        raise InputError("ZEST's likelihood makes dim stimuli easier to see; its arguments are (threshold, stimulus)")
     return seen

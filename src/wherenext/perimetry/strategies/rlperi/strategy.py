@@ -61,7 +61,7 @@ class _Batch:
             progress.open(between, *self._choose(progress, between, chance))
         return progress.location[exams], progress.stimulus(exams)
 
-    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools) -> None:
+    def update(self, exams: Ints, location: Ints, db: Ints, seen: Bools, response_ms: Floats) -> None:
         self._progress.update(exams, location, db, seen)
 
     def skip(self, exams: Ints, location: Ints, db: Ints) -> None:

@@ -10,6 +10,7 @@ from wherenext.perimetry.core.arrays import Array, Namespace, float32, softmax
 from wherenext.perimetry.core.scale import LEVELS, MAX_DB
 
 _STEPS = np.arange(-6, 7)
+_MOST = 20.0
 _LOWEST = 5
 """A threshold under this is blindness, which doesn't drift."""
 _USUAL_SD, _RARE_SD, _RARE = 1.0, 3.0, 0.3
@@ -32,4 +33,5 @@ class Drift:
         usual, rare = (xp.exp(total * total * (-0.5 / sd**2)) / sd for sd in (_USUAL_SD, _RARE_SD))
         moved = xp.reshape(xp.take(likelihood, self._moved, axis=2), (*prior.shape[:2], len(_STEPS), -1))
         fit = xp.sum(xp.log(xp.matmul(moved, prior[..., None])), axis=(1, 3))
-        return xp.sum(softmax(xp, xp.log((1 - _RARE) * usual + _RARE * rare) + fit, axis=1) * total, axis=1)
+        posterior = softmax(xp, xp.log((1 - _RARE) * usual + _RARE * rare) + fit, axis=1)
+        return xp.clip(xp.sum(posterior * total, axis=1), -_MOST, _MOST)

@@ -1,7 +1,8 @@
 """The exam: `start`, then `select` and `update` in turn, and `estimate` at any time.
 
-Every answer updates its own location's posterior exactly. Once answers have moved the estimates far enough, the
-network gives every location a new prior from all the others. Flashes go on while any gains its cost.
+Every answer updates its own location's posterior at once. When answers have moved the estimates far enough, the
+network gives every location a new prior from all the others. Now and then, all the answers are read again in the light
+of what has been learned about the patient. Flashes go on while any gains its cost.
 """
 
 from __future__ import annotations
@@ -11,26 +12,26 @@ from typing import NamedTuple
 
 from wherenext.perimetry.core.arrays import Array
 from wherenext.perimetry.core.posterior import Estimate, with_interval
+from wherenext.perimetry.core.reliability import Reliability
 from wherenext.perimetry.core.scale import LEVELS
 from wherenext.perimetry.core.strategy import BLIND_SPOT, STOP
-from wherenext.perimetry.strategies.wholefield.drift import drifted
-from wherenext.perimetry.strategies.wholefield.gain import Candidates, LapseRates
+from wherenext.perimetry.strategies.wholefield import attention, catch_trials
+from wherenext.perimetry.strategies.wholefield.gain import Candidates
 from wherenext.perimetry.strategies.wholefield.model import Model
 from wherenext.perimetry.strategies.wholefield.network import rescale
+from wherenext.perimetry.strategies.wholefield.patient import EARLY, MISSED, SEEN
+from wherenext.perimetry.strategies.wholefield.revision import know_patient, revise
 from wherenext.perimetry.strategies.wholefield.state import State
+from wherenext.perimetry.strategies.wholefield.timing import Timing
 
-VOID, MISSED, SEEN = -1, 0, 1
-"""The answers."""
+VOID = -1
+"""The answer to a spoilt flash. The others are `MISSED` and `SEEN`."""
 
-_ANSWERS_PER_REVISION = 16
-"""The lapse rates and the drift move slowly, so they are revised only after this many answers, and before a stop."""
-_SHARPNESS = 3
-"""A location is drawn with odds of its gain to this power, so that the patient can't foresee it."""
-_LEAST_GAIN, _UNWANTED_ODDS = 0.01, 1e-12
-_UNDECIDED, _MOST_CATCH_TRIALS = (0.05, 0.9), 30
-"""An exam doesn't end while the probability that the patient is unreliable lies between these."""
-_PLAIN_DB = 18
-"""A flash this much brighter than the threshold is missed only by a lapse."""
+_LEAST_GAIN, _UNWANTED_WAIT = 0.01, 1e24
+"""A location's odds are its gain cubed, so that the patient can't foresee the draw. A time budget squares them."""
+_STALE = 6
+"""The patient is revised before a stop if there have been this many answers since the last time."""
+_DAMAGED_DB = 15, 19
 
 
 class Stimuli(NamedTuple):
@@ -43,163 +44,205 @@ class Stimuli(NamedTuple):
 
 def start(model: Model, keys: Array, age: Array, previous: Array, kind: type[State] = State) -> State:
     """The state before any flash. `age` is [exams] and `previous` is [exams, locations]; both may hold NaN."""
-    xp, lapses = model.xp, model.lapses
-    exams, size = previous.shape
+    xp, (exams, size), levels = model.xp, previous.shape, len(LEVELS)
 
     def full(value: float, *shape: int, dtype: object = xp.float32) -> Array:
         return xp.full((exams, *shape), value, dtype=dtype)
 
-    lapse_posterior = full(1, lapses.pairs) * lapses.prior
-    false_positive, false_negative = lapses.rates(lapse_posterior)
+    counts = ("flashes", "on_field", "answers", "presses", "silence", "revised", "catch_trials")
     arrays = {
         "age": age,
         "previous": previous,
-        "drift": full(0),
         "context": model.network.context(age, previous),
-        "joint": full(1, size, lapses.pairs, len(LEVELS)),
-        "lapse_posterior": lapse_posterior,
-        "false_positive": false_positive,
-        "false_negative": false_negative,
-        "likelihood": full(1, size, len(LEVELS)),
-        "posterior": full(0, size, len(LEVELS)),
-        "gain": full(0, size),
-        "untested": full(True, size, dtype=xp.bool),
-        "wanted": full(True, size, dtype=xp.bool),
-        "settled": full(False, dtype=xp.bool),
-        "change": full(0),
-        "answers_unweighed": full(0, dtype=xp.int64),
-        "flashes": full(0, dtype=xp.int64),
-        "catch_trials": full(0, dtype=xp.int64),
+        **{name: full(0) for name in ("drift", "change", "cost", "well_seen", "false_positive", "false_negative")},
+        **{
+            name: full(0, dtype=xp.int64)
+            for name in (*counts, "dimmest_shown", "dimmest_answered", "plain_answered", "plain_missed")
+        },
+        **{name: full(-1, model.longest, dtype=xp.int64) for name in ("location", "answer")},
+        "db": full(0, model.longest, dtype=xp.int64),
+        "log_ms": full(math.nan, model.longest),
+        "attended": full(1, model.longest),
+        "patient": full(0, model.patients.count),
+        "p_seen": full(0, levels, levels),
+        **model.times.unknown(full(0))._asdict(),
+        "absence": full(attention.PRIOR),
+        **{name: full(1, size, levels) for name in ("prior", "likelihood")},
+        **{name: full(0, size) for name in ("mean", "gain")},
+        **{name: full(True, size, dtype=xp.bool) for name in ("untested", "wanted")},
+        **{name: full(False, dtype=xp.bool) for name in ("settled", "hurried", "inattentive")},
+        "next_revision": full(20, dtype=xp.int64),
         "last": full(STOP, dtype=xp.int64),
     }
-    return kind(model, keys, arrays).when(full(True, dtype=xp.bool), lambda s: _believe(s, _prior(s)), costly=True)
+    state = know_patient(kind(model, keys, arrays), full(1, model.patients.count) * model.patients.prior)
+    return _keep_to_budget(state.when(full(True, dtype=xp.bool), _propagate, costly=True))
 
 
 def select(state: State) -> Stimuli:
     """The next flash: a random one of the locations that are wanted, at the level that gains the most there."""
-    model, xp = state.model, state.model.xp
-    odds = xp.maximum(state.gain, _LEAST_GAIN) ** _SHARPNESS
-    odds = xp.where(state.wanted, odds, odds * _UNWANTED_ODDS)
+    model, xp, (draws, turn) = state.model, state.model.xp, state.random()
     # Each location waits for an exponential time, and the first wins. The last one flashed sits out, so if only it is
     # wanted, another comes between.
-    wait = -xp.log(1 - state.random()) / odds
-    location = xp.argmin(xp.where(model.locations == state.last[:, None], math.inf, wait), axis=1)
-    posterior = state.at(location, "posterior")
-    best = Stimuli(location, model.brightest + xp.argmax(_gain(state, posterior, model.every_stimulus), axis=0))
-    return _catch_trial_or_stop(state, best, posterior) if state.may_hold(state.settled) else best
+    wait = xp.where(model.locations == state.last[..., None], math.inf, -xp.log(1 - draws))
+    gain = xp.maximum(state.gain, _LEAST_GAIN)
+    odds, wanted = gain * gain * gain, state.wanted
+    if model.budget:
+        odds, wanted = odds * odds, wanted & (state.untested | ~state.hurried[..., None])
+    location = xp.argmin(xp.where(wanted, wait, wait * _UNWANTED_WAIT) / odds, axis=-1)
+
+    # At some repeat flashes, the level is the one just above the estimate.
+    repeat = (turn > 1 - model.preset.at_threshold) & ~state.at(location, "untested")
+    db = xp.minimum(xp.maximum(xp.astype(state.at(location, "mean") + 1, xp.int64), model.brightest), model.dimmest)
+    if state.may_hold(~repeat):
+        posterior = rescale(xp, state.at(location, "prior") * state.at(location, "likelihood"))
+        gains = xp.squeeze(_gain(state, posterior[..., None, :], model.every_stimulus), axis=-1)
+        db = xp.where(repeat, db, model.brightest + xp.argmax(gains, axis=-1))
+
+    may_catch = state.settled | state.inattentive | (turn < catch_trials.SHARE)
+    if state.may_hold(may_catch):
+        needed, plain, suitable = catch_trials.catch_trial(state)
+        catching = may_catch & needed & ~state.hurried
+        place = xp.argmin(xp.where(suitable, wait, wait * _UNWANTED_WAIT), axis=-1)
+        location = xp.where(catching, place, xp.where(state.settled, STOP, location))
+        db = xp.where(catching, xp.where(plain, catch_trials.plain_db(state, place), model.dimmest), db)
+    return Stimuli(xp.where(_spent(state), STOP, location), db)
 
 
-def update(state: State, stimuli: Stimuli, answer: Array) -> State:
+def update(state: State, stimuli: Stimuli, answer: Array, response_ms: Array) -> State:
     """The state after any flash, whether or not `select` chose it. A void or a fixation check is no evidence.
 
-    It is pure for a `State`, and overwrites an `InPlace`.
+    `response_ms` is NaN where it is unknown. The function is pure for a `State`, and overwrites an `InPlace`.
     """
-    xp, on_field = state.model.xp, stimuli.location != BLIND_SPOT
-    at_a_limit = (stimuli.db == state.model.dimmest) | (stimuli.db == state.model.brightest)
+    model, xp, on_field = state.model, state.model.xp, stimuli.location != BLIND_SPOT
+    answered = on_field & (answer != VOID) & (state.answers < model.longest)
+    dimmest, was_away = on_field & (stimuli.db == model.dimmest), state.absence > 0
+    plain = on_field & ~state.inattentive & catch_trials.is_plain(state, *stimuli)
+    if state.may_hold(dimmest | plain):
+        state = state.replace(
+            dimmest_shown=state.dimmest_shown + xp.astype(dimmest, xp.int64),
+            dimmest_answered=state.dimmest_answered + xp.astype(dimmest & answered, xp.int64),
+            plain_answered=state.plain_answered + xp.astype(plain & answered, xp.int64),
+            plain_missed=state.plain_missed + xp.astype(plain & (answer == MISSED), xp.int64),
+            catch_trials=state.catch_trials + xp.astype(dimmest | plain, xp.int64),
+        )
     state = state.replace(
         flashes=state.flashes + 1,
-        catch_trials=state.catch_trials + xp.astype(on_field & state.settled & at_a_limit, xp.int64),
+        on_field=state.on_field + xp.astype(on_field, xp.int64),
         last=xp.where(on_field, stimuli.location, state.last),
     )
-    state = state.when(on_field & (answer != VOID), _observe, *stimuli, answer)
-    stopping = state.settled & (state.change > 0)
-    return state.when(stopping | (state.change >= state.model.preset.tolerance), _propagate, stopping, costly=True)
+    state = state.when(answered, _observe, *stimuli, answer, response_ms)
+
+    ending = state.settled | (state.on_field == model.longest)
+    stale = (state.answers >= state.next_revision) | (ending & (state.answers >= state.revised + _STALE))
+    due = stale | (was_away != (state.absence > 0))
+    state = state.when(due, revise, costly=True)
+    moved = due | (state.change >= model.preset.tolerance) | (ending & (state.change > _LEAST_GAIN))
+    return _keep_to_budget(state.when(moved, _propagate, costly=True))
 
 
 def estimate(state: State) -> Estimate:
-    """The fields from all the evidence so far: posterior means with 90% intervals, and the patients' reliability."""
-    model, prior = state.model, _prior(state)
-    lapse_posterior, likelihood = model.lapses.weigh(state.joint, prior)
-    posterior = rescale(model.xp, prior * likelihood)
-    field = with_interval(model.mean(posterior), posterior, xp=model.xp)
-    return field._replace(reliability=model.lapses.reliability(lapse_posterior))
-
-
-def _catch_trial_or_stop(state: State, best: Stimuli, posterior: Array) -> Stimuli:
-    """Where no location is wanted, a catch trial is shown if one is owed or if reliability is in doubt.
-
-    The preset's own are the dimmest stimulus. Further ones take turns with the brightest, where the eye sees well.
-    """
-    model, xp, shown = state.model, state.model.xp, state.catch_trials
-    owed, doubt = shown < model.preset.catch_trials, model.lapses.doubt(state.lapse_posterior)
-    in_doubt = (doubt > _UNDECIDED[0]) & (doubt < _UNDECIDED[1]) & (shown < _MOST_CATCH_TRIALS)
-    bright = ~owed & (shown % 2 == 1) & (model.mean(posterior) > model.brightest + _PLAIN_DB)
-    db = model.dimmest - xp.astype(bright, xp.int64) * (model.dimmest - model.brightest)
-    over = state.settled & ~(owed | in_doubt)
-    return Stimuli(xp.where(over, STOP, best.location), xp.where(state.settled, db, best.db))
-
-
-def _observe(state: State, location: Array, db: Array, answer: Array) -> State:
-    """Bayes' rule, at the location that was flashed."""
+    """The fields so far: posterior means with 90% intervals, and what the answers show of the patients."""
     model, xp = state.model, state.model.xp
-    by_pair = model.lapses.evidence(db, answer)
-    evidence = xp.sum(by_pair * state.lapse_posterior[..., None], axis=1)
-    before = state.at(location, "posterior")
-    after = rescale(xp, before * evidence)
-    gain, moved = xp.max(_gain(state, after, model.alternate_stimuli), axis=0), model.mean(after - before)
+    posterior = rescale(xp, state.prior * state.likelihood)
+    unknown = xp.where((state.presses > 0) & (model.patients.count > 1), xp.zeros_like(state.change), math.nan)
+    false_positive, false_negative = (rate + unknown for rate in model.patients.rates(state.patient))
+    absent = state.inattentive & (state.absence > attention.SURE)
+    unchecked = (state.dimmest_shown > 0) & (state.dimmest_answered == 0)
+    doubt, trigger_happy = catch_trials.doubts(state)
+    patients = Reliability(
+        false_positive, false_negative, doubt, trigger_happy, state.presses, state.silence, absent, unchecked
+    )
+    field = with_interval(model.mean(posterior), posterior, xp=xp)
+    return field._replace(reliability=patients, cut_short=absent | xp.any(state.untested, axis=1))
+
+
+def _observe(state: State, location: Array, db: Array, answer: Array, response_ms: Array) -> State:
+    """Write the answer in the log, and apply Bayes' rule to the patient and to the location that was flashed."""
+    model, xp, pressed = state.model, state.model.xp, answer == SEEN
+    prior, likelihood = state.at(location, "prior"), state.at(location, "likelihood")
+    before = rescale(xp, prior * likelihood)
+    log_ms = xp.where(pressed, xp.log(xp.maximum(response_ms, 1.0)), math.nan)
+    outcome = xp.where(log_ms < state.earliest, EARLY, answer)
+    by_curve = model.patients.evidence(model.patients.outcome(db, outcome)) * state.patient[..., None]
+    evidence, patient = xp.sum(by_curve, axis=-2), xp.squeeze(xp.matmul(by_curve, before[..., None]), axis=-1)
+    chance = xp.sum(patient, axis=-1)
+    if state.may_hold(timed := (outcome == SEEN) & ~xp.isnan(log_ms)):
+        timing = Timing(*(getattr(state, name)[..., None] for name in Timing._fields))
+        distance, false_share = xp.take(model.times.distances, db, axis=0), state.false_positive[..., None] / evidence
+        from_time = xp.exp(model.times.log_evidence(timing, distance, log_ms[..., None], false_share))
+        evidence = xp.where(timed[..., None], evidence * from_time, evidence)
+
+    presses = state.presses + xp.astype(pressed, xp.int64)
+    absence = xp.where(pressed, attention.PRIOR, state.absence + attention.surprise(xp, chance))
+    absence = xp.where(presses < attention.LEAST_PRESSES, attention.PRIOR, absence)
+    attended = absence <= 0
+    state = state.replace_at(
+        state.answers, location=location, db=db, answer=answer, log_ms=log_ms, attended=xp.astype(attended, xp.float32)
+    ).replace(
+        answers=state.answers + 1,
+        presses=presses,
+        silence=xp.where(answer == MISSED, state.silence + 1, 0),
+        absence=absence,
+        inattentive=absence > attention.CHECK,
+    )
+    return state.when(attended, _learn, location, prior, likelihood * evidence, patient / chance[..., None])
+
+
+def _learn(state: State, location: Array, prior: Array, likelihood: Array, patient: Array) -> State:
+    xp = state.model.xp
+    posterior = rescale(xp, prior * likelihood)
+    mean = state.model.mean(posterior)
+    gain = _weight(state, mean) * xp.max(
+        _gain(state, posterior[..., None, :], state.model.alternate_stimuli), axis=(-2, -1)
+    )
+    moved = mean - state.at(location, "mean")
     state = state.replace_at(
         location,
-        joint=rescale(xp, state.at(location, "joint") * by_pair, axis=(1, 2)),
-        likelihood=rescale(xp, state.at(location, "likelihood") * evidence),
-        posterior=after,
+        likelihood=rescale(xp, likelihood),
+        mean=mean,
         gain=gain,
         untested=xp.zeros(location.shape, dtype=xp.bool),
-        wanted=gain >= model.preset.cost,
+        wanted=gain >= state.cost,
     )
-    return state.replace(
-        settled=~xp.any(state.wanted, axis=1),
-        change=state.change + moved * moved,
-        answers_unweighed=state.answers_unweighed + 1,
-    )
+    return state.replace(patient=patient, settled=~xp.any(state.wanted, axis=-1), change=state.change + moved * moved)
 
 
-def _propagate(state: State, stopping: Array) -> State:
-    """Run the network to pass evidence between locations, and revise what is known of the patient if that is due."""
-    xp, due = state.model.xp, stopping | (state.answers_unweighed >= _ANSWERS_PER_REVISION)
-    state = state.when(due & xp.any(~xp.isnan(state.previous), axis=1), _revise_drift)
-    prior = _prior(state)
-    return _believe(state.when(due, _revise_lapses, prior), prior)
-
-
-def _revise_drift(state: State) -> State:
-    model = state.model
-    drift = model.drift.revise(state.drift, _prior(state), model.lapses.as_assumed(state.joint))
-    context = model.network.context(state.age, drifted(model.xp, state.previous, drift))
-    return state.replace(drift=drift, context=context)
-
-
-def _revise_lapses(state: State, prior: Array) -> State:
-    lapse_posterior, likelihood = state.model.lapses.weigh(state.joint, prior)
-    false_positive, false_negative = state.model.lapses.rates(lapse_posterior)
-    return state.replace(
-        lapse_posterior=lapse_posterior,
-        false_positive=false_positive,
-        false_negative=false_negative,
-        likelihood=likelihood,
-        answers_unweighed=0 * state.answers_unweighed,
-    )
-
-
-def _believe(state: State, prior: Array) -> State:
-    """Take new priors, and value every location again."""
-    model, xp = state.model, state.model.xp
-    posterior = rescale(xp, prior * state.likelihood)
-    gain = xp.max(_gain(state, posterior, model.alternate_stimuli), axis=0)
-    wanted = (gain >= model.preset.cost) | state.untested
+def _propagate(state: State) -> State:
+    """Run the network to pass evidence between locations, and value every location again."""
+    model, xp, likelihood = state.model, state.model.xp, state.likelihood
+    prior = model.network.prior(likelihood, state.context)
+    posterior = rescale(xp, prior * likelihood)
+    mean = model.mean(posterior)
+    gain = _weight(state, mean) * xp.max(_gain(state, posterior, model.alternate_stimuli), axis=1)
+    cost = model.preset.cost * (1 + (xp.astype(state.answers, xp.float32) / model.preset.patience) ** 8)
+    wanted = (gain >= cost[:, None]) | state.untested
     settled = ~xp.any(wanted, axis=1)
-    return state.replace(posterior=posterior, gain=gain, wanted=wanted, settled=settled, change=0 * state.change)
+    state = state.replace(well_seen=catch_trials.well_seen(state, mean))
+    return state.replace(prior=prior, mean=mean, gain=gain, cost=cost, wanted=wanted, settled=settled, change=0 * cost)
 
 
-def _prior(state: State) -> Array:
-    return state.model.network.prior(state.likelihood, state.context)
+def _keep_to_budget(state: State) -> State:
+    """Once the flashes that are left are barely enough for the untested locations, those get them all."""
+    if not (budget := state.model.budget):
+        return state
+    untested = state.model.xp.sum(state.model.xp.astype(state.untested, state.model.xp.int64), axis=-1)
+    return state.replace(hurried=(untested > 0) & (budget - state.on_field <= untested + untested // 4 + 2))
 
 
-def _gain(state: State, posterior: Array, candidates: Candidates) -> Array:
-    """The policy's gain from each candidate: [exams, ..., levels] -> [stimuli, exams, ...]."""
-    model, xp, rates = state.model, state.model.xp, LapseRates(state.false_positive, state.false_negative)
-    if posterior.ndim == 2:
-        return model.policy(posterior.mT, candidates, rates, model.preset)
-    everywhere = xp.ones(model.size, dtype=xp.float32)
-    rates = LapseRates(*(xp.reshape(rate[:, None] * everywhere, (-1,)) for rate in rates))
-    gain = model.policy(xp.reshape(posterior, (-1, len(LEVELS))).mT, candidates, rates, model.preset)
-    return xp.reshape(gain, (-1, *posterior.shape[:2]))
+def _spent(state: State) -> Array:
+    """Whether the exam must end, as it is out of time or the patient has stopped answering."""
+    used = state.on_field if state.model.budget else state.answers
+    return (used >= state.model.longest) | ((state.silence >= attention.GIVE_UP) & (state.absence > attention.SURE))
+
+
+def _weight(state: State, mean: Array) -> Array:
+    """The share of its gain that counts at a location with this estimate."""
+    xp, least, (low, high) = state.model.xp, state.model.preset.damaged_weight, _DAMAGED_DB
+    return xp.minimum(xp.maximum((mean - low) * ((1 - least) / (high - low)), 0.0) + least, 1.0)
+
+
+def _gain(state: State, posterior: Array, db: Array) -> Array:
+    """The policy's gain from each of these stimuli: [exams, locations, levels] -> [exams, stimuli, locations]."""
+    model, p_seen = state.model, state.model.xp.take(state.p_seen, db, axis=-2)
+    candidates = Candidates(model.xp, model.level_column, db, p_seen, state.false_positive, state.false_negative)
+    return model.policy(posterior.mT, candidates, model.preset)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.core.arrays import Array, Namespace, float32
+from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.psychometric import Likelihood
 from wherenext.perimetry.core.scale import LEVELS, MAX_DB
+from wherenext.perimetry.core.strategy import CAP
 from wherenext.perimetry.strategies.wholefield.drift import Drift
-from wherenext.perimetry.strategies.wholefield.gain import Candidates, Policy, greedy_gain
-from wherenext.perimetry.strategies.wholefield.lapses import Lapses
+from wherenext.perimetry.strategies.wholefield.gain import Policy, greedy_gain
+from wherenext.perimetry.strategies.wholefield.layout import laid_out
 from wherenext.perimetry.strategies.wholefield.network import Network, Weights
+from wherenext.perimetry.strategies.wholefield.patient import Patients
 from wherenext.perimetry.strategies.wholefield.planner import Planner
 from wherenext.perimetry.strategies.wholefield.presets import Preset
+from wherenext.perimetry.strategies.wholefield.timing import ResponseTimes
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,31 +33,37 @@ class Trained:
 
 
 class Model:
-    """A strategy's constants for one likelihood and one device's range, as arrays of `xp`."""
+    """A strategy's constants for one grid, likelihood, device's range and budget of flashes, as arrays of `xp`."""
 
     def __init__(
-        self, xp: Namespace, trained: Trained, preset: Preset, likelihood: Likelihood, brightest: int, dimmest: int
+        self,
+        xp: Namespace,
+        trained: Trained,
+        preset: Preset,
+        grid: Grid,
+        likelihood: Likelihood,
+        db_range: tuple[int, int] = (0, MAX_DB),
+        budget: int | None = None,
+        longest: int = CAP,
     ) -> None:
-        if trained.planner and (likelihood.sd, brightest, dimmest) != (None, 0, MAX_DB):
+        if trained.planner and (likelihood.sd, *db_range) != (None, 0, MAX_DB):
             raise InputError("a learned policy knows only Henson's spread and the full 0-40 dB; use the greedy one")
 
         def moved(weights: Weights) -> Weights:
-            return {name: float32(xp, weight) for name, weight in weights.items()}
+            return {name: float32(xp, weight) for name, weight in weights.items() if not name.startswith("layout.")}
 
-        self.xp, self.preset, self.brightest, self.dimmest = xp, preset.suited_to(likelihood), brightest, dimmest
-        self.network = Network(xp, moved(trained.network), trained.stages, trained.blocks)
-        self.lapses, self.drift = Lapses(xp, likelihood), Drift(xp)
-        self.size = len(trained.network["population"])
-        self.locations, self._levels = xp.arange(self.size), float32(xp, LEVELS)
+        self.xp, self.preset, self.size, self.budget = xp, preset.suited_to(likelihood), grid.size, budget
+        self.longest = min(budget or longest, longest)
+        """The most answers that an exam takes."""
+        self.network = Network(xp, moved(laid_out(np, trained.network, grid)), trained.stages, trained.blocks)
+        self.patients, self.times, self.drift = Patients(xp, likelihood), ResponseTimes(xp), Drift(xp)
         self.policy: Policy = Planner(xp, moved(trained.planner)) if trained.planner else greedy_gain
-
+        self.locations, self.stimuli = xp.arange(self.size), xp.arange(len(LEVELS))
+        self.levels, self.level_column = float32(xp, LEVELS), float32(xp, LEVELS[:, None])
+        self.brightest, self.dimmest = db_range
         # Every other stimulus is enough to rank locations. The chosen location then gets the best of them all.
-        curve = replace(likelihood, false_positive=0, false_negative=0).table[1]
-        self.every_stimulus, self.alternate_stimuli = (
-            Candidates(xp, float32(xp, LEVELS[:, None]), xp.asarray(db), float32(xp, curve[db]))
-            for db in (np.arange(brightest, dimmest + 1, step) for step in (1, 2))
-        )
+        self.every_stimulus, self.alternate_stimuli = (xp.arange(self.brightest, self.dimmest + 1, n) for n in (1, 2))
 
     def mean(self, posterior: Array) -> Array:
         """[..., levels] -> dB, [...]."""
-        return self.xp.matmul(posterior, self._levels)
+        return self.xp.matmul(posterior, self.levels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from wherenext.perimetry.core.arrays import Array, Namespace
-from wherenext.perimetry.strategies.wholefield.gain import Candidates, LapseRates, outlook
+from wherenext.perimetry.strategies.wholefield.gain import Candidates, errors, variance_drop
 from wherenext.perimetry.strategies.wholefield.network import Watch, Weights
 from wherenext.perimetry.strategies.wholefield.presets import Preset
 
@@ -24,23 +24,22 @@ class Planner:
     def __init__(self, xp: Namespace, weights: Weights) -> None:
         self.xp, self._weights = xp, weights
 
-    def __call__(self, posterior: Array, candidates: Candidates, rates: LapseRates, preset: Preset) -> Array:
+    def __call__(self, posterior: Array, candidates: Candidates, preset: Preset) -> Array:
         """A `Policy`."""
-        value, now = self.values(posterior, candidates, rates, preset)
+        value, now = self.values(posterior, candidates, preset)
         return self.xp.minimum(value, _MOST_FORESIGHT * now)
 
-    def values(
-        self, posterior: Array, candidates: Candidates, rates: LapseRates, preset: Preset
-    ) -> tuple[Array, Array]:
+    def values(self, posterior: Array, candidates: Candidates, preset: Preset) -> tuple[Array, Array]:
         """Each stimulus's action value, and the part of it that is known exactly."""
-        xp = self.xp
+        xp, rates = self.xp, (candidates.false_positive, candidates.false_negative)
         costs = (xp.full_like(rates[0], math.log(cost)) for cost in (preset.cost, preset.defect_weight / 50))
-        later = self.later(posterior, xp.stack([*costs, *(10 * rate for rate in rates)]))
-        now = outlook(posterior, candidates, rates).variance_drop
-        return now + xp.take(later, candidates.db, axis=0), now
+        later = self.later(posterior, xp.stack([*costs, *(10 * rate for rate in rates)], axis=-1)[..., None])
+        error, seen = errors(xp, candidates.levels, posterior), xp.matmul(candidates.p_seen, posterior)
+        now = variance_drop(posterior, error, seen, candidates)
+        return now + xp.take(later, candidates.db, axis=-2), now
 
     def later(self, posterior: Array, terms: Array, watch: Watch | None = None) -> Array:
-        """The network: from posteriors, [levels, n], and the costs and lapse rates, [4, n], to dB^2, [levels, n]."""
+        """The network: from posteriors, and the costs and lapse rates, all as columns, to a column of dB^2 for each."""
         xp, weights = self.xp, self._weights
 
         def layer(name: str, inputs: Array) -> Array:

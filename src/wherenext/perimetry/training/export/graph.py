@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
+import math
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
 from wherenext.files.extras import require_extra
-from wherenext.perimetry.core.fixation import FixationChecks
+from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.options import ExamOptions
-from wherenext.perimetry.core.psychometric import FrequencyOfSeeing, find_likelihood
-from wherenext.perimetry.core.scale import MAX_DB
+from wherenext.perimetry.core.psychometric import find_likelihood
+from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.core.strategy import CAP
-from wherenext.perimetry.strategies.registry import find_strategy
+from wherenext.perimetry.strategies.registry import find_strategy, grid_for
 from wherenext.perimetry.strategies.wholefield.batch import WholeField
 from wherenext.perimetry.strategies.wholefield.model import Model
 from wherenext.perimetry.strategies.wholefield.presets import PRESETS
@@ -25,21 +25,14 @@ from wherenext.study.disclaimer import DISCLAIMER
 FORMAT = 1
 
 
-def export_step(
-    path: Path,
-    strategy: str | PathLike[str] = "standard",
-    *,
-    assume: str | FrequencyOfSeeing = "clinic",
-    db_range: tuple[float, float] = (0, MAX_DB),
-    fixation_checks: int = 0,
-) -> None:
+def export_step(path: Path, strategy: str, assume: str, grid: Grid | None, options: ExamOptions) -> None:
     """Write the step of an `Exam` with these arguments to `path`."""
-    likelihood, ours = find_likelihood(assume), find_strategy(strategy)
-    limits = ExamOptions.of(db_range=db_range).whole_range()
+    likelihood, ours, limits = find_likelihood(assume), find_strategy(strategy), options.whole_range()
     if not isinstance(ours, WholeField):
         exportable = f"{', '.join(PRESETS)}, their :learned forms, or a run of the belief or policy method"
         raise InputError(f"{strategy} can't be exported; use {exportable}")
-    grid, checks = ours.grid, FixationChecks(fixation_checks, ours.grid, limits, CAP)
+    grid = grid_for(ours, grid, strategy)
+    checks, budget = options.checks_on(grid), options.budget_on(grid)
     require_extra("clinic", "ndonnx")
     from wherenext.perimetry.training.export.tracing import Tracing, built
 
@@ -50,8 +43,12 @@ def export_step(
         "age": xp.argument(shape=(1,), dtype=xp.float32),
         "left_eye": xp.argument(shape=(1,), dtype=xp.bool),
         "previous": xp.argument(shape=(len(grid.points),), dtype=xp.float32),
+        "response_ms": xp.argument(shape=(1,), dtype=xp.float32),
     }
-    model = built(*step(Model(xp, ours.trained, ours.preset, likelihood, *limits), grid, checks, inputs))
+    # A graph works through its whole log at every step. By twice a preset's patience, no flash gains its cost.
+    longest = min(CAP, max(2 * int(ours.preset.patience), 3 * grid.size))
+    constants = Model(xp, ours.trained, ours.preset, grid, likelihood, limits, budget, longest)
+    model = built(*step(constants, grid, checks, options.most_flashes, inputs), defaults={"response_ms": [math.nan]})
     metadata = {
         "format": str(FORMAT),
         "release": version("wherenext"),
@@ -62,8 +59,11 @@ def export_step(
         "points": json.dumps(grid.points),
         "blind_spot": json.dumps(grid.blind_spot),
         "db_range": json.dumps(limits),
-        "cap": str(CAP),
-        "fixation_checks": str(fixation_checks),
+        "cap": str(options.most_flashes),
+        "fixation_checks": str(options.fixation_checks),
+        "minutes": json.dumps(options.minutes),
+        "pace": str(options.pace),
+        "status": json.dumps(list(Status)),
         "notice": DISCLAIMER,
     }
     for key, value in metadata.items():

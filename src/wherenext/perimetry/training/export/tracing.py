@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import ndonnx
+import numpy as np
 import onnx
 import spox.opset.ai.onnx.v21 as op
+from onnx.numpy_helper import from_array
 from onnx.version_converter import convert_version
 
 from wherenext.perimetry.core.arrays import Array
@@ -28,15 +30,15 @@ class Tracing:
     def matmul(self, left: Array, right: Array) -> Array:
         return ndonnx.asarray(op.matmul(left.unwrap_spox(), right.unwrap_spox()))
 
-    def max(self, array: Array, axis: int, keepdims: bool = False) -> Array:
-        return ndonnx.asarray(op.reduce_max(array.unwrap_spox(), op.const([axis]), keepdims=keepdims))
+    def max(self, array: Array, axis: int | tuple[int, ...], keepdims: bool = False) -> Array:
+        return ndonnx.asarray(op.reduce_max(array.unwrap_spox(), op.const(np.atleast_1d(axis)), keepdims=keepdims))
 
     def any(self, array: Array, axis: int) -> Array:
         return self.max(ndonnx.astype(array, ndonnx.float32), axis) > 0
 
 
-def built(inputs: dict[str, Array], outputs: dict[str, Array]) -> onnx.ModelProto:
-    """The model, with each distinct constant stored once."""
+def built(inputs: dict[str, Array], outputs: dict[str, Array], defaults: dict[str, list[float]]) -> onnx.ModelProto:
+    """The model, with each distinct constant stored once. An input that has a default need not be given."""
     model = convert_version(ndonnx.build(inputs, outputs), OPSET)
     graph, names, same = model.graph, dict[bytes, str](), {}
     for node in [node for node in graph.node if node.op_type == "Constant"]:
@@ -51,5 +53,6 @@ def built(inputs: dict[str, Array], outputs: dict[str, Array]) -> onnx.ModelProt
     for part in ("node", "value_info"):
         graph.ClearField(part)
     graph.node.extend(nodes)
+    graph.initializer.extend(from_array(np.array(value, np.float32), name) for name, value in defaults.items())
     model.ClearField("metadata_props")
     return model
