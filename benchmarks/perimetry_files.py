@@ -15,7 +15,7 @@ import numpy as np
 import openpyxl
 from common import PERIMETRY, print_markdown
 
-from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.io.dicom import as_dicom
 from wherenext.perimetry.simulation.cohort import read_cohort
 

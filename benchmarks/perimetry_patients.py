@@ -17,7 +17,7 @@ from wherenext.perimetry.io.grids import read_grid
 from wherenext.perimetry.simulation.cohort import read_cohort, read_unclipped
 from wherenext.perimetry.simulation.comparison import scores
 from wherenext.perimetry.simulation.observers import OBSERVERS, Eyes, Responder, Responding
-from wherenext.perimetry.simulation.simulate import Setting, Simulation, batches, simulate
+from wherenext.perimetry.simulation.simulate import Scenario, Simulation, batches, simulate
 from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.study.intervals import bootstrap_share
 
@@ -158,7 +158,7 @@ def follow_up(_: Cohort, people: Replay) -> None:
 
 
 def order(cohort: Cohort, people: Replay) -> None:
-    batch = Simulation(find_strategy("standard"), cohort.grid, next(batches(cohort)), Setting(people))
+    batch = Simulation(find_strategy("standard"), cohort.grid, next(batches(cohort)), Scenario(people))
     order = np.full((len(cohort), 1000), -1)
     for number, exams, location, *_ in batch.rounds():
         order[exams, number - 1] = location

@@ -5,7 +5,7 @@ from common import PERIMETRY, VALIDATION_PEOPLE, print_markdown
 from wherenext.perimetry.simulation.cohort import read_cohort
 from wherenext.perimetry.simulation.comparison import tables
 from wherenext.perimetry.simulation.comparison.comparison import Conditions
-from wherenext.perimetry.simulation.people import Replay
+from wherenext.perimetry.simulation.replay import Replay
 from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.perimetry.strategies.wholefield.presets import PRESETS
 

@@ -14,7 +14,7 @@ from wherenext.perimetry.core.strategy import BatchStrategy
 from wherenext.perimetry.simulation.cohort import read_cohort
 from wherenext.perimetry.simulation.comparison.pictures import field_map
 from wherenext.perimetry.simulation.observers import OBSERVERS
-from wherenext.perimetry.simulation.simulate import Setting, Simulation, batches, simulate
+from wherenext.perimetry.simulation.simulate import Scenario, Simulation, batches, simulate
 from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.perimetry.strategies.rlperi.progress import STOPS
 from wherenext.perimetry.strategies.rlperi.strategy import RLPeri, at_random
@@ -53,7 +53,7 @@ def measure(strategies: list[BatchStrategy], cohort: Cohort) -> str:
 
 def draw(strategy: BatchStrategy, cohort: Cohort) -> bytes:
     shape = cohort.fields.shape
-    batch = Simulation(strategy, cohort.grid, next(batches(cohort)), Setting(IDEAL, LIKELIHOODS["ideal"]))
+    batch = Simulation(strategy, cohort.grid, next(batches(cohort)), Scenario(IDEAL, LIKELIHOODS["ideal"]))
     counts, order, start = np.zeros((3, *shape))
     for _, exams, location, db, *_ in batch.rounds():
         new = counts[exams, location] == 0

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wherenext import InputError
-from wherenext.perimetry import GRID_24_2, Exam, Grid, Observer, Replay, Status, compare, indices, read_fields
+from wherenext.perimetry import GRID_24_2, Exam, Grid, Observer, Replay, Status, Zest, compare, indices, read_fields
 
 X, Y = np.array(GRID_24_2.points).T
 HILL = (33 - 0.25 * np.hypot(X, Y)).round()
@@ -88,8 +88,9 @@ def test_a_press_that_is_too_early_is_a_false_positive():
 
 
 @pytest.mark.parametrize("age", [None, 30, 75])
-def test_a_script_with_one_threshold_reads_within_a_db_of_it(age):
-    field = examine(Exam(seed=0, age=age), lambda flash, _: {"seen": flash.db <= 28})
+@pytest.mark.parametrize("seed", range(3))
+def test_a_script_with_one_threshold_reads_within_a_db_of_it(age, seed):
+    field = examine(Exam(seed=seed, age=age), lambda flash, _: {"seen": flash.db <= 28})
     assert np.nanmean(field.threshold) == pytest.approx(28, abs=1)
 
 
@@ -109,9 +110,9 @@ def test_a_button_that_fails_never_passes(strategy, works_for):
     field = examine(exam, patient(range(works_for, 1000), observer=Observer(0, 0)))
     notices = " ".join(indices(field).notices)
     assert (field.reliable is True, field.status) == (False, Status.NO_ANSWERS)
-    assert ("stopped answering" if works_for else "Nothing was seen") in notices
+    assert {0: "Nothing was seen", 2: "Next to nothing was seen"}.get(works_for, "stopped answering") in notices
     assert (field.false_positive_rate or 0) < 0.12
-    assert works_for or "Severe loss" not in notices
+    assert "Severe loss" not in notices
 
 
 def test_a_patient_who_stops_answering_ends_the_exam_and_gets_no_indices():
@@ -153,10 +154,24 @@ def test_only_good_patients_are_confirmed_reliable(observer, least, most):
 
 @pytest.mark.parametrize("strategy", ["standard", "zest"])
 def test_pressing_at_random_shows_while_the_exam_goes_on(strategy):
-    exam, rng = Exam(strategy, seed=0, cap=400), np.random.default_rng(0)
-    field = examine(exam, lambda *_: {"seen": rng.random() < 0.5})
-    assert field.reliable is not True
-    assert strategy == "zest" or field.status == Status.PRESSING_AT_RANDOM
+    exam, rng, statuses = Exam(strategy, seed=0, cap=400), np.random.default_rng(0), set()
+    field = examine(exam, lambda _, number: (number % 20 or statuses.add(exam.status), {"seen": rng.random() < 0.5})[1])
+    assert (field.reliable, Status.PRESSING_AT_RANDOM in statuses) == (False, True)
+
+
+@pytest.mark.parametrize("strategy", ["zest", "full-threshold", "four-two"])
+def test_a_good_patient_is_not_flagged_under_a_reference_procedure(strategy):
+    fields = [examine(Exam(strategy, seed=seed), patient(seed=seed)) for seed in range(8)]
+    assert not any(field.reliable is False or field.status != Status.OK for field in fields)
+
+
+def test_a_patient_who_stops_under_zest_gets_no_diagnosis():
+    field = examine(Exam("zest", seed=0, age=60), patient(range(150, 1000)))
+    assert (field.complete, field.reliable, indices(field).hemifield) == (False, False, None)
+
+
+def test_an_object_cannot_pass_for_a_shipped_strategy():
+    assert Exam(Zest(stop_value=4)).result(partial=True).strategy == "Zest (custom)"
 
 
 @settings(max_examples=12)
@@ -164,15 +179,21 @@ def test_pressing_at_random_shows_while_the_exam_goes_on(strategy):
     flashes=st.integers(62, 130),
     checks=st.sampled_from([0, 10]),
     depth=st.sampled_from([0, 14, 40]),
+    spoilt=st.sampled_from([0, 0.1]),
     strategy=st.sampled_from(["fast", "precise"]),
 )
-def test_a_time_budget_tests_every_point_and_never_overruns(flashes, checks, depth, strategy):
+def test_a_time_budget_tests_every_point_and_never_overruns(flashes, checks, depth, spoilt, strategy):
     truth, rng = (HILL - depth * (Y > 0)).clip(min=0), np.random.default_rng(0)
     exam = Exam(strategy, seed=0, minutes=flashes * 1.5 / 60, pace=1.5, fixation_checks=checks)
-    field = examine(exam, lambda flash, _: {"seen": rng.random() < CLINIC.p_seen(truth[flash.point], flash.db)})
+
+    def respond(flash, _):
+        return {"seen": rng.random() < CLINIC.p_seen(truth[flash.point], flash.db), "void": rng.random() < spoilt}
+
+    field = examine(exam, respond)
     assert len(field.presentations) <= flashes
-    assert {flash.point for flash in field.presentations} >= set(GRID_24_2.tested)
-    assert field.complete
+    answered = {flash.point for flash in field.presentations if flash.seen is not None}
+    assert field.complete == (answered >= set(GRID_24_2.tested))
+    assert field.complete or (spoilt and flashes < 75)
 
 
 @pytest.mark.parametrize(("name", "points"), [("10-2", 68), ("30-2", 76), ("24-2C", 64), ("g", 59)])

@@ -11,6 +11,7 @@ from contextlib import chdir, suppress
 from itertools import count, islice
 from pathlib import Path
 
+import dask
 import numpy as np
 import psutil
 import pytest
@@ -46,7 +47,10 @@ def on_cluster(workers):
     """The flag for it. Meanwhile this process has one thread too, which training needs to give the same bits."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    yield f"--scheduler={workers._client.scheduler.address}"
+    keys = workers._client.security
+    tls = {"ca-file": keys.tls_ca_file, "client.cert": keys.tls_client_cert, "client.key": keys.tls_client_key}
+    with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()}):
+        yield f"--scheduler={workers._client.scheduler.address}"
     torch.set_num_threads(threads)
 
 
@@ -62,6 +66,14 @@ def test_everything_listens_on_loopback_only(cluster):
     opened = listening() - cluster[1]
     assert len({pid for pid, *_ in opened}) == 3  # the scheduler and the nannies are in this process
     assert {host for _, host, _ in opened} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("protocol", ["tcp", "tls"])
+def test_a_client_without_the_clusters_key_is_turned_away(workers, protocol, monkeypatch):
+    monkeypatch.setattr("wherenext.study.cluster._CONNECT_SECONDS", 0.5)
+    address = workers._client.scheduler.address.replace("tls", protocol)
+    with pytest.raises(InputError, match="no Dask scheduler answers"), open_workers(scheduler=address):
+        pass
 
 
 def test_jobs_are_shared_out_and_work_is_sent_once(workers):

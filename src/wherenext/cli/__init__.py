@@ -30,6 +30,7 @@ for command in (
     perimetry_exams.exam,
     perimetry_files.convert,
     perimetry_files.report,
+    perimetry_files.indices,
     perimetry_exams.serve,
     perimetry_export.export,
 ):

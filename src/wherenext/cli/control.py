@@ -8,7 +8,16 @@ from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, track
-from wherenext.cli.options import Device, Json, RunFolder, Scheduler, Seed, Workers, output_file
+from wherenext.cli.options import (
+    Device,
+    Force,
+    Json,
+    RunFolder,
+    Scheduler,
+    Seed,
+    Workers,
+    output_file,
+)
 from wherenext.files.errors import InputError, printable
 
 app = Typer(help="Pong, Taxi, a maze and any Gymnasium environment.", no_args_is_help=True)
@@ -79,6 +88,7 @@ def evaluate(
         Option(min=1, max=100_000, metavar="N", help="How many to play.  [default: the run's test_episodes]"),
     ] = None,
     gif: Annotated[Path | None, Option("--gif", "--out", metavar="PATH", help="Film the first episode.")] = None,
+    force: Force = False,
     seed: Seed = 0,
     device: Device = "cpu",
     as_json: Json = False,
@@ -89,7 +99,7 @@ def evaluate(
     from wherenext.runs.folder import Run
 
     opened = Run.open(run, "control")
-    film = {"gif": output_file(gif, "episode.gif")} if gif else {}
+    film = {"gif": output_file(gif, "episode.gif", force)} if gif else {}
     if film:
         write_gif(opened, film["gif"], seed)
     figures, line = score_on_test(opened, episodes, seed)

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Device, Json, PageOut, RunFolder, Seed, output_file
+from wherenext.cli.options import Columns, Device, Encoding, Force, Json, PageOut, RunFolder, Seed, output_file
 from wherenext.files.errors import InputError
 from wherenext.files.folders import new_folder
 
@@ -55,6 +55,8 @@ def import_(
     participant: Annotated[
         str | None, Option(metavar="ID", help="Whose they all are.  [default: each one's folder]")
     ] = None,
+    column: Columns = None,
+    encoding: Encoding = None,
     config: training.Config = None,
     assignments: training.Assignments = None,
     as_json: Json = False,
@@ -78,6 +80,7 @@ def compare(
     assignments: training.Assignments = None,
     seed: training.RunSeed = None,
     out: PageOut = None,
+    force: Force = False,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
@@ -85,7 +88,7 @@ def compare(
     from wherenext.demos.comparison.compare import compare
     from wherenext.demos.comparison.report import report
 
-    page = output_file(out or Path("reports"), "demos-compare.html")
+    page = output_file(out, "reports/demos-compare.html", force)
     results = compare(folder, training.user_layers(config, assignments, seed=seed), preset, folds, track)
     report(results).write(page)
     if as_json:
@@ -137,6 +140,7 @@ def run(
     config: training.Config = None,
     assignments: training.Assignments = None,
     out: PageOut = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Play a recording through an agent, and write its decisions and a timeline. Defaults are the demonstrations'."""
@@ -149,7 +153,7 @@ def run(
         run, deadline=deadline, prompts=prompts, voice=voice_in(recording, episode) if voice is None else voice
     )
     settings = ImportSettings.layered(*training.user_layers(config, assignments, side=agent.side))
-    page = output_file(out or Path("reports"), "demos-run.html")
+    page = output_file(out, "reports/demos-run.html", force, beside=[".decisions.csv"])
     played = play(agent, ticks_in(recording, episode, settings), f"{recording}{f', episode {episode}' * (episode > 1)}")
     played.page().write(page)
     table = page.with_suffix(".decisions.csv")  # never the name of a video's own table of actions

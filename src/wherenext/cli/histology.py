@@ -7,8 +7,22 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_notices, print_table, track
-from wherenext.cli.options import Device, Json, PageOut, RunFolder, Scheduler, Seed, Workers, make_folder, output_file
+from wherenext.cli.options import (
+    Columns,
+    Device,
+    Encoding,
+    Force,
+    Json,
+    PageOut,
+    RunFolder,
+    Scheduler,
+    Seed,
+    Workers,
+    make_folder,
+    output_file,
+)
 from wherenext.files.folders import new_folder
+from wherenext.files.outputs import new_name, spare
 
 app = Typer(help="Classify tissue from a few glimpses. Research software, not a medical device.", no_args_is_help=True)
 
@@ -50,10 +64,13 @@ def compare(
     preset: Preset = "default",
     config: training.Config = None,
     assignments: training.Assignments = None,
+    column: Columns = None,
+    encoding: Encoding = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: training.RunSeed = None,
     out: PageOut = None,
+    force: Force = False,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
@@ -65,7 +82,7 @@ def compare(
 
     data = {"task": task, "group": group, "magnification": magnification, "mpp": mpp}
     layers = training.user_layers(config, assignments, **data, encoder=encoder, budget=budget, seed=seed)
-    page = output_file(out or Path("reports"), "histology-compare.html")
+    page = output_file(out, "reports/histology-compare.html", force)
     with open_workers(workers, scheduler) as pool:
         comparison = Comparison(
             source,
@@ -110,6 +127,8 @@ def train(
     config: training.Config = None,
     assignments: training.Assignments = None,
     steps: training.Steps = None,
+    column: Columns = None,
+    encoding: Encoding = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: training.RunSeed = None,
@@ -151,16 +170,19 @@ def predict(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Another setting, as doubt=0. Repeatable.")
     ] = None,
     pictures: Annotated[bool, Option(help="Write a picture and GeoJSON for each image.")] = True,
+    column: Columns = None,
+    encoding: Encoding = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write.")] = Path("predictions"),
+    out: Annotated[Path | None, Option(metavar="FOLDER", help="Where to write.  [default: a new predictions/]")] = None,
+    force: Force = False,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Classify images and show where the agent looked. Labelled images are also scored."""
     from wherenext.histology.prediction.cohort import predict_cohort
     from wherenext.histology.prediction.marks import Album
-    from wherenext.histology.prediction.outputs import check_room, write_outputs
+    from wherenext.histology.prediction.outputs import earlier_output, write_outputs
     from wherenext.histology.prediction.scoring import Scores
     from wherenext.runs.folder import Run
     from wherenext.runs.settings import merged
@@ -168,7 +190,8 @@ def predict(
 
     changes = merged(training.user_layers(None, assignments, budget=budget, abstain_below=abstain_below, mpp=mpp))
     Run.open(run, "histology")
-    check_room(out)
+    out = out or new_name(Path("predictions"), lambda folder: not force and earlier_output(folder))
+    spare(earlier_output(out), force)
     make_folder(out)
     with open_workers(workers, scheduler) as pool:
         cohort = predict_cohort(run, changes, images, Album(out / "glimpses", pictures), track, pool)

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, progress
-from wherenext.cli.options import Device, Json, PageOut, Scheduler, Seed, Workers, output_file
+from wherenext.cli.options import Columns, Device, Encoding, Force, Json, PageOut, Scheduler, Seed, Workers, output_file
 from wherenext.files.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ GridFile = Annotated[
     Path | None,
     Option("--grid", metavar="NAME|CSV", help="24-2, 10-2, 30-2, 24-2C, G, or a table of the points' x and y."),
 ]
+Scale = Annotated[int | None, Option(metavar="ASB", help="The 0 dB of tables that state none, as 4000 or 10000.")]
 Minutes = Annotated[float | None, Option(metavar="M", help="A time budget, which the exam never overruns.")]
 Pace = Annotated[float | None, Option(metavar="SECONDS", help="What a flash takes, for that budget.  [default: 1.4]")]
 
@@ -54,12 +55,16 @@ def compare(
     ] = None,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only the cohort's first N fields.")] = None,
     grid_file: GridFile = None,
+    scale: Scale = None,
+    column: Columns = None,
+    encoding: Encoding = None,
     minutes: Minutes = None,
     pace: Pace = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     out: PageOut = None,
+    force: Force = False,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
@@ -75,17 +80,17 @@ def compare(
 
     answers = _observer(observer, trials, person, false_positive=false_positive, false_negative=false_negative)
     grid = read_grid(grid_file) if grid_file else None
-    eyes = (read_cohort(cohort, grid) if cohort else synthetic_cohort(grid))[:limit]
+    eyes = (read_cohort(cohort, grid, scale) if cohort else synthetic_cohort(grid))[:limit]
     conditions = Conditions(
         eyes,
         observer=answers,
         assume=find_likelihood("ideal" if observer == "ideal" else "clinic"),
-        healthy=read_cohort(healthy, eyes.grid) if healthy else None,
+        healthy=read_cohort(healthy, eyes.grid, scale) if healthy else None,
         defects=defects,
         options=ExamOptions.of(seed=seed, minutes=minutes, pace=PACE if pace is None else pace),
     )
     strategies = conditions.find({name: name for name in strategy or []}, cohort)
-    page = output_file(out or Path("reports"), "perimetry-compare.html")
+    page = output_file(out, "reports/perimetry-compare.html", force)
 
     total = conditions.exams * len(strategies)
     with open_workers(workers, scheduler) as pool, progress("Simulating exams", total) as update:
@@ -101,11 +106,12 @@ def compare(
 
 def _observer(name: str | None, trials: Path | None, people: list[str] | None, **rates: float | None) -> "Responding":
     from wherenext.perimetry.simulation.observers import Observer
-    from wherenext.perimetry.simulation.people import Replay, find_patients
+    from wherenext.perimetry.simulation.people import observer_named
+    from wherenext.perimetry.simulation.replay import Replay
 
     if (trials and name) or (people and not trials):
         raise InputError("give either --observer, or --trials with perhaps --person")
-    observer = Replay(trials, people) if trials else find_patients(name or "clinic")
+    observer = Replay(trials, people) if trials else observer_named(name or "clinic")
     if not (given := {key: rate for key, rate in rates.items() if rate is not None}):
         return observer
     if not isinstance(observer, Observer):

@@ -13,10 +13,11 @@ import typer
 from typer import Option
 
 from wherenext.cli.console import print_json, print_lines, progress
-from wherenext.cli.options import Json, make_folder, output_file
+from wherenext.cli.options import Json, make_folder, requested_file
 from wherenext.cli.perimetry import GridFile, Minutes, Pace
 from wherenext.cli.perimetry_files import Dates
 from wherenext.files.errors import InputError, NothingWorked, printable
+from wherenext.files.outputs import new_name
 
 if TYPE_CHECKING:
     from wherenext.perimetry.clinic.devices.catalogue import Device
@@ -90,12 +91,13 @@ def exam(
     planned: tuple[Setup, Device] | None = None
     if not resume:
         planned = plan(of_exam, address(perimeter or "simulated") | of_device)
-    path = resume or output_file(out or Path("exams"), f"exam-{datetime.now():%Y%m%d-%H%M%S}.jsonl")
+    path = resume or requested_file(out, Path(f"exams/exam-{datetime.now():%Y%m%d-%H%M%S}.jsonl"))
+    path = path if path in (resume, out) else new_name(path)
 
     way_on = f"Every answer is kept. To go on: wherenext perimetry exam --resume {shlex.quote(str(path))}"
     try:
         with progress("Flashes", None) as update:
-            timing = examining.Pace(gap, timeout, lambda answered, note: update(completed=answered, note=note))
+            timing = examining.Timing(gap, timeout, lambda answered, note: update(completed=answered, note=note))
             if planned:
                 transcript = examining.begin(path, *planned, timing)
             else:
@@ -144,7 +146,6 @@ def _given(**flags: Any) -> dict[str, Any]:
 
 def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
     from wherenext.perimetry.analysis.eye import Analysis
-    from wherenext.perimetry.analysis.norms import norms_for
     from wherenext.study.disclaimer import DISCLAIMER
 
     assert transcript.outcome is not None
@@ -152,7 +153,7 @@ def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
         print_json({"exam": path, "eye": transcript.heading.setup.eye, **transcript.outcome.model_dump()})
         return
     record = transcript.record(str(path))
-    analysis = Analysis([record], norms_for([record]))
+    analysis = Analysis([record])
     lines = [*analysis.about(), *analysis.reliability(), *analysis.summary()]
     print_lines(analysis.title, *(f"{label:16} {value}" for label, value in lines), "", *analysis.cautions())
     print_lines(DISCLAIMER, f"Wrote {path}", f"For the printout: wherenext perimetry report {shlex.quote(str(path))}")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from wherenext.cli.console import print_files
-from wherenext.cli.options import Json, output_file
+from wherenext.cli.options import Force, Json, output_file
 from wherenext.cli.perimetry import GridFile, Minutes, Pace
 
 
@@ -26,9 +26,10 @@ def export(
     grid_file: GridFile = None,
     minutes: Minutes = None,
     pace: Pace = None,
-    out: Annotated[Path, Option(metavar="PATH", help="The ONNX file to write, or a folder for it.")] = Path(
-        "exam.onnx"
-    ),
+    out: Annotated[
+        Path | None, Option(metavar="PATH", help="The ONNX file to write, or a folder for it.  [default: exam.onnx]")
+    ] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write one step of an exam as an ONNX file, for a device that has no Python."""
@@ -36,7 +37,7 @@ def export(
     from wherenext.perimetry.io.grids import read_grid
     from wherenext.perimetry.training.export.graph import export_step
 
-    path = output_file(out, "exam.onnx")
+    path = output_file(out, "exam.onnx", force)
     budget = {"minutes": minutes, "pace": PACE if pace is None else pace}
     options = ExamOptions.of(db_range=db_range, fixation_checks=fixation_checks, **budget)
     export_step(path, strategy, assume, read_grid(grid_file) if grid_file else None, options)

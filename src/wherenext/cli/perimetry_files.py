@@ -1,20 +1,21 @@
-"""`wherenext perimetry convert` and `report`."""
+"""`wherenext perimetry convert`, `report` and `indices`."""
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from wherenext.cli.console import print_json, print_lines, print_table, track
-from wherenext.cli.options import Json, output_file
-from wherenext.cli.perimetry import GridFile
+from wherenext.cli.options import Columns, Encoding, Force, Json, Workers, output_file, requested_file
+from wherenext.cli.perimetry import GridFile, Scale
 from wherenext.files.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from wherenext.perimetry.core.series import Record
+    from wherenext.perimetry.analysis.assessment import FindNorms
+    from wherenext.perimetry.core.record import Record
+    from wherenext.perimetry.io.reading import Reading
 
 MOST_PRINTOUTS = 50
 
@@ -23,6 +24,10 @@ Dates = Annotated[
     Literal["dmy", "mdy"] | None, Option(help="Whether 01/02/2024 starts with the day or the month, if nothing tells.")
 ]
 Names = Annotated[bool, Option("--keep-names", help="Carry names and birth dates into the output.")]
+Patient = Annotated[str | None, Option("--id", metavar="ID", help="Only this patient.")]
+Eye = Annotated[str | None, Option(metavar="OD|OS", help="Only this eye.")]
+Age = Annotated[float | None, Option(min=0, max=120, metavar="YEARS", help="For tests that state none.")]
+NormsFile = Annotated[Path | None, Option(metavar="COHORT", help="Healthy eyes to fit norms on.  [default: SUNY-IU's]")]
 
 
 def convert(
@@ -32,69 +37,72 @@ def convert(
     keep_names: Names = False,
     dates: Dates = None,
     grid_file: GridFile = None,
+    scale: Scale = None,
+    column: Columns = None,
+    encoding: Encoding = None,
+    workers: Workers = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write fields as visualFields CSV or DICOM OPV."""
     from wherenext.perimetry.io.writing import in_order_of_visits, write_dicom, write_tables
 
-    records = in_order_of_visits(_read(files, grid_file, dates, keep_names))
+    reading = read(files, grid_file, workers, dates=dates, scale=scale, names=keep_names)
+    records = in_order_of_visits(reading.records)
     if to == "dicom" or (to is None and out.suffix.casefold() == ".dcm"):
-        written = write_dicom(output_file(out, "field.dcm"), records, files, track)
+        written = write_dicom(requested_file(out, Path("field.dcm")), records, files, force, track)
     else:
-        written = write_tables(output_file(out, "fields.csv"), records, files)
+        written = write_tables(requested_file(out, Path("fields.csv")), records, files, force)
     patients = len({record.id.casefold() for record in records})
     if as_json:
-        print_json({"fields": len(records), "patients": patients, "files": written})
+        print_json({"fields": len(records), "patients": patients, "files": written, **left_out(reading)})
         return
     shown = [f"{written[0]} to {written[-1].name}"] if len(written) > 5 else written
     counts = f"{counted(len(records), 'field')} of {counted(patients, 'patient')}"
-    print_lines(f"Read {counts}.", *(f"Wrote {path}" for path in shown))
+    print_lines(f"Read {counts}, in dB on the 10,000 asb scale.", *(f"Wrote {path}" for path in shown))
 
 
 def report(
     files: Files,
-    patient: Annotated[str | None, Option("--id", metavar="ID", help="Only this patient.")] = None,
-    eye: Annotated[str | None, Option(metavar="OD|OS", help="Only this eye.")] = None,
+    patient: Patient = None,
+    eye: Eye = None,
     visit: Annotated[int | None, Option(min=1, metavar="N", help="Each eye's Nth test.  [default: its last]")] = None,
-    age: Annotated[float | None, Option(min=0, max=120, metavar="YEARS", help="For tests that state none.")] = None,
-    norms: Annotated[
-        Path | None, Option(metavar="COHORT", help="Healthy eyes to fit norms on.  [default: SUNY-IU's]")
-    ] = None,
+    age: Age = None,
+    norms: NormsFile = None,
     keep_names: Names = False,
     dates: Dates = None,
     grid_file: GridFile = None,
+    scale: Scale = None,
+    column: Columns = None,
+    encoding: Encoding = None,
+    workers: Workers = None,
     out: Annotated[
         Path | None, Option(metavar="PATH", help="An .html or .pdf file, or a folder. Both forms are written.")
     ] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write a clinician's printout of each eye, as HTML and PDF."""
     from wherenext.perimetry.analysis.eye import Analysis
-    from wherenext.perimetry.analysis.normative import fit_norms
-    from wherenext.perimetry.analysis.norms import norms_for
     from wherenext.perimetry.core.series import by_eye
     from wherenext.perimetry.printout.documents import write_printout
-    from wherenext.perimetry.simulation.cohort import read_unclipped
     from wherenext.study.disclaimer import DISCLAIMER
 
-    records = _chosen(_read(files, grid_file, dates, keep_names, unfinished=True), patient, eye, files[0])
-    eyes = by_eye([record if age is None or record.age >= 0 else record._replace(age=age) for record in records])
+    reading = read(files, grid_file, workers, dates=dates, scale=scale, names=keep_names, unfinished=True)
+    eyes = by_eye(chosen(reading.records, patient, eye, age, files[0]))
     if not (eyes := [series[:visit] for series in eyes if len(series) >= (visit or 1)]):
         raise InputError(f"no eye has {visit} tests", files[0])
     if len(eyes) > MOST_PRINTOUTS:
-        raise InputError(f"{len(eyes):,} eyes are over the limit of {MOST_PRINTOUTS}; pick one with --id", files[0])
-    grids = {series[0].grid for series in eyes}
-    own = {grid: fit_norms(read_unclipped(norms, grid)) for grid in grids} if norms else {}
-    analyses = [Analysis(series, own.get(series[0].grid) or norms_for(series)) for series in eyes]
+        cause = f"{len(eyes):,} eyes are over the limit of {MOST_PRINTOUTS}"
+        raise InputError(f"{cause}; pick one with --id, or get a table of all by `perimetry indices`", files[0])
+    find_norms = norms_from(norms, grid_file, scale)
+    analyses = [Analysis(series, find_norms) for series in eyes]
 
-    out = out or Path("reports")
-    path = output_file(out, "printout.pdf" if out.suffix.casefold() == ".pdf" else "printout.html")
-    named = out.suffix and not out.is_dir() and len(eyes) == 1
-    paths = [path] if named else _paths(path, [analysis.record for analysis in analyses])
-    pairs = list(zip(analyses, paths, strict=True))
+    pairs = list(zip(analyses, page_paths(out, "printout", [series[-1] for series in eyes], force), strict=True))
     written = [write_printout(*pair) for pair in track(pairs, "Drawing printouts")]
     if as_json:
-        print_json({"results": [analysis.as_json() | own for analysis, own in zip(analyses, written, strict=True)]})
+        results = [analysis.as_json() | own for analysis, own in zip(analyses, written, strict=True)]
+        print_json({"results": results, **left_out(reading)})
         return
     columns = ("Patient", "Date", "Hemifields", "MD", "PSD", "VFI")
     rows = [[a.record.eye or "-", *(dict(a.about() + a.summary()).get(c, "-") for c in columns)] for a in analyses]
@@ -103,22 +111,81 @@ def report(
     print_lines("", *cautions, DISCLAIMER, *(f"Wrote {own['report']} and {own['pdf'].name}" for own in written))
 
 
-def _read(
-    files: list[Path],
-    grid_file: Path | None,
-    dates: Literal["dmy", "mdy"] | None,
-    names: bool,
-    unfinished: bool = False,
-) -> list[Record]:
-    from wherenext.perimetry.io.columns import Hints
+def indices(
+    files: Files,
+    points: Annotated[bool, Option("--points", help="Add each point's deviations and probabilities.")] = False,
+    patient: Patient = None,
+    eye: Eye = None,
+    age: Age = None,
+    norms: NormsFile = None,
+    dates: Dates = None,
+    grid_file: GridFile = None,
+    scale: Scale = None,
+    column: Columns = None,
+    encoding: Encoding = None,
+    workers: Workers = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A .csv file, or a folder.  [default: indices.csv, or none with --json]"),
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write a table with the indices and cautions of every test."""
+    from wherenext.files.tables import write_table
+    from wherenext.perimetry.analysis.assessment import assess
+    from wherenext.perimetry.analysis.table import table_of_indices
+    from wherenext.study.disclaimer import DISCLAIMER
+
+    path = None if as_json and not out else output_file(out, "indices.csv", force)
+    if path and path.resolve() in map(Path.resolve, files):
+        raise InputError("this is among the files being read; choose another --out", path)
+    reading = read(files, grid_file, workers, dates=dates, scale=scale)
+    tests = assess(chosen(reading.records, patient, eye, age, files[0]), norms_from(norms, grid_file, scale))
+    if path:
+        write_table(path, *table_of_indices(tests, points))
+    if as_json:
+        header, rows = table_of_indices(tests, points)
+        results = [
+            {name: cell if cell == cell else None for name, cell in zip(header, row, strict=True)} for row in rows
+        ]
+        print_json({"results": results, "csv": path, **left_out(reading)})
+        return
+    judged, doubted = sum(test.md is not None for test in tests), sum(bool(test.cautions) for test in tests)
+    counts = f"{counted(len(tests), 'test')}: {judged:,} with indices, and {doubted:,} with cautions."
+    print_lines(counts, DISCLAIMER, f"Wrote {path}")
+
+
+def read(files: list[Path], grid_file: Path | None, workers: int | None, **hints: Any) -> Reading:
     from wherenext.perimetry.io.grids import read_grid
-    from wherenext.perimetry.io.reading import read_records
+    from wherenext.perimetry.io.hints import Hints
+    from wherenext.perimetry.io.reading import read_tests
+    from wherenext.study.cluster import open_workers
 
-    records = read_records(files, Hints(read_grid(grid_file) if grid_file else None, dates, unfinished=unfinished))
-    return records if names else [record.anonymous() for record in records]
+    given = Hints(read_grid(grid_file) if grid_file else None, **hints)
+    with open_workers(workers) as pool:
+        return read_tests(files, given, pool, track)
 
 
-def _chosen(records: list[Record], patient: str | None, eye: str | None, source: Path) -> list[Record]:
+def left_out(reading: Reading) -> dict[str, object]:
+    return {"left_out": [test._asdict() for test in reading.left_out]}
+
+
+def norms_from(healthy: Path | None, grid_file: Path | None, scale: int | None) -> FindNorms:
+    from wherenext.perimetry.analysis.normative import own_norms
+    from wherenext.perimetry.analysis.norms import norms_for
+
+    return (
+        own_norms(read([healthy], grid_file, None, scale=scale, details=False).records, healthy)
+        if healthy
+        else norms_for
+    )
+
+
+def chosen(
+    records: list[Record], patient: str | None, eye: str | None, age: float | None, source: Path
+) -> list[Record]:
+    """The tests that the flags ask for, with the age where they have none."""
     from wherenext.files.suggest import suggest
     from wherenext.perimetry.core.options import eye_named
 
@@ -127,14 +194,18 @@ def _chosen(records: list[Record], patient: str | None, eye: str | None, source:
         raise InputError(f"no patient is called {patient!r}; {suggest(patient, known)}", source)
     if eye and not (records := [record for record in records if record.eye == eye_named(eye)]):
         raise InputError(f"there is no test of the eye {eye_named(eye)}", source)
-    return records
+    return records if age is None else [record if record.age >= 0 else record._replace(age=age) for record in records]
 
 
-def _paths(path: Path, records: list[Record]) -> list[Path]:
-    """A name for each eye's printout. An id is any text, so only its letters and digits are used."""
-    stems: dict[str, str] = {}
-    for record in records:
-        stem = "-".join([path.stem, *re.findall(r"[^\W_]+", f"{record.id[:40]} {record.eye}")])
-        stem += f"-{len(stems) + 1}" * (stem.casefold() in stems)
-        stems[stem.casefold()] = stem
-    return [path.with_name(stem + path.suffix) for stem in stems.values()]
+def page_paths(out: Path | None, stem: str, eyes: list[Record], force: bool) -> list[Path]:
+    """Where each eye's web page goes. Its PDF goes beside it."""
+    from wherenext.perimetry.printout.documents import file_stem
+
+    named = out.with_suffix(".html") if out and out.suffix.casefold() == ".pdf" and not out.is_dir() else out
+    path = requested_file(named, Path("reports", f"{stem}.html"))
+    paths = (
+        [path]
+        if path == named and len(eyes) == 1
+        else [path.with_stem(f"{path.stem}-{file_stem(eye)}") for eye in eyes]
+    )
+    return [output_file(own if out else None, own, force, beside=[".pdf"]) for own in paths]

@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_files, print_json, print_lines, print_table
-from wherenext.cli.options import Device, Json, PageOut, RunFolder, output_file
+from wherenext.cli.options import Device, Force, Json, PageOut, RunFolder, output_file
 from wherenext.files.errors import MISSING, InputError
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def report(
         int | None, Option(min=1, metavar="N", help="Episodes in a window.  [default: a fiftieth of each run]")
     ] = None,
     out: PageOut = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write training curves as HTML, CSV and .npy."""
@@ -62,19 +63,20 @@ def report(
     from wherenext.runs.report import write_report
 
     opened = [Run.open(path) for path in dict.fromkeys(runs)]
-    page = output_file(out or (runs[0] if len(opened) == 1 else Path("reports")), "report.html")
+    page = output_file(out, (runs[0] if len(opened) == 1 else Path("reports")) / "report.html", force, [".csv", ".npy"])
     print_files(write_report(opened, page, window), as_json)
 
 
 @app.command()
-def inspect(run: RunFolder, out: PageOut = None, as_json: Json = False) -> None:
+def inspect(run: RunFolder, out: PageOut = None, force: Force = False, as_json: Json = False) -> None:
     """Export a run's weights and activations, and draw its filters and feature maps."""
     from wherenext.runs.folder import Run
     from wherenext.runs.inspection import write_inspection
 
     opened = Run.open(run)
     network, sample = _domain(opened).examine(opened)
-    files = write_inspection(f"Inside {run}", network, sample, output_file(out or run, "inspect.html"))
+    page = output_file(out, run / "inspect.html", force, ["-weights.npz", "-activations.npz"])
+    files = write_inspection(f"Inside {run}", network, sample, page)
     print_files(files | {"page": files["report"]} if as_json else files, as_json)
 
 

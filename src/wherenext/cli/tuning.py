@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from wherenext.cli import training
 from wherenext.cli.console import print_json, print_lines, print_table, track
-from wherenext.cli.options import Device, Json, PageOut, Scheduler, Seed, Workers, output_file
+from wherenext.cli.options import Columns, Device, Encoding, Force, Json, PageOut, Scheduler, Seed, Workers, output_file
 from wherenext.files.errors import InputError
 
 app = Typer(help="Find good hyperparameters, and a good network, in few trials.", no_args_is_help=True)
@@ -26,10 +26,13 @@ def compare(
         list[str] | None, Option(metavar="RUN", help="Add ours with another policy: shipped, ei or a run. Repeatable.")
     ] = None,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Searches of each task.")] = 20,
+    column: Columns = None,
+    encoding: Encoding = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     out: PageOut = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Search each task of a table with ours and the baselines, and write a report."""
@@ -38,7 +41,7 @@ def compare(
     from wherenext.tuning.comparison.report import report
     from wherenext.tuning.history import read_table_history
 
-    past, page = read_table_history(table, direction), output_file(out or Path("reports"), "tuning-compare.html")
+    past, page = read_table_history(table, direction), output_file(out, "reports/tuning-compare.html", force)
     with open_workers(workers, scheduler) as pool:
         results = compare(
             past,

@@ -13,6 +13,7 @@ from PIL import Image
 from wherenext.control.plan import Plan
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
+from wherenext.files.outputs import MARK
 from wherenext.learn.agent import evaluate, perform
 from wherenext.learn.learner import EVALUATION_WIDTH, episode_seeds
 from wherenext.runs.folder import Run
@@ -55,5 +56,5 @@ def write_gif(run: Run, path: Path, seed: int = 0) -> None:
     # Browsers slow down anything under 20 ms. The last frame lingers, to show how the episode ended.
     durations = [max(1000 / drawing.get("render_fps", 30), 20)] * (len(frames) - 1) + [1000]
     gif = io.BytesIO()
-    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0, comment=MARK)
     write_atomically(path, gif.getvalue())

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from wherenext.demos.streams import Ticks, tick_type
 from wherenext.files.atomic import open_atomically, write_atomically
 from wherenext.files.errors import MISSING, InputError, refuse_newer
-from wherenext.files.text import read_text
+from wherenext.files.text import read_whole
 
 FORMAT = 1
 INDEX = "dataset.json"
@@ -86,10 +86,10 @@ class Dataset:
             cause = f"not a dataset: it has no {INDEX}; make one with `demos import` or `demos assemble`"
             raise InputError(cause if path.exists() else MISSING, path)
         try:
-            fields = json.loads(read_text(file, max_megabytes=200))
+            fields = json.loads(read_whole(file, max_megabytes=200))
             refuse_newer(fields["format"], FORMAT, file)
             return cls(path, Index.model_validate(fields))
-        except (json.JSONDecodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
+        except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise InputError("the list of episodes is damaged, or is not a wherenext dataset's", file) from error
 
     def save(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,19 +10,25 @@ from typing import BinaryIO
 
 
 @contextmanager
-def open_atomically(path: Path) -> Iterator[BinaryIO]:
+def open_atomically(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """A file that replaces `path` in one step when the block ends. Its folder is made if need be.
 
-    After an error, a kill or a full disk, `path` still holds what it held before.
+    After an error, a kill or a full disk, `path` still holds what it held before. A file that is replaced keeps its
+    permissions, and a link stays a link. A new file that is `private` is for its owner alone.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    target = path.resolve()
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    kept = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    mode = 0o600 if private or kept is not None else 0o666
     try:
-        with draft.open("wb") as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        if kept is not None:
+            draft.chmod(kept)
+        draft.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, str(path)) from error
@@ -30,9 +37,9 @@ def open_atomically(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
     """Text is written as UTF-8."""
-    with open_atomically(path) as file:
+    with open_atomically(path, private=private) as file:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
 

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import accumulate, chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -18,8 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wherenext.files.atomic import write_atomically
+from wherenext.files.cells import decimal_marks, number
 from wherenext.files.errors import InputError, WrongKind, counted
-from wherenext.files.text import as_text, read_bytes, read_whole
+from wherenext.files.text import as_text, read_whole
 from wherenext.files.workbooks import is_workbook, read_sheets
 
 MAX_MEGABYTES = 100
@@ -28,11 +30,7 @@ MAX_TITLE_ROWS = 50
 _CHUNK = 256
 """Rows are turned into columns this many at a time, so that few lists are alive for the collector to visit."""
 _SEPARATORS = ",;\t| "
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?"}
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|min|max):?", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?", re.ASCII)
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Value = TypeVar("Value")
 Test = Callable[[str], object]
@@ -53,10 +51,9 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def find(self, *names: str) -> str | None:
-        """The first of these spellings that is a column. Spaces, dots, dashes and underscores don't count."""
-        columns = {plain_name(column): column for column in reversed(self.columns)}
-        return next((columns[name] for name in map(plain_name, names) if name in columns), None)
+    @cached_property
+    def _marks(self) -> set[str]:
+        return decimal_marks(cell for cells in self.cells.values() for cell in set(cells))
 
     def rows(self, rows: Sequence[int]) -> Table:
         cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
@@ -98,28 +95,37 @@ class Table:
 
         `words` gives the values of spellings that aren't numbers, in lower case and without spaces.
         """
-        values = np.array(self.parsed(column, lambda cell: number(cell, low, high, words)), dtype=np.float64)
+        parse = partial(number, low=low, high=high, words=words, marks=lambda: self._marks)
+        values = np.array(self.parsed(column, parse), dtype=np.float64)
         if required and np.isnan(values).any():
             raise self.error("no value", int(np.isnan(values).argmax()), column)
         return values
 
 
-def read_table(
+def read_table(path: Path, is_column: Test, expected: str) -> Table:
+    """Read the table whose header is the row with most names that `is_column` knows.
+
+    Title rows above the header, empty rows, `#` comments, repeats of the header and closing totals are passed over.
+    `expected` describes the header to a user whose file has none.
+    """
+    return parse_table(table_text(path, is_column), path, is_column, expected)
+
+
+def table_text(path: Path, is_column: Test) -> str:
+    """A text file, or the sheet of a workbook whose header fits best."""
+    raw = read_whole(path, MAX_MEGABYTES)
+    return _only_sheet(raw, path, is_column) if is_workbook(raw) else as_text(raw, path)
+
+
+def parse_table(
+    text: str,
     path: Path,
     is_column: Test,
     expected: str,
     keep: Test = lambda _: True,
-    suits: Callable[[Table], bool] | None = None,
+    check: Callable[[Table], object] = lambda _: None,
 ) -> Table:
-    """Read the table whose header is the row with most names that `is_column` knows.
-
-    Title rows above the header, empty rows, `#` comments, repeats of the header and closing totals are passed over.
-    `expected` describes the header to a user whose file has none. `keep` picks the columns worth their memory.
-    `suits` may turn the header down before any row is read.
-    """
-    raw = read_whole(path, MAX_MEGABYTES)
-    text = _only_sheet(raw, path, is_column) if is_workbook(raw) else as_text(raw, path)
-    del raw
+    """`keep` picks the columns worth their memory. `check` may refuse the header before any row is read."""
     if not text or text.isspace():
         raise WrongKind("the file is empty", path)
     separator, header_line, columns = _find_header(text, is_column)
@@ -127,10 +133,9 @@ def read_table(
         raise WrongKind(f"no header found; expected {expected}", path, "row 1")
 
     table = Table(path, columns, header_line, {name: [] for name in columns if keep(name)}, [])
-    if suits and not suits(table):
-        raise WrongKind(f"expected {expected}", path, f"row {header_line}")
+    check(table)
     shared, places = _Once(str.strip), {name: columns.index(name) for name in table.cells}
-    for lines, rows in _chunks(text, separator, header_line, path):
+    for lines, rows in _chunks(text, separator, table):
         if not _all_plain(rows, columns):
             kept = [(line, row) for line, row in zip(lines, rows, strict=True) if _is_data(row, table, line)]
             lines, rows = [line for line, _ in kept], [row for _, row in kept]
@@ -146,29 +151,16 @@ def read_table(
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV file in which no text can run as a spreadsheet formula. NaN is an empty cell."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in (columns, *rows))
+    text, inert = io.StringIO(), _Once(_inert)
+    csv.writer(text, lineterminator="\n").writerows(
+        [inert[cell] if isinstance(cell, str) else cell if cell == cell else "" for cell in row]
+        for row in (columns, *rows)
+    )
     write_atomically(path, text.getvalue())
 
 
-def spare_other_table(path: Path, first_columns: Sequence[str]) -> None:
-    """Refuse to replace a file unless it starts as the table that is to be written does."""
-    if path.is_file() and (start := read_bytes(path, 200)) and not start.startswith(",".join(first_columns).encode()):
-        raise InputError("this holds another table, and would be written over; move it, or choose another --out", path)
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\s._-]+", "", name)
-
-
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
-
-
-def _inert(cell: object) -> object:
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{cell}"
-    return "" if isinstance(cell, float) and math.isnan(cell) else cell
+def _inert(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 class _Once(dict[str, Value]):
@@ -215,8 +207,9 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
-def _chunks(text: str, separator: str, skip: int, path: Path) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
-    """The rows after the first `skip` lines, a few at a time, with the line that each starts on."""
+def _chunks(text: str, separator: str, table: Table) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+    """The rows below the header, a few at a time, with the line that each starts on."""
+    skip, path = table.header_line, table.path
     reader = csv.reader(
         islice(chain.from_iterable(_blocks(text)), skip, None), delimiter=separator, skipinitialspace=True
     )
@@ -228,8 +221,15 @@ def _chunks(text: str, separator: str, skip: int, path: Path) -> Iterator[tuple[
             raise InputError(f"{error}; is a quote left open?", path, f"row {_starts(rows, first)[-1]}") from error
         if not rows:
             return
-        one_line_each = skip + reader.line_num + 1 == first + len(rows)
-        yield range(first, first + len(rows)) if one_line_each else _starts(rows, first)[:-1], rows
+        if skip + reader.line_num + 1 == first + len(rows):
+            yield range(first, first + len(rows)), rows
+            continue
+        starts, full = _starts(rows, first)[:-1], len(table.columns) - 1
+        for start, row in zip(starts, rows, strict=True):
+            # A note may run over several lines, but no two of those would each be as wide as the table.
+            if sum(line.count(separator) >= max(full, 1) for line in separator.join(row).split("\n")) > 1:
+                raise InputError("a quote is left open, and would swallow the next rows", path, f"row {start}")
+        yield starts, rows
 
 
 def _blocks(text: str) -> Iterator[io.StringIO]:
@@ -277,26 +277,3 @@ def _is_data(row: list[str], table: Table, line: int) -> bool:
         hint = "; is a decimal comma unquoted, or a column unnamed?" if len(cells) > width else ""
         raise InputError(f"{counted(len(cells), 'value')}, but the header has {width}{hint}", table.path, f"row {line}")
     return True
-
-
-def number(
-    cell: str, low: float = -math.inf, high: float = math.inf, words: Mapping[str, float] | None = None
-) -> float:
-    """A cell's value, or NaN if it is empty. Raises ValueError with the cause."""
-    if not cell:
-        return math.nan
-    if _PLAIN_NUMBER.fullmatch(cell) and low <= (value := float(cell)) <= high and not (words and cell in words):
-        return value
-    spelling = cell.casefold().replace("\u2212", "-").replace("\u2013", "-").removeprefix("'")
-    if spelling in _MISSING:
-        return math.nan
-    if words and (word := "".join(spelling.split())) in words:
-        return words[word]
-    shown = repr(cell if len(cell) <= 30 else f"{cell[:30]}...")
-    if not _NUMBER.fullmatch(spelling) or not math.isfinite(value := float(spelling.replace(",", "."))):
-        raise ValueError(f"{shown} is not a number")
-    if _MAYBE_THOUSANDS.fullmatch(spelling) and low <= value * 1000 <= high:
-        raise ValueError(f"{shown} could be {value:g} or {value * 1000:g}; write it without a comma")
-    if not low <= value <= high:
-        raise ValueError(f"{shown} is over {high:g}" if value > high else f"{shown} is under {low:g}")
-    return value

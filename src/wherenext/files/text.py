@@ -1,21 +1,19 @@
 """Text files, in whichever encoding they were saved."""
 
-import codecs
 from pathlib import Path
 
 from wherenext.files.errors import MISSING, InputError, WrongKind
+from wherenext.files.hints import table_hints
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+"""Given more to choose from, charset-normalizer misreads half of all short Windows-1252 tables."""
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
     b"\x1f\x8b": "a gzip archive",
     b"%PDF": "a PDF",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
 }
 
 
@@ -37,30 +35,30 @@ def read_whole(path: Path, max_megabytes: int) -> bytes:
 
 
 def read_text(path: Path, max_megabytes: int) -> str:
-    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with every line ending as a line feed."""
+    """The text of a file, with every line ending as a line feed."""
     return as_text(read_whole(path, max_megabytes), path)
 
 
-def as_text(raw: bytes, path: Path) -> str:
+def refuse_binary(start: bytes, path: Path) -> None:
+    """The start of a file is enough to tell most of those that hold no text."""
     for magic, kind in _NOT_TEXT.items():
-        if raw.startswith(magic):
+        if start.startswith(magic):
             raise WrongKind(f"this is {kind}, not plain text", path)
-    text = _decode(raw).rstrip("\0\x1a")
-    if "\0" in text:
+    if bytes(8) in start[:1024].rstrip(b"\0"):
         raise WrongKind("this is a binary file, not plain text", path)
+
+
+def as_text(raw: bytes, path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    refuse_binary(raw, path)
+    stated = table_hints().encoding
+    best = from_bytes(raw, cp_isolation=[stated] if stated else _ENCODINGS, threshold=1).best()
+    if best is None and stated:
+        raise InputError(f"this is not text in the encoding {stated}", path)
+    if best is None or "\0" in (text := str(best).rstrip("\0\x1a")):
+        raise WrongKind("this is a binary file, or text that needs --encoding", path)
+    if not stated and best.encoding == "cp1252" and not raw.decode(errors="ignore").isascii():
+        line = raw.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError("the file is UTF-8, but this line is not; retype it, or pass --encoding", path, f"line {line}")
     return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(raw: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if raw.startswith(mark):
-            return raw.decode(encoding, errors="replace")
-    # Without a mark, UTF-16 shows itself by a zero byte beside each ASCII character.
-    start = raw[:200]
-    for zeros, encoding in ((start[1::2], "utf-16-le"), (start[::2], "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros):
-            return raw.decode(encoding, errors="replace")
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")

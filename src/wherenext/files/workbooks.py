@@ -16,6 +16,7 @@ from wherenext.files.extras import require
 MAX_UNPACKED_MEGABYTES = 250
 MAX_CELLS = 10_000_000
 _CELL_CHARACTERS = 12
+_MOST_ROWS = 2**20
 
 
 def is_workbook(raw: bytes) -> bool:
@@ -55,20 +56,31 @@ def _check_archive(raw: bytes, path: Path) -> None:
 def _as_csv(sheet: Any, room: int, path: Path) -> tuple[str, int]:
     """The text, and how many more cells may be read. Rows are padded, as a sheet doesn't store its empty cells."""
     sheet.reset_dimensions()  # many writers state them wrongly
-    rows, width = [], 0
-    for row in sheet.iter_rows(values_only=True):
-        rows.append([cell if isinstance(cell, int | float) else _as_text(cell) for cell in row])
-        width = max(width, len(row), 1)
-        # A long text is stored once however many cells hold it, so it counts as many cells.
-        room -= sum(len(cell) // _CELL_CHARACTERS for cell in rows[-1] if isinstance(cell, str))
-        if len(rows) * width > room:
+    rows: dict[int, list[object]] = {}
+    width = 1
+    for line, row in enumerate(sheet.iter_rows()):
+        cells = list(map(_value, row))
+        while cells and cells[-1] == "":  # a cell may be stored for its style alone
+            cells.pop()
+        if cells:
+            rows[line], width = cells, max(width, len(cells))
+            # A long text is stored once however many cells hold it, so it counts as many cells.
+            room -= sum(len(cell) // _CELL_CHARACTERS for cell in cells if isinstance(cell, str))
+        if len(rows) * width > room or line >= _MOST_ROWS:
             raise InputError(f"the workbook is over the limit of {MAX_CELLS:,} cells", path)
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
+    text, lines = io.StringIO(), (rows.get(line, []) for line in range(max(rows, default=-1) + 1))
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        row and row + [""] * (width - len(row)) for row in lines
+    )
     return text.getvalue(), room - len(rows) * width
 
 
-def _as_text(cell: object) -> str:
-    if isinstance(cell, timedelta):
-        return str(timedelta(seconds=round(cell.total_seconds())))
-    return "" if cell is None else " ".join(str(cell).splitlines())
+def _value(cell: Any) -> object:
+    """A share that is shown in percent is stored as a fraction, so it gets its sign back."""
+    if isinstance(value := cell.value, int | float):
+        return f"{100 * value:.12g}%" if 0 < value <= 1 and "%" in cell.number_format else value
+    if isinstance(value, timedelta):
+        return "{}:{:02}:{:02}".format(
+            *divmod(round(value.total_seconds()) // 60, 60), round(value.total_seconds()) % 60
+        )
+    return "" if value is None else " ".join(str(value).splitlines())

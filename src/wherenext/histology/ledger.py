@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.tables import write_table
-from wherenext.files.text import read_text
+from wherenext.files.text import read_whole
 from wherenext.histology.data.collection import Collection, Entry
 from wherenext.histology.data.splits import PARTS, Split
 from wherenext.runs.folder import Run
@@ -63,7 +63,7 @@ def learned_from(run: Run) -> set[str]:
 
 def _read(path: Path) -> _Ledger:
     try:
-        ledger = _Ledger.model_validate_json(read_text(path, max_megabytes=1000))
+        ledger = _Ledger.model_validate_json(read_whole(path, max_megabytes=1000))
     except ValidationError as error:
         raise InputError("the list of the run's images is damaged, or is from a newer wherenext", path) from error
     refuse_newer(ledger.format, FORMAT, path)

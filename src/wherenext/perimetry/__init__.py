@@ -7,8 +7,8 @@ from wherenext.perimetry.core.fields import Field, Presentation, Stimulus
 from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, Grid
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.psychometric import Likelihood
+from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.core.reliability import Status
-from wherenext.perimetry.core.series import Record
 from wherenext.perimetry.core.strategy import STOP, BatchSettings, BatchStrategy, ExamSettings, Strategy
 from wherenext.perimetry.exam import Exam, OutOfOrderError
 from wherenext.perimetry.simulation.observers import Observer, Trial
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from wherenext.perimetry.io.reading import read_fields
     from wherenext.perimetry.simulation.comparison.api import Comparison, compare
     from wherenext.perimetry.simulation.contract import check_strategy
-    from wherenext.perimetry.simulation.people import Replay
+    from wherenext.perimetry.simulation.replay import Replay
 
 __all__ = [
     "GRID_10_2",
@@ -54,7 +54,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "Comparison": "simulation.comparison.api",
     "Indices": "analysis.summary",
-    "Replay": "simulation.people",
+    "Replay": "simulation.replay",
     "check_strategy": "simulation.contract",
     "compare": "simulation.comparison.api",
     "indices": "analysis.summary",

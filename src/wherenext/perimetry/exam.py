@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import secrets
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,12 +22,9 @@ from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.psychometric import FrequencyOfSeeing, find_likelihood
 from wherenext.perimetry.core.reliability import Fixation, Reliability, Status, status_of, verdict
 from wherenext.perimetry.core.scale import MAX_DB
-from wherenext.perimetry.core.strategy import BLIND_SPOT, CAP, STOP, BatchSettings
-from wherenext.perimetry.strategies.monitor import Monitor, tell_batch
+from wherenext.perimetry.core.strategy import BLIND_SPOT, CAP, ONLY, STOP, BatchSettings, tell_batch
+from wherenext.perimetry.strategies.listener import Listener
 from wherenext.perimetry.strategies.registry import AnyStrategy, budget_for, find_strategy, grid_for, name_of
-
-_ONLY = np.array([0])
-"""An exam is a batch of one."""
 
 
 class OutOfOrderError(RuntimeError):
@@ -79,11 +77,11 @@ class Exam:
         self._grid, self._range = grid_for(self._strategy, grid, self._name), options.whole_range()
         self._locations = {point: location for location, point in enumerate(self._grid.tested.tolist())}
         self._checks = options.checks_on(self._grid)
-        due = self._checks.due(exam_keys(self._seed, _ONLY, FIXATION), np.arange(self._checks.end))
+        due = self._checks.due(exam_keys(self._seed, ONLY, FIXATION), np.arange(self._checks.end))
         self._check_times = set(np.flatnonzero(due).tolist())
         self._settings = BatchSettings(
             self._grid,
-            exam_keys(self._seed, _ONLY),
+            exam_keys(self._seed, ONLY),
             np.array([options.age], dtype=np.float64),
             find_likelihood(assume),
             options.previous_on(self._grid),
@@ -95,7 +93,7 @@ class Exam:
     @property
     def status(self) -> Status:
         """How the patient is doing now, for an operator to act on."""
-        return self._judged(self._batch.estimate(_ONLY))[-1]
+        return self._judged(self._batch.estimate(ONLY))[-1]
 
     def ask(self) -> Stimulus | None:
         """The next flash, or `None` when the exam is over."""
@@ -152,9 +150,13 @@ class Exam:
         """The field. With `partial=True`, it is the field so far, and the exam can go on."""
         if not (self._over or partial):
             raise OutOfOrderError("the exam isn't over: go on until ask() gives None, or pass partial=True")
-        estimate = self._batch.estimate(_ONLY)
-        threshold, low, high = (self._grid.to_points(values[0]) for values in estimate[:3])
+        estimate = self._batch.estimate(ONLY)
         patient, fixation, reliable, status = self._judged(estimate)
+        threshold, low, high = values = np.array([self._grid.to_points(values[0]) for values in estimate[:3]])
+        if (stopped := patient.absent.item()) and estimate.reliability is None:
+            # This strategy took the silence for loss.
+            silence = takewhile(lambda flash: not flash.seen, reversed(self._presentations))
+            values[:, [flash.point for flash in silence]] = np.nan
         brightest, dimmest = self._range
         below = (threshold <= brightest + 0.5) | self._only(False, brightest)
         above = (threshold >= dimmest - 0.5) | self._only(True, dimmest)
@@ -166,7 +168,7 @@ class Exam:
             below_range=below,
             above_range=above,
             presentations=tuple(self._presentations),
-            complete=self._complete and not (estimate.cut_short is not None and estimate.cut_short[0]),
+            complete=self._complete and not (stopped or (estimate.cut_short is not None and estimate.cut_short[0])),
             false_positive_rate=_known(patient.false_positive),
             false_negative_rate=_known(patient.false_negative),
             fixation_checks=fixation.answered.item(),
@@ -180,16 +182,17 @@ class Exam:
             strategy=self._name,
             weights_sha256=getattr(self._strategy, "sha256", None),
             db_range=self._range,
+            minutes=self._options.minutes,
         )
 
     def _start(self) -> None:
-        self._batch, self._monitor = self._strategy.start_batch(self._settings), Monitor(self._settings)
+        self._batch, self._listener = self._strategy.start_batch(self._settings), Listener(self._settings)
         self._pending = None
         self._presentations: list[Presentation] = []
         self._over = self._complete = False
 
     def _judged(self, estimate: Estimate) -> tuple[Reliability, Fixation, bool | None, Status]:
-        patient = estimate.reliability or self._monitor.reliability(self._presentations)
+        patient = estimate.reliability or self._listener.reliability(self._presentations)
         checks = [flash.seen for flash in self._presentations if flash.point not in self._locations]
         fixation = Fixation(*np.array([[len(checks)], [len(checks) - checks.count(None)], [checks.count(True)]]))
         reliable, status = _known(verdict(np, patient, fixation)), status_of(np, patient, fixation).item()
@@ -211,7 +214,7 @@ class Exam:
         flashes = len(self._presentations)
         if flashes in self._check_times:
             return self._stimulus(self._checks.point, self._checks.db)
-        location, db = (chosen.item() for chosen in self._batch.select(_ONLY, flashes))
+        location, db = (chosen.item() for chosen in self._batch.select(ONLY, flashes))
         return None if location == STOP else self._stimulus(self._grid.tested.item(location), db)
 
     def _update(self, flash: Presentation) -> None:

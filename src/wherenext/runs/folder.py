@@ -19,7 +19,7 @@ from pydantic import BaseModel, ValidationError
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import MISSING, InputError, refuse_newer
 from wherenext.files.folders import find_files, new_folder
-from wherenext.files.text import read_text
+from wherenext.files.text import read_whole
 from wherenext.runs.settings import Layer, Settings
 
 FORMAT = 1
@@ -121,10 +121,10 @@ class Run:
                 raise InputError(f"this folder holds runs; name one, such as {inner.parent}", path)
             raise InputError("not a run folder: it has no config.json" if path.exists() else MISSING, path)
         try:
-            fields = json.loads(read_text(file, max_megabytes=1))
+            fields = json.loads(read_whole(file, max_megabytes=1))
             refuse_newer(fields["format"], FORMAT, file)
             config = Config.model_validate(fields)
-        except (json.JSONDecodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
+        except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise InputError("the config is damaged, or is not a wherenext run's", file) from error
         if kind not in (None, config.kind):
             raise InputError(f"this is a {config.kind} run, not a {kind} run", path)

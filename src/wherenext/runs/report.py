@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from wherenext.files.atomic import write_atomically
-from wherenext.files.tables import spare_other_table, write_table
+from wherenext.files.tables import write_table
 from wherenext.runs.curves import CURVES, Curves, read_curves
 from wherenext.runs.folder import Run
 from wherenext.runs.listing import Summary, summary_table
@@ -39,7 +39,6 @@ def write_report(runs: Sequence[Run], path: Path, window: int | None = None) -> 
     page.table(["setting", *curves], sorted(rows, key=lambda row: len(set(row[1:])) == 1))
 
     files = {"report": path, "csv": path.with_suffix(".csv"), "npy": path.with_suffix(".npy")}
-    spare_other_table(files["csv"], ["run", ""])
     page.write(path)
     _write_numbers(curves, files["csv"], files["npy"])
     return files

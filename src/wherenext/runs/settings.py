@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import suggest
-from wherenext.files.text import read_text
+from wherenext.files.text import read_whole
 
 Layer = tuple[str | Path, Mapping[str, Any]]
 """Where some settings come from, and their values."""
@@ -124,8 +124,8 @@ def route_layers(
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, max_megabytes=1))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(read_whole(path, max_megabytes=1).decode("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"not valid TOML: {error}", path) from error
     except RecursionError:
         raise InputError("not a settings file: its values are nested too deeply", path) from None

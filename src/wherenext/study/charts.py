@@ -7,6 +7,8 @@ from typing import Literal
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from wherenext.files.outputs import MARK
+
 _COLOURS = ("#0072b2", "#009e73", "#56b4e9", "#d55e00", "#e69f00", "#cc79a7", "#444444", "#8c6d31")
 """Mostly Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
@@ -35,7 +37,7 @@ def rendered(figure: Figure, form: Literal["png", "pdf"]) -> bytes:
     image = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the box that is drawn says as much
-        figure.savefig(image, format=form, dpi=130)
+        figure.savefig(image, format=form, dpi=130, metadata={"Creator" if form == "pdf" else "Software": MARK})
     return image.getvalue()
 
 

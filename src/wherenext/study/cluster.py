@@ -160,6 +160,7 @@ def _connect(distributed: Any, address: str | None) -> Any:
 
 def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
     """Unless each address is spelled out, Dask listens on every interface, or asks the network for its own."""
+    require("cryptography", "cluster")
     settings = {
         # At their usual pace, these two feed a dashboard that we don't have, with about 5% of a core.
         "distributed.admin.tick.interval": "500ms",
@@ -181,7 +182,8 @@ def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
         processes=True,
         memory_limit=0,  # Dask would pause a worker at its share, for ever, as it has nothing to spill
         host="127.0.0.1",
-        protocol="tcp://",
+        protocol="tls://",
+        security=True,  # a new key that only these processes hold keeps the machine's other users out
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its HTTP port opens even with no dashboard
         silence_logs=logging.CRITICAL,

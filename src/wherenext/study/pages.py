@@ -10,6 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from wherenext.files.atomic import write_atomically
+from wherenext.files.outputs import MARK
 from wherenext.study.charts import png
 
 Table = tuple[list[str], list[list[str]]]
@@ -62,6 +63,7 @@ class Page:
         head = (
             '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f'<meta name="generator" content="{MARK}">\n'
             f"<title>{self._title}</title>\n<style>{_STYLE}</style>"
         )
         return "\n".join([head, *self._parts, "</html>\n"])

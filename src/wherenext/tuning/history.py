@@ -19,6 +19,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
+from wherenext.files.cells import identifier
+from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
 from wherenext.files.tables import Table, read_table
@@ -30,6 +32,7 @@ MAX_CHOICES = 100
 _STRAY = 5
 """Words that are this many times rarer than a column's distinct values, or its square rarer than its cells, are
 probably mistakes. So are a spreadsheet's errors, such as #DIV/0!."""
+_HISTORY = Header(task=Meaning("task", extra="id|name"), score=Meaning("score", perhaps="value"))
 _NO_SCORE = dict.fromkeys(("inf", "-inf", "+inf", "infinity", "-infinity", "failed", "fail", "pruned"), math.nan)
 
 
@@ -161,14 +164,18 @@ def _from_study(study: Study, task: str) -> list[_Row]:
 
 
 def _from_table(path: Path) -> list[_Row]:
-    table = read_table(path, ("task", "score", "value").__contains__, "a column score, and one for each parameter")
-    # Optuna's `trials_dataframe` calls the score value, and marks its parameters among other columns.
+    table = read_table(path, _HISTORY.knows, "a column score, and one for each parameter")
+    # Optuna's `trials_dataframe` marks its parameters among other columns. In any other table, all are parameters.
     exported = [name for name in table.columns if name.startswith("params_")]
-    scores = table.numbers("value" if exported and "score" not in table.columns else "score", words=_NO_SCORE)
+    used = [
+        name for name in table.columns if not _HISTORY.knows(name) or (name == "value" and "score" in table.columns)
+    ]
+    found = {"score": Column("score")} | _HISTORY.match(table, used=used)
+    scores = table.numbers(found["score"].name, words=_NO_SCORE)
     if exported and "state" in table.columns:
         scores[np.array(table.text("state")) != "COMPLETE"] = np.nan
-    tasks = table.text("task") if "task" in table.columns else [path.stem] * len(scores)
-    names = exported or [name for name in table.columns if name not in ("task", "score", "")]
+    tasks = table.parsed(found["task"].name, identifier) if "task" in found else [path.stem] * len(scores)
+    names = exported or [name for name in table.columns if name not in ("", *(own.name for own in found.values()))]
     columns = {name.removeprefix("params_"): _values(table, name) for name in names}
     if not columns:
         raise table.header_error("there is no column for a parameter")

@@ -11,32 +11,42 @@ from pathlib import Path
 from wherenext.demos.importing.media import SOUND_SUFFIXES, VIDEO_SUFFIXES, read_media
 from wherenext.demos.importing.recording import Mark, Recording
 from wherenext.demos.importing.settings import ImportSettings
+from wherenext.files.cells import identifier
+from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import InputError
 from wherenext.files.tables import Table, read_table
 
-_FILE_COLUMNS = ("video", "file", "path")
+_ACTIONS = Header(
+    time=Meaning(
+        "time|timestamp|onset|seconds", extra="action|start", units="s|secs?|seconds|ms|milliseconds|(hh?)?mm?ss"
+    ),
+    action=Meaning("action", extra="robot|name"),
+    video=Meaning("video|file|path", extra="video|file|name|path"),
+    participant=Meaning("participant|subject", extra="id|no|number"),
+)
+_MS = ("ms", "milliseconds")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 
 
 def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | InputError]:
     """The videos that a table names in a `video` column, or else the one that has the table's own name."""
-    table = read_table(
-        path, ("time", "action", "participant", *_FILE_COLUMNS).__contains__, "the columns time and action"
-    )
-    cells, column = table.text("time"), next((name for name in _FILE_COLUMNS if name in table.columns), None)
-    clocks = {cell.casefold(): _seconds(match) for cell in cells if (match := _CLOCK.fullmatch(cell))}
-    times = table.numbers("time", words=clocks, required=True)
+    table = read_table(path, _ACTIONS.knows, "the columns time and action")
+    found = {"time": Column("time"), "action": Column("action")} | _ACTIONS.match(table)
+    cells, actions = table.text(found["time"].name), found["action"].name
+    table.text(actions)
+    column, per_second = found["video"].name if "video" in found else None, 1000 if found["time"].unit in _MS else 1
+    clocks = {cell.casefold(): per_second * _seconds(match) for cell in cells if (match := _CLOCK.fullmatch(cell))}
+    times = table.numbers(found["time"].name, words=clocks, required=True) / per_second
+    whose = table.parsed(found["participant"].name, identifier) if "participant" in found else [""] * len(table)
     rows = defaultdict(list)
     for row, name in enumerate(table.text(column) if column else [_namesake(path).name] * len(cells)):
         rows[name.replace("\\", "/")].append(row)
     for name, own in rows.items():
         try:
-            marks = sorted((_mark(table, row, times[row], settings) for row in own), key=lambda mark: mark.time)
-            people = (
-                {table.text("participant")[row].casefold() for row in own} - {""}
-                if "participant" in table.columns
-                else set()
+            marks = sorted(
+                (_mark(table, actions, row, times[row], settings) for row in own), key=lambda mark: mark.time
             )
+            people = {whose[row].casefold() for row in own} - {""}
             if not name or len(people) > 1:
                 raise table.error("a video needs a name, and has one participant", own[0], column or "participant")
             video = path.parent / name
@@ -51,17 +61,11 @@ def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | 
             yield error
 
 
-def _mark(table: Table, row: int, time: float, settings: ImportSettings) -> Mark:
+def _mark(table: Table, column: str, row: int, time: float, settings: ImportSettings) -> Mark:
     try:
-        return Mark(
-            float(time),
-            settings.action(table.text("action")[row]),
-            f"{table.path.name} row {table.lines[row]}",
-        )
+        return Mark(float(time), settings.action(table.text(column)[row]), f"{table.path.name} row {table.lines[row]}")
     except InputError as error:
-        raise table.error(error.cause, row, "action") from None
-    except ValueError:
-        raise table.header_error("missing the column action") from None
+        raise table.error(error.cause, row, column) from None
 
 
 def _seconds(clock: re.Match[str]) -> float:

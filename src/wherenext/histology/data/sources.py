@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from wherenext.files import pictures, records
+from wherenext.files.cells import identifier
+from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import MISSING, InputError
 from wherenext.files.folders import find_files, part_named, read_class_folders
 from wherenext.files.records import Record, read_records
@@ -23,14 +25,14 @@ Skip = Callable[[InputError], None]
 
 _IMAGES = pictures.SUFFIXES | SLIDE_SUFFIXES
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
-_COLUMNS = {
-    "path": ("path", "file", "filename", "image"),
-    "label": ("label", "class"),
-    "case": ("case", "case_id", "patient", "patient_id"),
-    "slide": ("slide", "slide_id"),
-    "magnification": ("magnification", "zoom"),
-    "part": ("part", "split"),
-}
+_MANIFEST = Header(
+    path=Meaning("path|file|filename|image", extra="image|file|slide|name|path"),
+    label=Meaning("label|class", extra="image|slide|name"),
+    case=Meaning("case|patient", extra="id|no|number"),
+    slide=Meaning("slide", extra="id|no|number"),
+    magnification=Meaning("magnification|zoom", units="x"),
+    part=Meaning("part|split"),
+)
 _UNKNOWN = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
 
 
@@ -67,9 +69,10 @@ def _part_in(path: Path) -> str:
 
 
 def _from_manifest(path: Path) -> list[Specimen]:
-    known = {spelling for spellings in _COLUMNS.values() for spelling in spellings}
-    table = read_table(path, known.__contains__, "the columns path, label and case")
-    cells = {column: _cells(table, column) for column in _COLUMNS}
+    table = read_table(path, _MANIFEST.knows, "the columns path, label and case")
+    found = _MANIFEST.match(table)
+    cells = {"path": table.text(found.get("path", Column("path")).name)}
+    cells |= {name: _cells(table, found.get(name)) for name in ("label", "case", "slide", "magnification", "part")}
     specimens = []
     for row in range(len(table)):
         file, label, case, slide, magnification, part = (column[row] for column in cells.values())
@@ -94,13 +97,11 @@ def _from_manifest(path: Path) -> list[Specimen]:
     return specimens
 
 
-def _cells(table: Table, column: str) -> list[str]:
-    """A column under any of its names, in which spellings that differ only in letter case are one value."""
-    found = [spelling for spelling in _COLUMNS[column] if spelling in table.columns]
-    if column == "path":
-        return table.text(found[0] if found else column)
-    cells = table.text(found[0]) if found else [""] * len(table)
-    cells = ["" if cell.casefold() in _UNKNOWN else re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in cells]
+def _cells(table: Table, column: Column | None) -> list[str]:
+    """Spellings that differ only in letter case are one value."""
+    if not column:
+        return [""] * len(table)
+    cells = table.parsed(column.name, lambda cell: "" if cell.casefold() in _UNKNOWN else identifier(cell))
     commonest = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
     return [commonest[cell.casefold()] for cell in cells]
 

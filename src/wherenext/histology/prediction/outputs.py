@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from wherenext.files.errors import InputError
-from wherenext.files.tables import spare_other_table, write_table
+from wherenext.files.tables import write_table
 from wherenext.histology.prediction.cohort import Cohort
 from wherenext.histology.prediction.scoring import Scores
 
 
-def check_room(out: Path) -> None:
-    """Earlier predictions may be replaced, and nothing else."""
-    spare_other_table(out / "predictions.csv", ["path", "prediction"])
-    spare_other_table(out / "glimpses.csv", ["path", "order"])
-    if (out / "report.html").exists() and not (out / "predictions.csv").exists():
-        raise InputError(
-            "this is not from a prediction, and would be replaced; choose another --out", out / "report.html"
-        )
+def earlier_output(out: Path) -> list[Path]:
+    """What a prediction into this folder would replace or delete."""
+    files = [out / "predictions.csv", out / "glimpses.csv", out / "report.html", *(out / "glimpses").glob("*")]
+    return list(filter(Path.exists, files))
 
 
 def write_outputs(run: Path, cohort: Cohort, scores: Scores | None, out: Path) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from wherenext.files.errors import InputError
-from wherenext.files.text import read_text
+from wherenext.files.text import read_whole
 from wherenext.learn.pretrained.backbone import IMAGENET, Backbone, Transformer
 from wherenext.learn.pretrained.resnet import ResNet
 from wherenext.runs.trainer import seeded
@@ -90,8 +90,8 @@ def _transformer(folder: Path, source: str | Path) -> Backbone:
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        fields = json.loads(read_text(path, max_megabytes=10))
-    except (json.JSONDecodeError, RecursionError):
+        fields = json.loads(read_whole(path, max_megabytes=10))
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise InputError("this is not a model's JSON config", path)

@@ -11,6 +11,7 @@ from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import GRID_24_2, Grid
 
 P_LEVELS = np.array([0.05, 0.02, 0.01, 0.005])
+NORMAL = "Within normal limits"
 SEVERE_MD = -20
 """Below this, too little of the field is intact to give a general height, and pattern deviation misleads."""
 
@@ -54,8 +55,8 @@ class Deviations:
     def probability(self, measure: str) -> Floats:
         """The least of `P_LEVELS` whose limit the measure is past, or 1."""
         values = self.vfi if measure == "vfi" else self.measures[measure]
-        past = [np.where(values < limit, p, 1) for p, limit in zip(P_LEVELS, self.norms.limits[measure], strict=True)]
-        least: Floats = np.min(past, axis=0)
+        passed = sum(values < limit for limit in self.norms.limits[measure])
+        least: Floats = np.append(1, P_LEVELS)[passed]
         return least
 
     @cached_property
@@ -79,7 +80,8 @@ class Deviations:
             "General reduction in sensitivity": low <= 0.005,
             "Borderline": asymmetry <= 0.05,
         }
-        return list(map(str, np.select(list(verdicts.values()), list(verdicts), "Within normal limits")))
+        names = [*verdicts, NORMAL]
+        return [names[first] for first in np.select(list(verdicts.values()), range(len(verdicts)), -1).tolist()]
 
 
 def general_height(total: Floats) -> Floats:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -11,9 +14,23 @@ from wherenext.perimetry.analysis.deviations import P_LEVELS, Deviations, genera
 from wherenext.perimetry.analysis.norms import Norms
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.cohort import Cohort
+from wherenext.perimetry.core.grid import Grid, common_grid
+from wherenext.perimetry.core.record import Record
 
 LEAST_PEOPLE, LEAST_YEARS = 20, 10
 _TAIL = 0.15
+
+
+def own_norms(healthy: Sequence[Record], path: Path | None = None) -> Callable[[Record], Norms | None]:
+    """What fits a test's norms on those of a lab's healthy eyes that have its stimulus."""
+
+    @cache
+    def fitted(grid: Grid, stimulus: str) -> Norms | None:
+        alike = [test for test in healthy if test.stimulus == stimulus]
+        whole = sum(test.grid.picks(grid) is not None for test in alike) >= LEAST_PEOPLE
+        return fit_norms(Cohort.of(alike, grid if whole else common_grid(grid), path)) if alike else None
+
+    return lambda test: fitted(test.grid, test.stimulus)
 
 
 def fit_norms(healthy: Cohort, name: str | None = None) -> Norms:
@@ -36,7 +53,18 @@ def fit_norms(healthy: Cohort, name: str | None = None) -> Norms:
         raise InputError("these fields hardly differ from each other, so they give no normal limits", healthy.name)
     zone_sd = weighted_sd(zone_scores(pattern, grid).T, weights).clip(min=0.05)
     ages = np.array([healthy.age.min(), healthy.age.max()])
-    norms = Norms(name or healthy.name, grid, len(tests), ages, intercept, slope, total_sd, pattern_sd, zone_sd)
+    norms = Norms(
+        name or healthy.name,
+        grid,
+        len(tests),
+        ages,
+        intercept,
+        slope,
+        total_sd,
+        pattern_sd,
+        zone_sd,
+        stimulus=healthy.stimulus,
+    )
 
     measures = Deviations(healthy.fields, healthy.age, norms).measures
     limits = {

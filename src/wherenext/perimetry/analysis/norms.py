@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from wherenext.perimetry.core.arrays import Floats
-from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, Grid
+from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, Grid, common_grid
 from wherenext.perimetry.core.population import BUNDLED
-from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.record import OURS, STANDARD_STIMULUS, Record
 from wherenext.perimetry.strategies.registry import canonical
 
 
@@ -39,10 +38,12 @@ class Norms:
     strategy: str | None = None
     """For norms of simulated exams of the healthy eyes, the strategy that gave those. The next is its hash."""
     weights_sha256: str | None = None
+    stimulus: str = STANDARD_STIMULUS
+    shipped: bool = False
 
     def parts(self) -> dict[str, Any]:
         """For JSON."""
-        parts = {name: value for name, value in vars(self).items() if name != "grid"}
+        parts = {name: value for name, value in vars(self).items() if name not in ("grid", "stimulus", "shipped")}
         plain: dict[str, Any] = json.loads(json.dumps(parts, default=lambda array: array.round(6).tolist()))
         return plain
 
@@ -60,13 +61,14 @@ def bundled_norms(grid: Grid, strategy: str | None = None, weights_sha256: str |
     parts = own if own and own["weights_sha256"] == weights_sha256 else _read(bundled_file(grid))
     arrays = {name: np.array(value) for name, value in parts.items() if isinstance(value, list)}
     limits = {name: np.array(value) for name, value in parts["limits"].items()}
-    return Norms(**parts | arrays | {"grid": grid, "limits": limits})
+    return Norms(**parts | arrays | {"grid": grid, "limits": limits, "shipped": True})
 
 
-def norms_for(series: Sequence[Record]) -> Norms | None:
-    """The norms of the strategy that gave the last of one eye's tests."""
-    grid, exam = series[-1].grid, series[-1].exam
-    return bundled_norms(grid, canonical(exam.strategy), exam.weights_sha256) if exam else bundled_norms(grid)
+def norms_for(test: Record) -> Norms | None:
+    """The shipped norms that suit a test: for its stimulus, its points, and its strategy if that is ours."""
+    strategy = canonical(test.strategy.removeprefix(OURS)) if test.strategy.startswith(OURS) else None
+    suited = test.stimulus == STANDARD_STIMULUS
+    return bundled_norms(common_grid(test.grid), strategy, test.weights_sha256) if suited else None
 
 
 @cache

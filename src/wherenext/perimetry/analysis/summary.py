@@ -6,14 +6,12 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wherenext.perimetry.analysis.eye import Analysis
-from wherenext.perimetry.analysis.normative import fit_norms
+from wherenext.perimetry.analysis.assessment import assess
+from wherenext.perimetry.analysis.normative import own_norms
 from wherenext.perimetry.analysis.norms import norms_for
-from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.fields import Field
-from wherenext.perimetry.core.grid import GRID_24_2
 from wherenext.perimetry.core.options import ExamOptions
-from wherenext.perimetry.core.series import Record, as_records
+from wherenext.perimetry.core.record import Record, as_records
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,7 @@ def indices(
         age: In years, for a field that states none.
         norms: Tests of healthy eyes to fit norms on, in place of the shipped ones.
     """
-    (measured,), age = as_records([field]), ExamOptions.of(age=age).age
-    record = measured.on(GRID_24_2) or measured
+    (record,), age = as_records([field]), ExamOptions.of(age=age).age
     record = record if age is None or record.age >= 0 else record._replace(age=age)
-    fitted = norms_for([record]) if norms is None else fit_norms(Cohort.of(as_records(norms), record.grid))
-    analysis = Analysis([record], fitted)
-    notices = analysis.cautions()
-    if left_out := measured.grid.size - record.grid.size:
-        notices.append(f"The indices are those of the 24-2, and leave out {left_out} of the points.")
-    return Indices(record.id, record.eye, record.date, **analysis.figures(), notices=tuple(notices))
+    (own,) = assess([record], norms_for if norms is None else own_norms(as_records(norms)))
+    return Indices(record.id, record.eye, record.date, own.md, own.psd, own.vfi, own.hemifield, own.cautions)

@@ -1,6 +1,6 @@
 """Array types. Our strategy is written against the Python array API standard, and everything else against NumPy."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ Namespace = Any
 class _NumPy:
     """NumPy without the Python wrappers of some functions, and with quick paths for scalars. In one exam, those
     overheads cost more than the work.
+
+    The quick paths don't broadcast. So a scalar condition of `where`, or a scalar first argument of `maximum` or
+    `minimum`, needs other arguments that are scalars too, or that all have one shape.
     """
 
     def __init__(self) -> None:
@@ -69,8 +72,7 @@ def namespace() -> Namespace:
 
 def on_host(array: Array) -> NDArray[Any]:
     """An array of NumPy or torch, as one of NumPy."""
-    host: NDArray[Any] = array if isinstance(array, (np.ndarray, np.generic)) else array.numpy(force=True)
-    return host
+    return cast("NDArray[Any]", array if isinstance(array, (np.ndarray, np.generic)) else array.numpy(force=True))
 
 
 def float32(xp: Namespace, values: object) -> Array:

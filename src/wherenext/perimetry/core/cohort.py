@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.core.arrays import Floats
-from wherenext.perimetry.core.grid import GRID_24_2, Grid
+from wherenext.perimetry.core.grid import Grid, common_grid
+from wherenext.perimetry.core.record import STANDARD_STIMULUS, Record
 from wherenext.perimetry.core.scale import MAX_DB
-from wherenext.perimetry.core.series import Record
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,27 @@ class Cohort:
     synthetic: bool = False
     left_out: int = 0
     """How many of the tests that were given are not here."""
+    stimulus: str = STANDARD_STIMULUS
 
     @classmethod
     def of(cls, tests: Sequence[Record], grid: Grid | None = None, path: Path | None = None) -> Cohort:
         """The whole fields on this grid, or by default on the one that most of them have."""
         if not tests:
             raise InputError("there are no fields", path)
-        grid, name = grid or _commonest(tests), (path.name or path.resolve().name) if path else "the fields given"
+        grid = grid or Counter(common_grid(record.grid) for record in tests).most_common(1)[0][0]
+        name = (path.name or path.resolve().name) if path else "the fields given"
         records = [fitted for record in tests if (fitted := record.on(grid))]
         if not records:
             raise InputError(f"the fields are on the {tests[0].grid.name} grid, not the {grid.name}", path)
+        stimulus = Counter(record.stimulus for record in records).most_common(1)[0][0]
+        records = [record for record in records if record.stimulus == stimulus]
         if elsewhere := len(tests) - len(records):
-            cause = f"left out {elsewhere:,} of the fields, which are not on the {grid.name} grid"
-            warnings.warn(f"{path}: {cause}" if path else cause, stacklevel=1)
+            warnings.warn(
+                f"{name}: left out {elsewhere:,} of the fields, which are not {stimulus} on the {grid.name} grid",
+                stacklevel=1,
+            )
+        if wider := sum(record.grid.size > grid.size and record.grid.picks(grid) is not None for record in tests):
+            warnings.warn(f"{name}: {wider:,} of the fields give only their {grid.name} points", stacklevel=1)
 
         if unfinished := [record for record in records if not record.complete]:
             if not (records := [record for record in records if record.complete]):
@@ -61,7 +69,8 @@ class Cohort:
         patient = np.array([record.id.casefold() or f"field {row}" for row, record in enumerate(records)])
         age = np.array([record.age for record in records], dtype=np.float64)
         synthetic = "synthetic" in {record.kind.casefold() for record in records}
-        return cls(name, grid, fields, patient, age, synthetic, len(tests) - int(whole.sum()))[np.flatnonzero(whole)]
+        left_out = len(tests) - int(whole.sum())
+        return cls(name, grid, fields, patient, age, synthetic, left_out, stimulus)[np.flatnonzero(whole)]
 
     @staticmethod
     def joined(parts: Sequence[Cohort]) -> Cohort:
@@ -82,10 +91,3 @@ class Cohort:
         fields, patients = len(self), len(set(self.patient))
         kind = "synthetic " if self.synthetic else ""
         return f"{self.name}: {fields:,} {kind}field{'s' * (fields > 1)} of {patients:,} patient{'s' * (patients > 1)}"
-
-
-def _commonest(records: Sequence[Record]) -> Grid:
-    counts: Counter[Grid] = Counter()
-    for grid, count in Counter(record.grid for record in records).items():
-        counts[grid if grid.picks(GRID_24_2) is None else GRID_24_2] += count
-    return counts.most_common(1)[0][0]

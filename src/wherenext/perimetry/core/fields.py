@@ -68,6 +68,8 @@ class Field:
     weights_sha256: str | None
     db_range: tuple[int, int]
     """The brightest and the dimmest stimulus that the exam could ask for."""
+    minutes: float | None
+    """Its time budget, if it had one."""
 
     def table(self) -> list[dict[str, object]]:
         """A row for each point, as `pandas.DataFrame` takes them. x and y are in right-eye form."""

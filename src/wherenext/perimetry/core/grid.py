@@ -141,6 +141,12 @@ GRID_G = Grid(
     ),
 )
 NAMED_GRIDS = {grid.name: grid for grid in (*STANDARD_GRIDS, GRID_24_2C, GRID_G)} | {"G1": GRID_G}
+HUMPHREY_GRIDS = (*STANDARD_GRIDS, GRID_24_2C)
+
+
+def common_grid(grid: Grid) -> Grid:
+    """The 24-2 if the grid holds it, as tests on such grids are compared there, and otherwise the grid itself."""
+    return grid if grid.picks(GRID_24_2) is None else GRID_24_2
 
 
 def find_grid(grid: Grid | str) -> Grid:

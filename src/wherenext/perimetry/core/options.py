@@ -13,8 +13,8 @@ from wherenext.files.errors import InputError
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.fixation import FixationChecks
 from wherenext.perimetry.core.grid import MOST_POINTS, Grid
+from wherenext.perimetry.core.record import EYES, OLDEST
 from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
-from wherenext.perimetry.core.series import EYES, OLDEST
 from wherenext.perimetry.core.strategy import CAP
 
 PACE = 1.4
@@ -91,6 +91,8 @@ class ExamOptions(BaseModel):
         checks = self.checks_on(grid).count
         if self.most_flashes - checks < grid.size:
             needed = grid.size + min(self.fixation_checks, math.ceil(grid.size / 9))
+            if self.cap < needed:
+                raise InputError(f"a cap of {self.cap} is too low for a time budget to test all {grid.size} locations")
             cause = f"{self.minutes:g} minutes at {self.pace:g} s a flash allow {self.most_flashes} flashes"
             least = math.ceil(needed * self.pace / 0.6) / 100
             raise InputError(f"{cause}, too few to test all {grid.size} locations; allow at least {least:g} minutes")

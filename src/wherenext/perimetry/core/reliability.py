@@ -10,8 +10,8 @@ from wherenext.perimetry.core.arrays import Array, Namespace
 
 RULED_OUT, SUSPECTED, ESTABLISHED = 0.014, 0.3, 0.9
 """Probabilities that a patient is unreliable. An exam passes below the first, and fails above the second."""
-MOST_FIXATION_LOSSES = 0.2
-"""A higher share makes a test unreliable."""
+MOST_FIXATION_LOSSES, MOST_FALSE_POSITIVES = 0.2, 0.15
+"""A higher share of either makes a test unreliable."""
 LONG_SILENCE = 30
 """Flashes in a row that went unseen."""
 
@@ -63,9 +63,10 @@ def verdict(xp: Namespace, patient: Reliability, fixation: Fixation) -> Array:
 
 def status_of(xp: Namespace, patient: Reliability, fixation: Fixation) -> Array:
     """The place in `Status` of the first that holds. One lost check is not yet poor fixation."""
-    code = 3 * xp.astype(_poor(xp, fixation) & (fixation.lost > 1), xp.int64)
-    code = xp.where(patient.trigger_happy > ESTABLISHED, 2, code)
-    return xp.where(patient.absent | (patient.silence >= LONG_SILENCE), 1, code)
+    place = list(Status).index
+    code = place(Status.POOR_FIXATION) * xp.astype(_poor(xp, fixation) & (fixation.lost > 1), xp.int64)
+    code = xp.where(patient.trigger_happy > ESTABLISHED, place(Status.PRESSING_AT_RANDOM), code)
+    return xp.where(patient.absent | (patient.silence >= LONG_SILENCE), place(Status.NO_ANSWERS), code)
 
 
 def _poor(xp: Namespace, fixation: Fixation) -> Array:

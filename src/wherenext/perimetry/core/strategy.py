@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wherenext.perimetry.core.arrays import Bools, Floats, Ints, Keys
+from wherenext.perimetry.core.fields import Presentation
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.psychometric import Likelihood
@@ -24,6 +25,8 @@ STOP = -1
 """The location that a batch selects for an exam that is over."""
 BLIND_SPOT = -2
 """The location of a fixation check."""
+ONLY = np.array([0])
+"""The exams of a batch of one."""
 
 
 @dataclass(frozen=True)
@@ -98,3 +101,12 @@ class BatchStrategy(Protocol):
     """It holds no exam's state, so one object serves any number of batches."""
 
     def start_batch(self, settings: BatchSettings) -> Batch: ...
+
+
+def tell_batch(batch: Batch, location: int, flash: Presentation) -> None:
+    """Hand a flash to a batch of one."""
+    where, db = np.array([location]), np.array([flash.db])
+    if flash.seen is None or location == BLIND_SPOT:
+        batch.skip(ONLY, where, db)
+    else:
+        batch.update(ONLY, where, db, np.array([flash.seen]), np.array([flash.response_ms], dtype=np.float64))

@@ -31,9 +31,9 @@ from wherenext.perimetry.core import fields
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import MOST_POINTS, grid_of
 from wherenext.perimetry.core.options import ExamOptions, Values
+from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.core.reliability import Status
-from wherenext.perimetry.core.scale import MAX_DB
-from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
 from wherenext.perimetry.core.strategy import CAP
 from wherenext.perimetry.exam import Exam
 
@@ -93,7 +93,7 @@ class Flash(Stored):
     """Degrees to the right of fixation, in the tested eye's own field."""
     y: float
     """Degrees above fixation."""
-    db: int
+    db: int = Field(ge=0, le=MAX_DB)
     """Attenuation from 10,000 asb: higher is dimmer."""
 
 
@@ -125,9 +125,9 @@ class Outcome(Stored):
     """The exam's duration, without its pauses."""
     complete: bool
     """The strategy ended the exam: not the cap, nor a patient who stopped answering."""
-    false_positive_rate: FiniteFloat | None
+    false_positive_rate: float | None = Field(ge=0, le=1)
     """Inferred from the answers, by strategies that do so."""
-    false_negative_rate: FiniteFloat | None
+    false_negative_rate: float | None = Field(ge=0, le=1)
     fixation_checks: int
     """Flashes in the blind spot that were answered."""
     fixation_losses: int
@@ -161,6 +161,10 @@ class Outcome(Stored):
         columns = (self.threshold, self.low, self.high, self.below_range, self.above_range)
         if {len(column) for column in columns} != {len(self.points)}:
             raise ValueError("the lists differ in length")
+        if not all(db is None or LOWEST_DB <= db <= HIGHEST_DB for column in columns[:3] for db in column):
+            raise ValueError("a threshold is out of range")
+        if not 0 <= self.fixation_losses <= self.fixation_checks <= self.presentations:
+            raise ValueError("the fixation checks don't add up")
         return self
 
 
@@ -220,9 +224,11 @@ class Transcript:
             raise InputError("the exam's file is damaged: its answers don't match its result")
         copied: dict[str, Any] = {name: np.array(getattr(outcome, name), dtype=np.float64) for name in _NUMBERS}
         copied |= {name: np.array(getattr(outcome, name)) for name in _MARKS}
+        copied |= {name: getattr(outcome, name) for name in _SCALARS}
+        if outcome.reliable and not outcome.release:  # format 1 passed any exam that it had nothing against
+            copied["reliable"] = None
         return fields.Field(
             **copied,
-            **{name: getattr(outcome, name) for name in _SCALARS},
             presentations=tuple(
                 fields.Presentation(a.x, a.y, a.db, points[a.x, a.y], a.seen, a.response_ms) for a in self.answers
             ),
@@ -234,6 +240,7 @@ class Transcript:
             age=setup.age,
             strategy=setup.strategy,
             db_range=setup.whole_range(),
+            minutes=setup.minutes,
         )
 
 

@@ -3,70 +3,70 @@
 from __future__ import annotations
 
 import csv
-import datetime as dt
 import math
 import re
 import warnings
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from wherenext.files.dates import parse_duration, parse_time
+from wherenext.files.cells import number
+from wherenext.files.dates import Order, day_order, parse_date, parse_time
 from wherenext.files.errors import InputError
-from wherenext.files.tables import MAX_MEGABYTES, number
-from wherenext.files.text import read_text
+from wherenext.files.tables import MAX_TITLE_ROWS
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import MOST_POINTS
-from wherenext.perimetry.core.series import Record, age_at, share
+from wherenext.perimetry.core.record import Record, share
 from wherenext.perimetry.io import cells
-from wherenext.perimetry.io.columns import Hints
-from wherenext.perimetry.io.points import on_our_scale, placed
+from wherenext.perimetry.io.hints import SCREENING, Hints, LeftOut
+from wherenext.perimetry.io.points import placed
 
 # Columns are counted from 1.
 _ID, _LAST_NAME, _FIRST_NAME, _BORN = 1, 2, 3, 4
-_EYE, _ZERO_DB_ASB, _DURATION, _DATE, _TIME, _POINTS = 18, 22, 26, 27, 28, 30
+_EYE, _SIZE, _STRATEGY, _COLOUR, _DURATION, _DATE, _TIME, _POINTS = 18, 20, 23, 24, 26, 27, 28, 30
 _POSITIVE_TRIALS, _FALSE_POSITIVES, _NEGATIVE_TRIALS, _FALSE_NEGATIVES = 33, 34, 35, 36
 _FIRST_POINT, _PER_POINT = 44, 5
 """Each point has x, y, phase 1, phase 2 and the normal value, all times ten."""
-_EYES, _BOTH_EYES = {"0": "OD", "1": "OS"}, "3"
+_SCREENED_DB = 100
+"""A point that was only screened holds a code from here up."""
+_EYES = {"0": "OD", "1": "OS", "3": cells.BOTH_EYES}
+_STRATEGIES = {
+    "0": "normal",
+    "1": "dynamic",
+    "2": "2LT/normal",
+    "3": "low vision",
+    "4": "1LT",
+    "6": "TOP",
+    "11": "GATE",
+}
+_COLOURS = {"": "white", "0": "white", "1": "blue on yellow"}
+"""These codes are as visualFields reads them."""
 
 _float = lru_cache(maxsize=4096)(float)
 
 Value = TypeVar("Value")
 
 
-def separator_of(start: str) -> str | None:
-    """The separator of an EyeSuite file that starts with this text, or `None` if it isn't one."""
-    for line in start.split("\n", 5)[:5]:
+def separator_of(text: str) -> str | None:
+    """`None` if no row near the top has an eye, a date and a count of points where EyeSuite puts them."""
+    for line in text[: 2**18].split("\n")[:MAX_TITLE_ROWS]:
         for separator in ";\t,":
-            row = _cells(line, separator)
-            count = row[_POINTS - 1].strip() if len(row) > _FIRST_POINT else ""
-            if re.fullmatch(r"\d{1,3}", count, re.A) and len(row) >= _FIRST_POINT + _PER_POINT * max(int(count) - 1, 1):
+            row = _Row(_cells(line, separator), "")
+            counted = re.fullmatch(r"\d{0,3}", row.text(_POINTS), re.A) and len(row.cells) > _FIRST_POINT
+            if counted and row.code(_EYE) in _EYES and re.search(r"\d[ ./-]\w+[ ./-]\d|^\d{5}$", row.text(_DATE)):
                 return separator
-        if re.search(r"\b(l|sens)[ _]?0*1\b", line, re.IGNORECASE):  # a wide table's header
-            break
     return None
 
 
-def read_eyesuite(path: Path, separator: str, hints: Hints) -> list[Record]:
-    text = read_text(path, MAX_MEGABYTES)
-    lines, dates = (
-        enumerate(text.split("\n"), start=1),
-        hints.date_parser(re.findall(r"\d\d?/\d\d?/\d+", text) if "/" in text else ()),
-    )
-    rows = (_Row(_cells(line, separator), path, number) for number, line in lines if separator in line)
-    records, binocular = [], 0
-    for row in rows:
-        if row.text(_EYE) == _BOTH_EYES:
-            binocular += 1
-        elif any(row.cells[_EYE - 1 :]):  # otherwise a title, or empty
-            records.append(row.record(dates))
-    if binocular:
-        warnings.warn(f"{path}: {binocular} of the tests are of both eyes at once, and are left out", stacklevel=1)
-    return records
+def read_eyesuite(text: str, separator: str, path: Path, hints: Hints) -> list[Record | LeftOut]:
+    order = hints.dates or day_order(re.findall(r"\d\d?/\d\d?/\d+", text) if "/" in text else ())
+    lines = enumerate(text.split("\n"), start=1)
+    rows = (_Row(_cells(line, separator), f"{path}, row {number}") for number, line in lines if separator in line)
+    return [row.test(order, hints) for row in rows if any(row.cells[_EYE - 1 :])]  # the others are titles, or empty
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -80,33 +80,47 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 class _Row:
-    def __init__(self, cells: list[str], path: Path, line: int) -> None:
-        self.cells, self._path, self._source = cells, path, f"{path}, row {line}"
+    def __init__(self, cells: list[str], source: str) -> None:
+        self.cells, self._source = cells, source
 
     def text(self, column: int) -> str:
         return self.cells[column - 1].strip() if column <= len(self.cells) else ""
 
-    def record(self, dates: Callable[[str], dt.date | None]) -> Record:
+    def code(self, column: int) -> str:
+        return self.text(column).removesuffix(".0")
+
+    def test(self, order: Order | None, hints: Hints) -> Record | LeftOut:
         eye = self._get(_EYE, _eye)
-        x, y, first, second = self._points()
+        if self.code(_POINTS) in ("", "0"):
+            return LeftOut(self._source, SCREENING)
+        points = self._points()
+        x, y, first, second = points[:, ~(points[2] >= _SCREENED_DB)]
         phases = np.concatenate([first, second])
-        scale = float(self.text(_ZERO_DB_ASB)) if re.fullmatch(r"\d{1,6}", self.text(_ZERO_DB_ASB), re.A) else 0
-        born, date = (self._get(column, dates) for column in (_BORN, _DATE))
+        born, date = None, None
+        with suppress(*[InputError] * (not hints.details)):  # a simulation can do without the age
+            born = self._get(_BORN, partial(parse_date, order=order))
+            date = self._get(_DATE, partial(cells.date_of_test, order=order))
+        screened, strategy = points.shape[1] - len(x), _STRATEGIES.get(self.code(_STRATEGY))
         return placed(
             np.concatenate([x, x]),
             np.concatenate([y, y]),
-            on_our_scale(np.where(phases < 0, np.nan, phases), scale, self._path),
+            np.where((phases < 0) | (phases >= _SCREENED_DB), np.nan, phases),
+            hints.scale or math.nan,
             source=self._source,
             id=self._get(_ID, lambda cell: cell and cells.patient(cell)),
             eye=eye,
-            age=self._get(_BORN, lambda _: age_at(born, date)),
+            age=self._get(_BORN, lambda _: cells.age_at(born, date)),
             date=date,
-            time=self._get(_TIME, parse_time),
+            time=self._optional(_TIME, parse_time),
             false_positive=share(self._get(_FALSE_POSITIVES, number), self._get(_POSITIVE_TRIALS, number)),
             false_negative=share(self._get(_FALSE_NEGATIVES, number), self._get(_NEGATIVE_TRIALS, number)),
-            seconds=self._get(_DURATION, lambda cell: parse_duration(cell) if ":" in cell else math.nan),
+            seconds=self._optional(_DURATION, cells.duration),
             name=", ".join(filter(None, map(self.text, (_LAST_NAME, _FIRST_NAME)))),
             born=born,
+            size=self._get(_SIZE, cells.size),
+            colour=_COLOURS.get(self.code(_COLOUR), "other"),
+            strategy=f"Octopus {strategy}" if strategy else "",
+            remarks=f"{screened} points were only screened, and are left out." if screened else "",
         )
 
     def _points(self) -> Floats:
@@ -121,6 +135,13 @@ class _Row:
         except ValueError:
             values = np.array([self._get(column, number) for column in range(_FIRST_POINT, int(end))])
         return values.reshape(-1, _PER_POINT).T[:4] / 10
+
+    def _optional(self, column: int, parse: Callable[[str], Value]) -> Value:
+        try:
+            return self._get(column, parse)
+        except InputError as error:
+            warnings.warn(f"{error}, so it is not read", stacklevel=1)
+            return parse("")
 
     def _get(self, column: int, parse: Callable[[str], Value]) -> Value:
         try:

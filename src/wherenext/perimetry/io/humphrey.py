@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from wherenext.files.dates import parse_duration, parse_time
+from wherenext.files.cells import number
+from wherenext.files.dates import parse_date, parse_time
 from wherenext.files.errors import InputError, WrongKind
 from wherenext.files.extras import require
-from wherenext.files.tables import number
-from wherenext.files.text import read_text
-from wherenext.perimetry.core.scale import BELOW_ZERO
-from wherenext.perimetry.core.series import Record, age_at, share
+from wherenext.files.text import read_whole
+from wherenext.perimetry.core.record import Record, share
+from wherenext.perimetry.core.scale import BELOW_ZERO, ZERO_DB_ASB
 from wherenext.perimetry.io import cells
-from wherenext.perimetry.io.columns import Hints
+from wherenext.perimetry.io.hints import Hints, LeftOut
 from wherenext.perimetry.io.points import placed
 
 MAX_MEGABYTES = 20
@@ -31,7 +30,7 @@ _SITES = {"0": "OS", "1": "OD"}
 Value = TypeVar("Value")
 
 
-def read_humphrey(path: Path, hints: Hints) -> list[Record]:
+def read_humphrey(path: Path, hints: Hints) -> list[Record | LeftOut]:
     tests = _tests(_parse(path), [], path)
     if not tests:
         raise WrongKind("this XML has no THRESHOLD_SITE_LIST, so it is not a Humphrey threshold test", path)
@@ -42,14 +41,13 @@ def read_humphrey(path: Path, hints: Hints) -> list[Record]:
 
 def _parse(path: Path) -> Element:
     parser, forbidden = require("defusedxml.ElementTree", "clinic"), require("defusedxml", "clinic").DefusedXmlException
-    # The text is decoded already, and a file that was saved again may declare an encoding that it no longer has.
-    text = re.sub(r"^<\?xml[^>]*>", "", read_text(path, MAX_MEGABYTES).lstrip())
+    raw = read_whole(path, MAX_MEGABYTES)
     try:
         # Entities need a DTD. Without one, the standard parser is as safe, and several times quicker.
-        root: Element = (parser if "<!DOCTYPE" in text else ElementTree).fromstring(text)
+        root: Element = (parser if b"<!DOCTYPE" in raw.replace(b"\0", b"") else ElementTree).fromstring(raw)
     except forbidden:
         raise InputError("the XML declares entities, which are refused", path) from None
-    except parser.ParseError as error:
+    except (parser.ParseError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"the XML is damaged: {error}", path) from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].upper()
@@ -70,7 +68,7 @@ class _Test:
     def __init__(self, around: list[Element], source: str, children: Callable[[Element], dict[str, Element]]) -> None:
         self._around, self._source, self._children = around, source, children
 
-    def record(self, hints: Hints) -> Record:
+    def record(self, hints: Hints) -> Record | LeftOut:
         points = [
             (self._get("X", cells.degrees, point), self._get("Y", cells.degrees, point), self._threshold(point, turn))
             for point in self._around[0].iter("THRESHOLD_XY_LOCATION")
@@ -78,22 +76,27 @@ class _Test:
         ]
         if not points:
             raise InputError("the test has no THRESHOLD_XY_LOCATION", self._source)
-        born, date = (self._get(tag, hints.date_parser()) for tag in ("BIRTH_DATE", "VISIT_DATE"))
+        born = self._get("BIRTH_DATE", partial(parse_date, order=hints.dates))
+        date = self._get("VISIT_DATE", partial(cells.date_of_test, order=hints.dates))
+        x, y, db = zip(*points, strict=True)
         checks = self._get("FIXATION_CHECK/TRIALS", number)
         parts = (self._get(tag, str) for tag in ("LAST_NAME", "GIVEN_NAME", "FIRST_NAME"))
         return placed(
-            *zip(*points, strict=True),
+            x,
+            y,
+            db,
+            ZERO_DB_ASB,
             source=self._source,
             id=self._get("PATIENT_ID", lambda cell: cell and cells.patient(cell)),
             eye=self._get("SITE", _eye),
-            age=self._get("BIRTH_DATE", lambda _: age_at(born, date)),
+            age=self._get("BIRTH_DATE", lambda _: cells.age_at(born, date)),
             date=date,
             time=self._get("EXAM_TIME", parse_time),
             false_positive=self._rate("FALSE_POSITIVE"),
             false_negative=self._rate("FALSE_NEGATIVE"),
             fixation_losses=share(self._get("FIXATION_CHECK/ERRORS", number), checks),
             fixation_checks=int(checks) if 0 < checks < 10_000 else 0,
-            seconds=self._get("EXAM_DURATION", parse_duration),
+            seconds=self._get("EXAM_DURATION", cells.duration),
             name=self._get("FULL_NAME", str) or ", ".join(filter(None, parts)),
             born=born,
         )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -12,20 +10,23 @@ from numpy.typing import ArrayLike
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.core.arrays import Floats, Ints
-from wherenext.perimetry.core.grid import GRID_24_2, STANDARD_GRIDS, Grid, grid_of
-from wherenext.perimetry.core.scale import BELOW_ZERO, HIGHEST_DB, LOWEST_DB, ZERO_DB_ASB, db_between
-from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.grid import GRID_24_2, NAMED_GRIDS, Grid, grid_of
+from wherenext.perimetry.core.record import Record
+from wherenext.perimetry.core.scale import BELOW_ZERO, HIGHEST_DB, LOWEST_DB
+from wherenext.perimetry.io.cells import BOTH_EYES
+from wherenext.perimetry.io.hints import BINOCULAR, SCREENING, LeftOut
+from wherenext.perimetry.io.thresholds import on_our_scale
 
-_SCALES = (1000, 4000, 4800, ZERO_DB_ASB)
-"""The luminances, in asb, that perimeters are known to call 0 dB."""
 _SIDES = {"OD": "right", "OS": "left"}
 _NEARLY_ALL = 0.75
-"""A field with this share of a standard grid's points and no others is that grid, with gaps."""
+"""A field with this share of a named grid's points and no others is that grid, with gaps."""
 
 
-def placed(x: ArrayLike, y: ArrayLike, db: ArrayLike, **facts: Any) -> Record:
+def placed(x: ArrayLike, y: ArrayLike, db: ArrayLike, scale: float | None, **facts: Any) -> Record | LeftOut:
     """`x` and `y` are degrees in the tested eye's own field. A point that is there twice gets its mean."""
     xy, values = np.array([x, y], dtype=np.float64), np.asarray(db, dtype=np.float64)
+    if facts.get("eye") == BOTH_EYES or np.isnan(values).all():
+        return LeftOut(facts["source"], BINOCULAR if facts.get("eye") == BOTH_EYES else SCREENING)
     try:
         grid, point, eye = _layout(xy.tobytes(), facts.get("eye", ""))
     except InputError as error:
@@ -34,19 +35,7 @@ def placed(x: ArrayLike, y: ArrayLike, db: ArrayLike, **facts: Any) -> Record:
         cause = f"a threshold of {values[wrong][0]:g} dB is outside {LOWEST_DB} to {HIGHEST_DB}"
         raise InputError(cause, facts["source"])
     facts["eye"] = eye
-    return Record(grid=grid, threshold=_means(values, point, len(grid.points)), **facts)
-
-
-def on_our_scale(db: Floats, zero_db_asb: float, source: object) -> Floats:
-    """Thresholds from a device whose 0 dB is this luminance. What it couldn't measure stays at or below 0."""
-    known = next((scale for scale in _SCALES if math.isclose(zero_db_asb, scale, rel_tol=0.02)), None)
-    if known is None:
-        warnings.warn(f"{source}: no known dB scale is stated, so it is taken as {ZERO_DB_ASB:,} asb", stacklevel=1)
-    if known in (None, ZERO_DB_ASB):
-        return db
-    shift = db_between(ZERO_DB_ASB, known or ZERO_DB_ASB)
-    warnings.warn(f"{source}: thresholds on the {known:,} asb scale are raised by {shift:.1f} dB", stacklevel=1)
-    return np.where(db > 0, (db + shift).round(2), db)
+    return on_our_scale(Record(grid=grid, threshold=_means(values, point, len(grid.points)), **facts), scale)
 
 
 def eye_by_shape(x: Floats, y: Floats) -> str:
@@ -64,8 +53,6 @@ def _layout(coordinates: bytes, eye: str) -> tuple[Grid, Ints, str]:
         raise InputError("a point has no x or y, or is over 90 degrees from fixation")
     if (shaped := eye_by_shape(x, y)) and eye not in ("", shaped):
         raise InputError(f"the eye is said to be {eye}, but the points are those of a {_SIDES[shaped]} eye's 24-2")
-    if not (eye or shaped):
-        warnings.warn("a field names no eye, so it is read as a right eye", stacklevel=1)
     points = list(zip((0 - x if "OS" in (eye, shaped) else x).tolist(), y.tolist(), strict=True))
     grid = _grid(set(points))
     index = {point: number for number, point in enumerate(grid.points)}
@@ -73,7 +60,7 @@ def _layout(coordinates: bytes, eye: str) -> tuple[Grid, Ints, str]:
 
 
 def _grid(points: set[tuple[float, float]]) -> Grid:
-    for known in STANDARD_GRIDS:
+    for known in sorted(NAMED_GRIDS.values(), key=lambda grid: grid.size):
         if points <= set(known.points) and len(points) >= _NEARLY_ALL * len(known.points):
             return known
     return grid_of(f"{len(points)}-point", sorted(points, key=lambda point: (-point[1], point[0])))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from wherenext.files.errors import InputError, WrongKind
-from wherenext.files.text import read_text
+from wherenext.files.text import read_whole
 from wherenext.perimetry.core.grid import GRID_24_2
+from wherenext.perimetry.core.record import OLDEST, Record
 from wherenext.perimetry.core.scale import BELOW_ZERO, HIGHEST_DB, LOWEST_DB
-from wherenext.perimetry.core.series import OLDEST, Record
 from wherenext.perimetry.io import cells
 
 MAX_MEGABYTES = 250
@@ -24,11 +24,13 @@ _CELLS = [int((21 - y) / 6 * 9 + (x + 27) / 6) for x, y in GRID_24_2.points]
 
 
 def read_uwhvf(path: Path) -> list[Record]:
-    text = read_text(path, MAX_MEGABYTES)
+    raw = read_whole(path, MAX_MEGABYTES)
     try:
-        whole = json.loads(text, object_hook=_without_deviations)
+        whole = json.loads(raw, object_hook=_without_deviations)
     except json.JSONDecodeError as error:
         raise InputError(f"this is not valid JSON: {error.msg.lower()}", path, f"line {error.lineno}") from None
+    except UnicodeError:
+        raise InputError("this is not valid JSON, as it isn't in a Unicode encoding", path) from None
     except (RecursionError, ValueError):
         raise InputError("the JSON is nested too deeply, or has a huge number", path) from None
     patients = whole.get("data") if isinstance(whole, dict) else None
@@ -71,6 +73,6 @@ def _record(test: dict[str, Any], source: str, patient: str, eye: str) -> Record
             raise ValueError(f"hvf has a threshold outside {LOWEST_DB} to {HIGHEST_DB} dB")
         db[db < 0] = BELOW_ZERO
     age = math.nan if test["age"] is None else float(test["age"])
-    if age < 0 or age > OLDEST:
-        raise ValueError(f"the age {age:g} is outside 0 to {OLDEST}")
+    if age < cells.YOUNGEST or age > OLDEST:
+        raise ValueError(f"the age {age:g} is outside {cells.YOUNGEST} to {OLDEST}")
     return Record(source, GRID_24_2, db, patient, eye, age)

@@ -20,6 +20,8 @@ _FILLED = {
 }
 """The symbols darken as the probability falls, and differ in pattern too."""
 _BLACK_DB, _WHITE_DB = 0, 36
+_DIGIT_WIDTH, _DIGIT_HEIGHT, _LABEL_GAP = 0.64, 1.1, 0.4
+"""As shares of the font's size."""
 
 
 class Map:
@@ -36,20 +38,26 @@ class Map:
         panel.plot([-self._reach, self._reach, np.nan, 0, 0], [0, 0, np.nan, -height, height], "k", linewidth=0.5)
         panel.apply_aspect()
         inches = panel.get_position().width * panel.figure.bbox.width / panel.figure.dpi
-        self._font = min(0.4 * 72 * inches * grid.spacing / (2 * self._reach), 9.5)
+        self._points_per_degree = 72 * inches / (2 * self._reach)
+        self._gaps = abs(self._xy[:, None] - self._xy) + np.diag([np.inf] * len(self._xy))[..., None]
 
     def numbers(self, labels: Sequence[str]) -> None:
         """A label for each point, and a triangle at the blind spot."""
-        for (x, y), label in zip(self._xy, labels, strict=True):
+        # Each is as large as it can be without meeting a neighbour's, either beside it or above it.
+        widths = _DIGIT_WIDTH * np.array([len(label) for label in labels]) + _LABEL_GAP
+        room = np.maximum(2 * self._gaps[..., 0] / (widths[:, None] + widths), self._gaps[..., 1] / _DIGIT_HEIGHT).min(
+            axis=1
+        )
+        sizes = (self._points_per_degree * room.clip(max=0.4 * self._grid.spacing)).clip(max=9.5)
+        for (x, y), label, size in zip(self._xy, labels, sizes, strict=True):
             if label:
-                size = self._font * (0.8 if len(label) > 3 else 1)
-                self._panel.text(x, y, label, ha="center", va="center", fontsize=size)
+                self._panel.text(x, y, label, ha="center", va="center_baseline", fontsize=size)
         if self._grid.blind_spot and not labels[lowest := self._grid.blind_spot[-1]]:
             self._panel.plot(*self._xy[lowest], "k^", markersize=4, markerfacecolor="none", markeredgewidth=0.6)
 
     def greyscale(self, db: Floats) -> None:
         """`db` is [points]. Shades blend between neighbours, but not across the horizontal meridian."""
-        db, spacing = db.copy(), self._grid.spacing
+        db, spacing = db.copy(), np.sort(np.linalg.norm(self._gaps, axis=-1))[:, min(1, len(db) - 2)]
         spot = [point for point in self._grid.blind_spot if np.isnan(db[point])]
         db[spot[-1:]] = _BLACK_DB
         known = ~np.isnan(db)
@@ -60,7 +68,8 @@ class Map:
         # A point with no value is left blank.
         reach, gaps = np.maximum(abs(across), abs(down)), ~known
         gaps[list(self._grid.blind_spot)] = False
-        tested = (reach.min(axis=-1) <= spacing / 2) & ~gaps[reach.argmin(axis=-1)]
+        even = np.ptp(np.linalg.norm(self._gaps, axis=-1).min(axis=1)) < 0.1
+        tested = (reach.min(axis=-1) <= self._grid.spacing * (0.5 if even else 0.8)) & ~gaps[reach.argmin(axis=-1)]
         extent = (-self._reach, self._reach, -self._reach, self._reach)
         limits = self._panel.get_ylim()
         self._panel.imshow(
@@ -70,7 +79,12 @@ class Map:
 
     def symbols(self, probability: Floats) -> None:
         """`probability` is [locations]."""
-        draw_symbols(self._panel, self._xy[self._grid.tested], probability, 0.7 * self._grid.spacing)
+        draw_symbols(
+            self._panel,
+            self._xy[self._grid.tested],
+            probability,
+            min(0.7 * self._grid.spacing, 0.9 * self._gaps.max(axis=-1).min()),
+        )
 
 
 def draw_symbols(panel: Axes, xy: Floats, probability: Floats, side: float) -> None:

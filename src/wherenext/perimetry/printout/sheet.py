@@ -13,7 +13,8 @@ from wherenext.files.errors import printable
 from wherenext.perimetry.analysis.deviations import P_LEVELS, Deviations
 from wherenext.perimetry.analysis.eye import Analysis, Lines, Trend
 from wherenext.perimetry.core.arrays import Floats
-from wherenext.perimetry.core.series import Record
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.printout.maps import Map, draw_symbols
 from wherenext.study.disclaimer import DISCLAIMER
 
@@ -28,12 +29,14 @@ def sheet(analysis: Analysis) -> Figure:
     page.rule(0.82)
     page.lines(_MARGIN, 0.92, analysis.about(), indent=0.7)
     page.lines(4.9, 0.92, analysis.reliability(), indent=1.15)
-    page.write(_MARGIN, 2.1, textwrap.fill(" ".join(analysis.cautions()), 105), fontweight="bold")
+    cautions = printable(" ".join(analysis.cautions()))[:600]
+    short = len(cautions) < 290
+    page.write(_MARGIN, 2.07, textwrap.fill(cautions, 105 if short else 135), 8.5 if short else 6.5, "bold")
 
     page.map("Threshold (dB)", 0.75, 2.7, (3.1, 2.5)).numbers(_thresholds(record))
     page.map("Greyscale", 4.4, 2.7, (3.1, 2.5)).greyscale(record.threshold)
-    if analysis.indices:
-        _deviations(page, analysis.indices)
+    if analysis.last.deviations:
+        _deviations(page, analysis.last.deviations, analysis.last.row)
         page.lines(_COLUMNS[2], 5.42, analysis.summary(), indent=0.75, wrap=20, fontweight="bold")
     if own:
         uncertainty = page.map("Uncertainty (± dB, 90%)", _COLUMNS[2], 7.45, _SMALL)
@@ -77,15 +80,16 @@ class _Sheet:
         width, height = size
         return self.figure.add_axes((left / _WIDTH, 1 - (top + height) / _HEIGHT, width / _WIDTH, height / _HEIGHT))
 
-    def map(self, title: str, left: float, top: float, size: tuple[float, float]) -> Map:
-        return Map(self.panel(left, top, size), title, self.record.grid, self.record.eye)
+    def map(self, title: str, left: float, top: float, size: tuple[float, float], grid: Grid | None = None) -> Map:
+        return Map(self.panel(left, top, size), title, grid or self.record.grid, self.record.eye)
 
 
-def _deviations(page: _Sheet, indices: Deviations) -> None:
+def _deviations(page: _Sheet, indices: Deviations, row: int) -> None:
+    grid = indices.norms.grid
     for left, measure in zip(_COLUMNS, ("total", "pattern"), strict=False):
-        values = page.record.grid.to_points(indices.measures[measure][-1])
-        page.map(f"{measure.title()} deviation (dB)", left, 5.55, _SMALL).numbers(_whole(values))
-        page.map("", left, 7.45, _SMALL).symbols(indices.probability(measure)[-1])
+        values = grid.to_points(indices.measures[measure][row])
+        page.map(f"{measure.title()} deviation (dB)", left, 5.55, _SMALL, grid).numbers(_whole(values))
+        page.map("", left, 7.45, _SMALL, grid).symbols(indices.probability(measure)[row])
 
     key = page.panel(_COLUMNS[2], 6.55, (2.0, 0.5))
     key.set(xlim=(0, 2), ylim=(0, 0.5))
@@ -111,14 +115,14 @@ def _trend(panel: Axes, trend: Trend) -> None:
 
 
 def _thresholds(record: Record) -> list[str]:
-    labels = _whole(record.threshold)
+    labels, bounds = _whole(record.threshold), dict(record.bounds)
     for point, db in enumerate(record.threshold):
         if db < 0:
             labels[point] = "<0"
         elif np.isnan(db):
             labels[point] = "" if point in record.grid.blind_spot else "?"
-        elif record.exam and (bound := record.exam.bound[point]) > 0:
-            labels[point] = f"{'<' if bound == record.exam.db_range[0] else '>'}{bound:.0f}"
+        else:
+            labels[point] = bounds.get(record.grid.points[point], labels[point])
     return labels
 
 

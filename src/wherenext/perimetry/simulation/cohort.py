@@ -8,17 +8,17 @@ from pathlib import Path
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.population import BUNDLED
-from wherenext.perimetry.io.columns import Hints
-from wherenext.perimetry.io.reading import read_as_measured
+from wherenext.perimetry.io.hints import Hints
+from wherenext.perimetry.io.reading import read_tests
 
 
-def read_cohort(path: str | PathLike[str], grid: Grid | None = None) -> Cohort:
+def read_cohort(path: str | PathLike[str], grid: Grid | None = None, scale: int | None = None) -> Cohort:
     """The fields of a file or folder, from 0 to 40 dB as a simulation needs them."""
-    return read_unclipped(Path(path), grid).clipped()
+    return read_unclipped(Path(path), grid, scale).clipped()
 
 
-def read_unclipped(path: Path, grid: Grid | None = None) -> Cohort:
-    return Cohort.of(read_as_measured([path], Hints(grid, details=False)), grid, path)
+def read_unclipped(path: Path, grid: Grid | None = None, scale: int | None = None) -> Cohort:
+    return Cohort.of(read_tests([path], Hints(grid, scale=scale, details=False)).records, grid, path)
 
 
 def synthetic_cohort(grid: Grid | None = None) -> Cohort:

@@ -27,7 +27,7 @@ _BATCH = 1024
 """The most exams in lockstep. Memory depends on this, not on the size of the cohort."""
 
 
-class Setting(NamedTuple):
+class Scenario(NamedTuple):
     """What all the exams of a simulation share."""
 
     observer: AnyObserver
@@ -102,8 +102,8 @@ def batches(cohort: Cohort, previous: Floats | None = None, first: int = 0) -> I
 class Simulation:
     """An observer taking a batch of exams in lockstep."""
 
-    def __init__(self, strategy: BatchStrategy, grid: Grid, eyes: Eyes, setting: Setting) -> None:
-        observer, assume, seed, budget, db_range = setting
+    def __init__(self, strategy: BatchStrategy, grid: Grid, eyes: Eyes, scenario: Scenario) -> None:
+        observer, assume, seed, budget, db_range = scenario
         keys = exam_keys(seed, eyes.rows)
         self._batch = strategy.start_batch(
             BatchSettings(grid, keys, eyes.age, assume, eyes.previous, *db_range, budget)
@@ -147,7 +147,7 @@ def simulate(
     budget: int | None = None,
 ) -> Simulated:
     """Examine every field of a cohort. `previous` is each eye's last exam, [fields, locations]."""
-    examine = partial(simulate_batch, strategy, cohort.grid, Setting(observer, assume, seed, budget), ())
+    examine = partial(simulate_batch, strategy, cohort.grid, Scenario(observer, assume, seed, budget), ())
     return Simulated.joined(list(map(examine, batches(cohort, previous))))
 
 
@@ -155,13 +155,13 @@ def simulate(
 def simulate_batch(
     strategy: BatchStrategy,
     grid: Grid,
-    setting: Setting,
+    scenario: Scenario,
     checkpoints: Sequence[int],
     eyes: Eyes,
 ) -> Simulated:
     """On one thread, as the last bits of a product depend on the number of threads, and can change a choice."""
     started, count, truth = time.perf_counter(), len(eyes.rows), eyes.truth
-    simulation = Simulation(strategy, grid, eyes, setting)
+    simulation = Simulation(strategy, grid, eyes, scenario)
     first_flash, seen = np.full(truth.size, CAP + 1), np.zeros(count, dtype=np.int64)
     mse_after = np.full((count, len(checkpoints)), np.nan)
 

@@ -76,10 +76,11 @@ def canonical(name: str) -> str:
 
 
 def name_of(strategy: AnyStrategy) -> str:
-    """An object goes by its `name`, or else by its class's."""
+    """An object goes by its `name`, or else by its class's. It can't pass for a built-in one, and get its norms."""
     if isinstance(strategy, str | PathLike):
         return str(strategy)
-    return str(getattr(strategy, "name", None) or type(strategy).__name__)
+    name = str(getattr(strategy, "name", None) or type(strategy).__name__)
+    return f"{name} (custom)" if _key(name) in BUILT_IN else name
 
 
 def grid_for(strategy: BatchStrategy, grid: Grid | str | None, name: str) -> Grid:

@@ -81,8 +81,8 @@ class PlannerTask(Stateful):
         cost, defect_weight = float(np.exp(rng.uniform(-1.4, 0.9))), rng.uniform(20, 90)
         preset = replace(self._base.preset, cost=cost, defect_weight=defect_weight)
         # Each exam's patient is mostly of one curve, as they are once an exam has learned it.
-        patient = float32(xp, [rng.dirichlet(5 * on_host(model.patients.prior)) for _ in slots])
-        p_seen, rates = model.patients.p_seen(patient), model.patients.rates(patient)
+        patient = float32(xp, [rng.dirichlet(5 * on_host(model.curves.prior)) for _ in slots])
+        p_seen, rates = model.curves.p_seen(patient), model.curves.rates(patient)
         candidates = Candidates(xp, model.level_column, model.every_stimulus, p_seen, *rates)
         q_t = self.network.planner().values(posterior, candidates, preset)[0]
         target_t = self._backup(posterior, candidates, preset)

@@ -17,7 +17,7 @@ from wherenext.perimetry.core.psychometric import LIKELIHOODS, find_likelihood
 from wherenext.perimetry.core.scale import LEVELS
 from wherenext.perimetry.simulation.observers import OBSERVERS as NAMED
 from wherenext.perimetry.simulation.observers import Eyes, Observer
-from wherenext.perimetry.simulation.simulate import Setting, Simulation
+from wherenext.perimetry.simulation.simulate import Scenario, Simulation
 from wherenext.perimetry.strategies.wholefield.batch import WholeField
 from wherenext.perimetry.strategies.wholefield.network import LEAST_WEIGHT
 from wherenext.perimetry.training.augment import augment
@@ -61,10 +61,10 @@ class ExamPool(Stateful):
         truth, age, previous = augment(cohort[rng.integers(len(cohort), size=count)], grid, rng)
         numbers, patient = np.arange(count), OBSERVERS[observer]
         slots = (self._played + numbers) % len(self._length)
-        setting = Setting(
+        scenario = Scenario(
             patient, LIKELIHOODS["clinic" if patient.false_positive else "ideal"], int(rng.integers(2**63))
         )
-        exams = Simulation(strategy, grid, Eyes(0, numbers, truth, age, previous, numbers.astype(str)), setting)
+        exams = Simulation(strategy, grid, Eyes(0, numbers, truth, age, previous, numbers.astype(str)), scenario)
         for flash in exams.rounds(_LONGEST):
             answer = list(OBSERVERS).index(observer), flash.seen.astype(np.int64), flash.db
             self._location[slots[flash.exams], flash.number - 1] = flash.location

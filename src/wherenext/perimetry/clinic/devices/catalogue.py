@@ -13,7 +13,7 @@ from wherenext.perimetry.clinic.devices.perimeter import Perimeter
 from wherenext.perimetry.clinic.devices.simulated import SimulatedPatient
 from wherenext.perimetry.core.scale import ZERO_DB_ASB
 from wherenext.perimetry.io.exam_file import Stored
-from wherenext.perimetry.simulation.people import find_patients
+from wherenext.perimetry.simulation.people import observer_named
 
 PORT = 50001
 
@@ -29,7 +29,7 @@ class Device(Stored):
 
     def perimeter(self, seed: int, timeout: float) -> Perimeter:
         if self.kind == "simulated":
-            return SimulatedPatient(self.truth, find_patients(self.observer), seed)
+            return SimulatedPatient(self.truth, observer_named(self.observer), seed)
         link = Link(self.host, self.port, timeout)
         return OpiServer(link) if self.kind == "opi" else Octopus(link, self.scale, self.settings_folder)
 

@@ -29,7 +29,7 @@ _IN_USE = "another process is giving this exam"
 
 
 @dataclass(frozen=True)
-class Pace:
+class Timing:
     gap: tuple[float, float] | None
     """By default `GAP`, or nothing for a simulated patient."""
     timeout: float
@@ -37,24 +37,24 @@ class Pace:
     """Told how many flashes have been answered, and of any trouble with the patient."""
 
 
-def begin(path: Path, setup: Setup, device: Device, pace: Pace) -> Transcript:
+def begin(path: Path, setup: Setup, device: Device, timing: Timing) -> Transcript:
     """Whatever can be refused is refused before connecting, since an OPI server ends when its client leaves."""
     with alone_with(path, _IN_USE):
         if path.exists():
             raise InputError("this file is in use; choose another, or go on with its exam by --resume", path)
         trial = Session(new_transcript(setup), lambda _: None)
         setup = trial.transcript.heading.setup
-        with closing(device.perimeter(setup.seed or 0, pace.timeout)) as perimeter:
+        with closing(device.perimeter(setup.seed or 0, timing.timeout)) as perimeter:
             db_range = max(perimeter.open(setup.eye), setup.db_range[0]), setup.db_range[1]
             if db_range[0] >= db_range[1]:
                 raise DeviceError(f"the perimeter can show nothing brighter than {db_range[0]} dB")
             transcript = new_transcript(
                 setup.model_copy(update={"db_range": db_range}), device.model_dump(exclude_unset=True)
             )
-            return _give(journalled(path, transcript), perimeter, device, pace)
+            return _give(journalled(path, transcript), perimeter, device, timing)
 
 
-def resume(path: Path, moved: dict[str, object], pace: Pace) -> Transcript:
+def resume(path: Path, moved: dict[str, object], timing: Timing) -> Transcript:
     """`moved` may give the same kind of perimeter a new address."""
     read_transcript(path)  # so that a wrong name gets no lock beside it
     with alone_with(path, _IN_USE):
@@ -71,19 +71,19 @@ def resume(path: Path, moved: dict[str, object], pace: Pace) -> Transcript:
         session = journalled(path, transcript)
         if session.flash is None:
             return transcript
-        with closing(device.perimeter(setup.seed or 0, pace.timeout)) as perimeter:
+        with closing(device.perimeter(setup.seed or 0, timing.timeout)) as perimeter:
             if (brightest := perimeter.open(setup.eye)) > setup.db_range[0]:
                 raise DeviceError(f"the exam needs {setup.db_range[0]:g} dB, but the perimeter stops at {brightest}")
-            return _give(session, perimeter, device, pace)
+            return _give(session, perimeter, device, timing)
 
 
-def _give(session: Session, perimeter: Perimeter, device: Device, pace: Pace) -> Transcript:
-    gap = pace.gap or ((0, 0) if device.kind == "simulated" else GAP)
+def _give(session: Session, perimeter: Perimeter, device: Device, timing: Timing) -> Transcript:
+    gap = timing.gap or ((0, 0) if device.kind == "simulated" else GAP)
     while session.flash:
         began = time.monotonic()
         response = _shown(session.flash, perimeter, gap)
         session.answer(response.seen, response.ms, response.seconds or time.monotonic() - began)
-        pace.watch(len(session.transcript.answers), "" if (status := session.status) == Status.OK else status)
+        timing.watch(len(session.transcript.answers), "" if (status := session.status) == Status.OK else status)
     return session.transcript
 
 

@@ -13,11 +13,12 @@ from wherenext.files.errors import InputError
 from wherenext.perimetry.clinic.devices.catalogue import Device
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.options import eye_named
-from wherenext.perimetry.core.series import Record, by_eye
-from wherenext.perimetry.io.columns import Hints
+from wherenext.perimetry.core.record import Record
+from wherenext.perimetry.core.series import by_eye
 from wherenext.perimetry.io.exam_file import Setup, plain
 from wherenext.perimetry.io.grids import read_grid
-from wherenext.perimetry.io.reading import UNNAMED, read_records
+from wherenext.perimetry.io.hints import Hints
+from wherenext.perimetry.io.reading import UNNAMED, read_tests
 from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
 from wherenext.perimetry.strategies.registry import find_strategy, grid_for
 
@@ -44,7 +45,7 @@ def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
     exam.setdefault("fixation_checks", FIXATION_CHECKS if grid.blind_spot else 0)
     hints = Hints(grid, exam.pop("dates", None))
     if "previous" in exam:
-        exam["previous"] = _previous(read_records([exam["previous"]], hints), exam, grid)
+        exam["previous"] = _previous(read_tests([exam["previous"]], hints).records, exam, grid)
     if device["kind"] == "simulated":
         eyes = read_cohort(device["truth"], grid) if "truth" in device else synthetic_cohort()[1:]
         device["truth"] = np.column_stack([grid.xy, eyes.fields[0, eyes.grid.nearest(grid.xy)]]).tolist()

@@ -10,7 +10,6 @@ from fastapi.responses import HTMLResponse, Response
 from pydantic import BaseModel, Field, FiniteFloat, StrictBool
 
 from wherenext.perimetry.analysis.eye import Analysis
-from wherenext.perimetry.analysis.norms import norms_for
 from wherenext.perimetry.clinic.server.clinic import Clinic, Progress, Refusal
 from wherenext.perimetry.clinic.server.watching import Animation, Severity, simulation
 from wherenext.perimetry.core.reliability import Status
@@ -83,7 +82,7 @@ def routes(clinic: Clinic) -> APIRouter:
         if not ((transcript := clinic.transcript(exam)).outcome or partial):
             raise Refusal(HTTPStatus.CONFLICT, "the exam isn't over; add ?partial=true to print it as unfinished")
         record = transcript.record(f"exam {exam}")
-        return Analysis([record], norms_for([record]))
+        return Analysis([record])
 
     @api.post("/exams", status_code=HTTPStatus.CREATED)
     def start_exam(setup: Setup) -> State:

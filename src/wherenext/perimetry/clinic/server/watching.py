@@ -12,7 +12,7 @@ from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.io.exam_file import plain
 from wherenext.perimetry.simulation.cohort import synthetic_cohort
 from wherenext.perimetry.simulation.observers import OBSERVERS
-from wherenext.perimetry.simulation.simulate import Setting, Simulation, batches, filled
+from wherenext.perimetry.simulation.simulate import Scenario, Simulation, batches, filled
 from wherenext.perimetry.strategies.registry import find_strategy
 
 Severity = Literal["mild", "moderate", "severe"]
@@ -53,7 +53,7 @@ def _eyes() -> Cohort:
 def _frames(strategy: str, eye: Cohort, seed: int) -> list[Frame]:
     """Before any flash, and then after each."""
     eyes = next(batches(eye))
-    exam = Simulation(find_strategy(strategy), eye.grid, eyes, Setting(OBSERVERS["clinic"], seed=seed))
+    exam = Simulation(find_strategy(strategy), eye.grid, eyes, Scenario(OBSERVERS["clinic"], seed=seed))
 
     def frame(location: int | None = None, db: int | None = None, seen: bool | None = None) -> Frame:
         threshold, low, high = (values[0] for values in exam.estimate()[:3])

@@ -17,13 +17,13 @@ from wherenext.perimetry.core.fields import Field
 from wherenext.perimetry.core.grid import GRID_24_2, Grid, find_grid
 from wherenext.perimetry.core.options import PACE, ExamOptions
 from wherenext.perimetry.core.psychometric import FrequencyOfSeeing, find_likelihood
+from wherenext.perimetry.core.record import Record, as_records
 from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
-from wherenext.perimetry.core.series import Record, as_records
 from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
 from wherenext.perimetry.simulation.comparison import tables
 from wherenext.perimetry.simulation.comparison.comparison import Conditions, Result
 from wherenext.perimetry.simulation.observers import AnyObserver, ObserverFunction, Responding
-from wherenext.perimetry.simulation.people import find_patients
+from wherenext.perimetry.simulation.people import observer_named
 from wherenext.perimetry.simulation.simulate import Simulated, filled
 from wherenext.perimetry.strategies.registry import AnyStrategy, name_of
 
@@ -178,7 +178,7 @@ def _named(strategies: Any) -> dict[str, AnyStrategy] | None:
 
 def _observer(observer: Any) -> AnyObserver:
     if isinstance(observer, str):
-        return find_patients(observer)
+        return observer_named(observer)
     if isinstance(observer, Responding) and not isinstance(observer, type):
         return observer
     try:

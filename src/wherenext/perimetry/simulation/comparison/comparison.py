@@ -17,11 +17,12 @@ from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.options import ExamOptions
 from wherenext.perimetry.core.psychometric import LIKELIHOODS, Likelihood
+from wherenext.perimetry.core.record import STANDARD_STIMULUS
 from wherenext.perimetry.core.strategy import CAP, BatchStrategy
 from wherenext.perimetry.simulation.comparison import probes, scores
 from wherenext.perimetry.simulation.comparison.scores import Figures
 from wherenext.perimetry.simulation.observers import OBSERVERS, AnyObserver, Eyes, Responding
-from wherenext.perimetry.simulation.simulate import Setting, Simulated, batch_count, batches, simulate_batch
+from wherenext.perimetry.simulation.simulate import Scenario, Simulated, batch_count, batches, simulate_batch
 from wherenext.perimetry.strategies.registry import (
     AnyStrategy,
     budget_for,
@@ -108,8 +109,11 @@ class Conditions:
         self._own_norms: dict[str, str] = {}
         if cohort.synthetic:
             self.notices.append("These eyes are synthetic: drawn from a statistical model, not measured in patients.")
+        if cohort.stimulus != STANDARD_STIMULUS:
+            self.notices.append(f"These are {cohort.stimulus} tests, but priors and norms are for {STANDARD_STIMULUS}.")
         if cohort.left_out:
-            self.notices.append(f"{cohort.left_out:,} of the fields are left out: they have gaps, or another grid.")
+            why = "they are unfinished, or have gaps, another grid or another stimulus"
+            self.notices.append(f"{cohort.left_out:,} of the fields are left out: {why}.")
         if defects and not self.defects.planted.any():
             self.notices.append("No eye has a point healthy enough to hold a defect. Are these thresholds in dB?")
 
@@ -156,7 +160,7 @@ class Conditions:
         )
         limits = self.options.budget_on(grid), self.options.whole_range()
         finished = workers.map(
-            partial(_examine, strategies, grid, Setting(self.observer, self.assume, self.seed, *limits)), jobs
+            partial(_examine, strategies, grid, Scenario(self.observer, self.assume, self.seed, *limits)), jobs
         )
 
         def gather(cohort: Cohort) -> list[Simulated]:
@@ -226,7 +230,7 @@ class Conditions:
 
 
 def _examine(
-    strategies: Mapping[str, BatchStrategy], grid: Grid, setting: Setting, job: tuple[str, Sequence[int], Eyes]
+    strategies: Mapping[str, BatchStrategy], grid: Grid, scenario: Scenario, job: tuple[str, Sequence[int], Eyes]
 ) -> Simulated:
     name, checkpoints, eyes = job
-    return simulate_batch(strategies[name], grid, setting, checkpoints, eyes)
+    return simulate_batch(strategies[name], grid, scenario, checkpoints, eyes)

@@ -66,7 +66,8 @@ def shallow_defects(exams: Simulated, probe: Probe) -> Figures:
 def retest(exams: Simulated, probe: Probe, norms: Norms | None) -> Figures:
     """The SD of one eye's MD from exam to exam, and how many of the healthy eyes are not within normal limits."""
     eyes, threshold = probe.eyes, filled(exams.threshold, probe.eyes.grid)
-    first, second = np.split(np.average(threshold, axis=1, weights=1 / norms.total_sd if norms else None), 2)
+    weights = 1 / norms.total_sd if norms else np.ones(eyes.grid.size)
+    first, second = np.split(np.average(threshold, axis=1, weights=weights), 2)
     variance = bootstrap_mean((first - second) ** 2 / 2, eyes.patient[: len(first)])
     healthy = np.tile(np.repeat([True, False], len(first) // 2), 2)
     normal = _verdicts(threshold, eyes, norms, "Within normal limits", healthy)

@@ -7,6 +7,7 @@ best, is missed only by a lapse or in a spell of inattention.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from wherenext.perimetry.core.arrays import Array, sigmoid
 from wherenext.perimetry.core.reliability import ESTABLISHED
@@ -26,12 +27,22 @@ _MISSES, _MISSING_PRIOR = (0.045, 0.3), math.log(0.012)
 _DEPRESSED_DB, _OWED_IF_DEPRESSED, _ANSWERS_PER_OWED = 28, 6, 35
 """A patient who misses many flashes looks like an eye with diffuse loss, and has a long exam. Only plain flashes tell
 the two apart, so such an exam owes some however sure it is."""
+_PLAIN_SLOPE, _PLAIN_OFFSET_DB = 2.2, -50
+"""A line that lies some four of Henson's SDs below the threshold: 16 dB for one of 30."""
+
+
+class CatchTrial(NamedTuple):
+    needed: Array
+    plain: Array
+    """Whether it is a plain flash, and not the dimmest."""
+    suitable: Array
+    """The locations that would do, [exams, locations]."""
 
 
 def plain_db(state: State, location: Array) -> Array:
-    """A stimulus that is some four of Henson's SDs brighter than the estimate there, if the device has one."""
-    xp = state.model.xp
-    return xp.maximum(xp.astype(2.2 * state.at(location, "mean") - 50, xp.int64), state.model.brightest)
+    """A stimulus that is plain to see there, if the device has one."""
+    xp, db = state.model.xp, _PLAIN_SLOPE * state.at(location, "mean") + _PLAIN_OFFSET_DB
+    return xp.maximum(xp.astype(db, xp.int64), state.model.brightest)
 
 
 def is_plain(state: State, location: Array, db: Array) -> Array:
@@ -51,7 +62,7 @@ def doubts(state: State) -> tuple[Array, Array]:
     The posterior can explain away a missed plain flash as deep loss at that one place, and then go on to read the whole
     eye low. So the count of those misses is also taken at face value, and the higher doubt stands.
     """
-    xp, (doubt, trigger_happy) = state.model.xp, state.model.patients.doubts(state.patient)
+    xp, (doubt, trigger_happy) = state.model.xp, state.model.curves.doubts(state.patient)
     missed, seen = (xp.astype(n, xp.float32) for n in (state.plain_missed, state.plain_answered - state.plain_missed))
     log_odds = (
         _MISSING_PRIOR
@@ -62,19 +73,23 @@ def doubts(state: State) -> tuple[Array, Array]:
     return xp.where(direct > doubt, direct, doubt), trigger_happy
 
 
-def catch_trial(state: State) -> tuple[Array, Array, Array]:
-    """Whether each exam needs one, whether that is a plain one, and the locations that would do, [exams, locations]."""
-    model, xp, mean = state.model, state.model.xp, state.mean
-    sees_well, best = ~state.untested & (mean > state.well_seen[..., None]), state.well_seen + _NEAR_BEST_DB
-    cannot_see = mean < model.dimmest - _UNSEEN_DB
+def catch_trial(state: State) -> CatchTrial:
+    """The catch trial that each exam would show next."""
+    model, xp = state.model, state.model.xp
+    sees_well = ~state.untested & (state.mean > state.well_seen[..., None])
+    cannot_see = state.mean < model.dimmest - _UNSEEN_DB
 
     doubt, trigger_happy = doubts(state)
-    allowed = state.catch_trials < _MOST
-    undecided, dim_first = allowed & (doubt > model.preset.doubt) & (doubt < ESTABLISHED), 2 * trigger_happy > doubt
-    owed = state.answers // _ANSWERS_PER_OWED - 1 + _OWED_IF_DEPRESSED * xp.astype(best < _DEPRESSED_DB, xp.int64)
-    plain_owed = allowed & (state.plain_answered < owed) & (doubt < ESTABLISHED) & (model.preset.catch_trials > 0)
-    dim_owed = allowed & (state.dimmest_answered < model.preset.catch_trials)
+    allowed = (state.catch_trials < _MOST) & (doubt < ESTABLISHED)
+    undecided, about_misses = allowed & (doubt > model.preset.doubt), ~(2 * trigger_happy > doubt)
+    dim_owed = (state.catch_trials < _MOST) & (state.dimmest_answered < model.preset.catch_trials)
     dim = (dim_owed | undecided) & xp.any(cannot_see, axis=-1)
-    plain = state.inattentive | plain_owed | (undecided & ~dim_first) | (dim & (state.silence >= _MOST_UNSEEN))
-    plain = plain & xp.any(sees_well, axis=-1)
-    return plain | dim, plain, (plain[..., None] & sees_well) | (~plain[..., None] & cannot_see)
+    plain = state.inattentive | (allowed & _owes_plain(state)) | (undecided & about_misses)
+    plain = (plain | (dim & (state.silence >= _MOST_UNSEEN))) & xp.any(sees_well, axis=-1)
+    return CatchTrial(plain | dim, plain, (plain[..., None] & sees_well) | (~plain[..., None] & cannot_see))
+
+
+def _owes_plain(state: State) -> Array:
+    xp, depressed = state.model.xp, state.well_seen + _NEAR_BEST_DB < _DEPRESSED_DB
+    owed = state.answers // _ANSWERS_PER_OWED - 1 + _OWED_IF_DEPRESSED * xp.astype(depressed, xp.int64)
+    return (state.plain_answered < owed) & (state.model.preset.catch_trials > 0)

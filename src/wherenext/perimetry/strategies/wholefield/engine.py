@@ -27,8 +27,15 @@ from wherenext.perimetry.strategies.wholefield.timing import Timing
 VOID = -1
 """The answer to a spoilt flash. The others are `MISSED` and `SEEN`."""
 
-_LEAST_GAIN, _UNWANTED_WAIT = 0.01, 1e24
+_LEAST_GAIN = 0.01
 """A location's odds are its gain cubed, so that the patient can't foresee the draw. A time budget squares them."""
+_UNWANTED_WAIT = 1e24
+"""A location that isn't wanted waits this many times longer, so it is drawn only if no other can be."""
+_FIRST_REVISION = 20
+_LEAST_CHANGE = 0.01
+"""The network runs before a stop if the estimates have moved by this many dB^2 since it last did."""
+_IMPATIENCE = 8
+"""The power by which a flash's cost rises with the length of the exam."""
 _STALE = 6
 """The patient is revised before a stop if there have been this many answers since the last time."""
 _DAMAGED_DB = 15, 19
@@ -63,7 +70,7 @@ def start(model: Model, keys: Array, age: Array, previous: Array, kind: type[Sta
         "db": full(0, model.longest, dtype=xp.int64),
         "log_ms": full(math.nan, model.longest),
         "attended": full(1, model.longest),
-        "patient": full(0, model.patients.count),
+        "patient": full(0, model.curves.count),
         "p_seen": full(0, levels, levels),
         **model.times.unknown(full(0))._asdict(),
         "absence": full(attention.PRIOR),
@@ -71,10 +78,10 @@ def start(model: Model, keys: Array, age: Array, previous: Array, kind: type[Sta
         **{name: full(0, size) for name in ("mean", "gain")},
         **{name: full(True, size, dtype=xp.bool) for name in ("untested", "wanted")},
         **{name: full(False, dtype=xp.bool) for name in ("settled", "hurried", "inattentive")},
-        "next_revision": full(20, dtype=xp.int64),
+        "next_revision": full(_FIRST_REVISION, dtype=xp.int64),
         "last": full(STOP, dtype=xp.int64),
     }
-    state = know_patient(kind(model, keys, arrays), full(1, model.patients.count) * model.patients.prior)
+    state = know_patient(kind(model, keys, arrays), full(1, model.curves.count) * model.curves.prior)
     return _keep_to_budget(state.when(full(True, dtype=xp.bool), _propagate, costly=True))
 
 
@@ -100,11 +107,11 @@ def select(state: State) -> Stimuli:
 
     may_catch = state.settled | state.inattentive | (turn < catch_trials.SHARE)
     if state.may_hold(may_catch):
-        needed, plain, suitable = catch_trials.catch_trial(state)
-        catching = may_catch & needed & ~state.hurried
-        place = xp.argmin(xp.where(suitable, wait, wait * _UNWANTED_WAIT), axis=-1)
+        trial = catch_trials.catch_trial(state)
+        catching = may_catch & trial.needed & ~state.hurried
+        place = xp.argmin(xp.where(trial.suitable, wait, wait * _UNWANTED_WAIT), axis=-1)
         location = xp.where(catching, place, xp.where(state.settled, STOP, location))
-        db = xp.where(catching, xp.where(plain, catch_trials.plain_db(state, place), model.dimmest), db)
+        db = xp.where(catching, xp.where(trial.plain, catch_trials.plain_db(state, place), model.dimmest), db)
     return Stimuli(xp.where(_spent(state), STOP, location), db)
 
 
@@ -136,7 +143,7 @@ def update(state: State, stimuli: Stimuli, answer: Array, response_ms: Array) ->
     stale = (state.answers >= state.next_revision) | (ending & (state.answers >= state.revised + _STALE))
     due = stale | (was_away != (state.absence > 0))
     state = state.when(due, revise, costly=True)
-    moved = due | (state.change >= model.preset.tolerance) | (ending & (state.change > _LEAST_GAIN))
+    moved = due | (state.change >= model.preset.tolerance) | (ending & (state.change > _LEAST_CHANGE))
     return _keep_to_budget(state.when(moved, _propagate, costly=True))
 
 
@@ -144,8 +151,8 @@ def estimate(state: State) -> Estimate:
     """The fields so far: posterior means with 90% intervals, and what the answers show of the patients."""
     model, xp = state.model, state.model.xp
     posterior = rescale(xp, state.prior * state.likelihood)
-    unknown = xp.where((state.presses > 0) & (model.patients.count > 1), xp.zeros_like(state.change), math.nan)
-    false_positive, false_negative = (rate + unknown for rate in model.patients.rates(state.patient))
+    unknown = xp.where((state.presses > 0) & (model.curves.count > 1), xp.zeros_like(state.change), math.nan)
+    false_positive, false_negative = (rate + unknown for rate in model.curves.rates(state.patient))
     absent = state.inattentive & (state.absence > attention.SURE)
     unchecked = (state.dimmest_shown > 0) & (state.dimmest_answered == 0)
     doubt, trigger_happy = catch_trials.doubts(state)
@@ -153,7 +160,8 @@ def estimate(state: State) -> Estimate:
         false_positive, false_negative, doubt, trigger_happy, state.presses, state.silence, absent, unchecked
     )
     field = with_interval(model.mean(posterior), posterior, xp=xp)
-    return field._replace(reliability=patients, cut_short=absent | xp.any(state.untested, axis=1))
+    out_of_room = (state.answers >= model.longest) & (model.longest != model.budget)
+    return field._replace(reliability=patients, cut_short=absent | out_of_room | xp.any(state.untested, axis=1))
 
 
 def _observe(state: State, location: Array, db: Array, answer: Array, response_ms: Array) -> State:
@@ -163,7 +171,7 @@ def _observe(state: State, location: Array, db: Array, answer: Array, response_m
     before = rescale(xp, prior * likelihood)
     log_ms = xp.where(pressed, xp.log(xp.maximum(response_ms, 1.0)), math.nan)
     outcome = xp.where(log_ms < state.earliest, EARLY, answer)
-    by_curve = model.patients.evidence(model.patients.outcome(db, outcome)) * state.patient[..., None]
+    by_curve = model.curves.evidence(model.curves.outcome(db, outcome)) * state.patient[..., None]
     evidence, patient = xp.sum(by_curve, axis=-2), xp.squeeze(xp.matmul(by_curve, before[..., None]), axis=-1)
     chance = xp.sum(patient, axis=-1)
     if state.may_hold(timed := (outcome == SEEN) & ~xp.isnan(log_ms)):
@@ -214,7 +222,7 @@ def _propagate(state: State) -> State:
     posterior = rescale(xp, prior * likelihood)
     mean = model.mean(posterior)
     gain = _weight(state, mean) * xp.max(_gain(state, posterior, model.alternate_stimuli), axis=1)
-    cost = model.preset.cost * (1 + (xp.astype(state.answers, xp.float32) / model.preset.patience) ** 8)
+    cost = model.preset.cost * (1 + (xp.astype(state.answers, xp.float32) / model.preset.patience) ** _IMPATIENCE)
     wanted = (gain >= cost[:, None]) | state.untested
     settled = ~xp.any(wanted, axis=1)
     state = state.replace(well_seen=catch_trials.well_seen(state, mean))
@@ -222,11 +230,15 @@ def _propagate(state: State) -> State:
 
 
 def _keep_to_budget(state: State) -> State:
-    """Once the flashes that are left are barely enough for the untested locations, those get them all."""
+    """Once the flashes that are left are barely enough for the untested locations, those get them all.
+
+    The margin is for spoilt flashes, and for answers that fall in a spell of inattention.
+    """
     if not (budget := state.model.budget):
         return state
     untested = state.model.xp.sum(state.model.xp.astype(state.untested, state.model.xp.int64), axis=-1)
-    return state.replace(hurried=(untested > 0) & (budget - state.on_field <= untested + untested // 4 + 2))
+    margin = untested // 4 + 2
+    return state.replace(hurried=(untested > 0) & (budget - state.on_field <= untested + margin))
 
 
 def _spent(state: State) -> Array:

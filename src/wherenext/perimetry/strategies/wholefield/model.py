@@ -16,7 +16,7 @@ from wherenext.perimetry.strategies.wholefield.drift import Drift
 from wherenext.perimetry.strategies.wholefield.gain import Policy, greedy_gain
 from wherenext.perimetry.strategies.wholefield.layout import laid_out
 from wherenext.perimetry.strategies.wholefield.network import Network, Weights
-from wherenext.perimetry.strategies.wholefield.patient import Patients
+from wherenext.perimetry.strategies.wholefield.patient import Curves
 from wherenext.perimetry.strategies.wholefield.planner import Planner
 from wherenext.perimetry.strategies.wholefield.presets import Preset
 from wherenext.perimetry.strategies.wholefield.timing import ResponseTimes
@@ -52,11 +52,11 @@ class Model:
         def moved(weights: Weights) -> Weights:
             return {name: float32(xp, weight) for name, weight in weights.items() if not name.startswith("layout.")}
 
-        self.xp, self.preset, self.size, self.budget = xp, preset.suited_to(likelihood), grid.size, budget
+        self.xp, self.preset, self.size, self.budget = xp, preset.suited_to(likelihood, grid), grid.size, budget
         self.longest = min(budget or longest, longest)
         """The most answers that an exam takes."""
         self.network = Network(xp, moved(laid_out(np, trained.network, grid)), trained.stages, trained.blocks)
-        self.patients, self.times, self.drift = Patients(xp, likelihood), ResponseTimes(xp), Drift(xp)
+        self.curves, self.times, self.drift = Curves(xp, likelihood), ResponseTimes(xp), Drift(xp)
         self.policy: Policy = Planner(xp, moved(trained.planner)) if trained.planner else greedy_gain
         self.locations, self.stimuli = xp.arange(self.size), xp.arange(len(LEVELS))
         self.levels, self.level_column = float32(xp, LEVELS), float32(xp, LEVELS[:, None])

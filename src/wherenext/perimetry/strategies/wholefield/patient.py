@@ -47,7 +47,7 @@ def _curves(assumed: Likelihood) -> dict[Likelihood, float]:
     return curves
 
 
-class Patients:
+class Curves:
     """A few curves that the patient may have. A fixed SD is taken at its word, as is a curve with no lapses.
 
     A curve is as probable as it makes each location's answers, given what the rest of the field implies there.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from wherenext.perimetry.core.grid import GRID_24_2, Grid
 from wherenext.perimetry.core.psychometric import Likelihood
 from wherenext.perimetry.core.reliability import RULED_OUT
 
@@ -22,7 +23,7 @@ class Preset:
     damaged_weight: float = 1.0
     """The share of its gain that counts at a location under 15 dB, where a threshold means little. All does at 19."""
     patience: float = 1e4
-    """The cost rises steeply in a long exam, and has doubled after this many answers."""
+    """The cost rises steeply in a long exam, and has doubled after this many answers on the 24-2."""
     tolerance: float = 12.0
     """How far answers may move their own locations, in dB^2, before the network runs again."""
     at_threshold: float = 0.0
@@ -35,8 +36,9 @@ class Preset:
     doubt: float = RULED_OUT
     """Catch trials go on until the probability that the patient is unreliable is under this, or is high."""
 
-    def suited_to(self, likelihood: Likelihood) -> Preset:
-        return replace(self, cost=self.cost * _STEADY_COST, catch_trials=0) if likelihood.sd else self
+    def suited_to(self, likelihood: Likelihood, grid: Grid) -> Preset:
+        sized = replace(self, patience=self.patience * max(1, grid.size / GRID_24_2.size))
+        return replace(sized, cost=self.cost * _STEADY_COST, catch_trials=0) if likelihood.sd else sized
 
 
 _SHARED = Preset(0, 0, defect_depths=(5, 17), damaged_weight=0.8, at_threshold=0.4)

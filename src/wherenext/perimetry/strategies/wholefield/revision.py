@@ -34,10 +34,10 @@ def revise(state: State) -> State:
 
     timed = ~xp.isnan(log_ms)
     early = timed & (log_ms < state.earliest[:, None])
-    outcome = model.patients.outcome(db, xp.where(early, EARLY, answer))
+    outcome = model.curves.outcome(db, xp.where(early, EARLY, answer))
     weighted = (where * attended[..., None]).mT
-    counts = xp.matmul(weighted, one_hot(outcome, model.patients.outcomes))
-    patient, likelihood, as_assumed = model.patients.weigh(counts, state.prior)
+    counts = xp.matmul(weighted, one_hot(outcome, model.curves.outcomes))
+    patient, likelihood, as_assumed = model.curves.weigh(counts, state.prior)
     state = know_patient(state, patient)
 
     if state.may_hold(timed):
@@ -66,10 +66,10 @@ def revise(state: State) -> State:
 
 def know_patient(state: State, patient: Array) -> State:
     """Take a new posterior over the patient's curves."""
-    patients = state.model.patients
-    false_positive, false_negative = patients.rates(patient)
+    curves = state.model.curves
+    false_positive, false_negative = curves.rates(patient)
     return state.replace(
-        patient=patient, p_seen=patients.p_seen(patient), false_positive=false_positive, false_negative=false_negative
+        patient=patient, p_seen=curves.p_seen(patient), false_positive=false_positive, false_negative=false_negative
     )
 
 

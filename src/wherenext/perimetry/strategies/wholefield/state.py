@@ -16,9 +16,9 @@ class State:
     """Arrays whose first axis is the exam. Those with no shape in their description are [exams].
 
     These methods are pure and have no branches, as a graph needs. `batch.InPlace` gives the same results, but
-    skips the exams that need no work and overwrites its arrays. The engine
-    must suit both, so it never uses a state again after changing it. Outside its costly changes it must also suit
-    `batch.Alone`, whose arrays have no axis for the exam.
+    skips the exams that need no work and overwrites its arrays. The engine must suit both, so it never uses a state
+    again after changing it. Outside its costly changes it must also suit `batch.Alone`, whose arrays have no axis for
+    the exam.
     """
 
     age: Array

@@ -46,7 +46,7 @@ def export_step(path: Path, strategy: str, assume: str, grid: Grid | None, optio
         "response_ms": xp.argument(shape=(1,), dtype=xp.float32),
     }
     # A graph works through its whole log at every step. By twice a preset's patience, no flash gains its cost.
-    longest = min(CAP, max(2 * int(ours.preset.patience), 3 * grid.size))
+    longest = min(CAP, max(2 * int(ours.preset.suited_to(likelihood, grid).patience), 3 * grid.size))
     constants = Model(xp, ours.trained, ours.preset, grid, likelihood, limits, budget, longest)
     model = built(*step(constants, grid, checks, options.most_flashes, inputs), defaults={"response_ms": [math.nan]})
     metadata = {

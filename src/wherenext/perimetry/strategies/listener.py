@@ -8,27 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from wherenext.perimetry.core.fields import Presentation
-from wherenext.perimetry.core.reliability import Reliability
-from wherenext.perimetry.core.strategy import BLIND_SPOT, Batch, BatchSettings
+from wherenext.perimetry.core.reliability import RULED_OUT, Reliability
+from wherenext.perimetry.core.strategy import BLIND_SPOT, ONLY, Batch, BatchSettings, tell_batch
 from wherenext.perimetry.strategies.checkpoints import shipped_belief
 from wherenext.perimetry.strategies.wholefield.presets import Preset
 
-_ONLY = np.array([0])
 _LISTENING = Preset(cost=0, defect_weight=0, tolerance=60)
 """It chooses nothing, so it never settles, and the network can run seldom."""
 _PLAINLY_BRIGHTER_DB = 10
+_BLATANT = 0.3
+"""Flashes that all lie near threshold confound a lapse with a shallow curve. Only a false-positive rate of this
+much stands out from that, so no lesser fault is held against the patient, and the rates are not given."""
 
 
-def tell_batch(batch: Batch, location: int, flash: Presentation) -> None:
-    """Hand a flash to a batch of one."""
-    where, db = np.array([location]), np.array([flash.db])
-    if flash.seen is None or location == BLIND_SPOT:
-        batch.skip(_ONLY, where, db)
-    else:
-        batch.update(_ONLY, where, db, np.array([flash.seen]), np.array([flash.response_ms], dtype=np.float64))
-
-
-class Monitor:
+class Listener:
     """It does its work only when it is asked, on the flashes that are new since the last time."""
 
     def __init__(self, settings: BatchSettings) -> None:
@@ -40,10 +33,17 @@ class Monitor:
         locations = {point: location for location, point in enumerate(self._settings.grid.tested.tolist())}
         for flash in presentations[self._told :]:
             tell_batch(self._batch, locations.get(flash.point, BLIND_SPOT), flash)
-        self._told, patient = len(presentations), self._batch.estimate(_ONLY).reliability
+        self._told, patient = len(presentations), self._batch.estimate(ONLY).reliability
         assert patient is not None
         answered = [flash for flash in presentations if flash.point in locations and flash.seen is not None]
-        return patient._replace(absent=patient.absent & _lost_sight(answered, patient.silence.item()))
+        blatant, unknown = patient.false_positive > _BLATANT, np.full(1, np.nan)
+        return patient._replace(
+            false_positive=unknown,
+            false_negative=unknown,
+            doubt=np.where(blatant | (patient.doubt < RULED_OUT), patient.doubt, unknown),
+            trigger_happy=np.where(blatant, patient.trigger_happy, unknown),
+            absent=patient.absent & _lost_sight(answered, patient.silence.item()),
+        )
 
 
 def _lost_sight(answered: Sequence[Presentation], silence: int) -> bool:
