@@ -1,33 +1,34 @@
-"""Regret after ten trials on the two tables: `python benchmarks/tuning_regret.py`."""
+"""Regret after ten trials on four tables: `python benchmarks/tuning_regret.py`."""
 
 from statistics import fmean
-from tempfile import TemporaryDirectory
 
-from common import TUNING, interval, print_markdown, wherenext
+from common import TUNING, interval, print_markdown
 
-NAMES = ["wherenext", "wherenext:shipped", "wherenext:ei", "gp", "portfolio", "random", "tpe"]
+from wherenext.tuning.agent.policy import find_policy
+from wherenext.tuning.comparison.compare import compare
+from wherenext.tuning.history import read_table_history
 
-rows, unseen = [], []
-for table, flag in (
-    ("svm", "--history"),
-    ("svm", "--no-history"),
-    ("xgboost", "--history"),
-    ("xgboost", "--no-history"),
-):
-    with TemporaryDirectory() as scratch:
-        default, other = ("ei", "shipped") if flag == "--history" else ("shipped", "ei")
-        results = wherenext("tuning", "compare", TUNING / f"{table}.csv", flag, "--policy", other, "--out", scratch)[
-            "results"
+NAMES, SEEDS = ["wherenext:shipped", "wherenext:ei", "gp", "portfolio", "random", "tpe"], 2
+
+
+def rows(name):
+    table = read_table_history(TUNING / f"{name}.csv", "maximize")
+    for with_history in (False, True):
+        default, other = ("shipped", "ei") if find_policy("auto", with_history) else ("ei", "shipped")
+        results = compare(table, seeds=SEEDS, with_history=with_history, policies=[other]).as_json()["results"]
+        found = {own["name"]: own for own in results} | {f"wherenext:{default}": results[0]}
+        # Choices were made on the first, third, fifth ... task, in order of name.
+        cells = [
+            f"{found[own]['regret']:.3g} / {fmean(list(found[own]['by_task'].values())[1::2]):.3g}"
+            if own in found
+            else ""
+            for own in NAMES
         ]
-    results.append(results[0] | {"name": f"wherenext:{default}"})
-    found, title = {result["name"]: result for result in results}, f"`{table}.csv`, {flag.strip('-').replace('-', ' ')}"
-    rest = (f"{found[name]['regret']:.3f}" if name in found else "" for name in NAMES[1:])
-    rows.append(
-        [title, interval(found["wherenext"], "regret", ".3f"), *rest, interval(found["gp"], "wherenext_lead", "+.3f")]
-    )
-    # The defaults were chosen on the first, third, fifth ... task, in order of name.
-    unseen.append(
-        [title, *(f"{fmean(list(found[n]['by_task'].values())[1::2]):.3f}" if n in found else "" for n in NAMES)]
-    )
-print_markdown(["Table", *(f"`{name}`" for name in NAMES), "Our lead over `gp`"], rows)
-print_markdown(["Tasks not used to choose defaults", *(f"`{name}`" for name in NAMES)], unseen)
+        lead = interval(found["portfolio" if with_history else "tpe"], "wherenext_lead", "+.4f")
+        yield [f"`{name}`, {'history' if with_history else 'none'}", *cells, lead]
+
+
+print_markdown(
+    ["All tasks / unused ones", *(f"`{name.removeprefix('wherenext:')}`" for name in NAMES), "The default's lead"],
+    (row for name in ("svm", "xgboost", "nmt", "deepar") for row in rows(name)),
+)

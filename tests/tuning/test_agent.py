@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,8 @@ def test_the_process_agrees_with_scikit_learns():
     kernel = ConstantKernel(1.5) * Matern(SCALES.lengths, nu=2.5) + ConstantKernel(9)
     theirs = GaussianProcessRegressor(kernel, alpha=0.05, optimizer=None).fit(x[:9], scores)
     expected_mean, expected_sd = theirs.predict(x, return_std=True)
+    covariance = Process(inputs.take(np.arange(9)), scores, OWNERS, SCALES).covariance(inputs)
+    assert covariance == pytest.approx(theirs.predict(x, return_cov=True)[1], abs=1e-4)
     assert sd == pytest.approx(expected_sd, abs=1e-4)
     assert mean == pytest.approx(expected_mean * np.sqrt(8 / (scores @ theirs.alpha_)), abs=1e-3)
 
@@ -142,6 +145,27 @@ def test_training_learns_what_a_tables_tasks_have_in_common(wherenext):
     logged = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines())
     scores = [row["eval/score"] for row in logged if "eval/score" in row]
     assert max(scores) > scores[0] + 0.15
+
+
+def test_a_policy_trains_on_several_tables_and_resumes(wherenext, past):
+    past(rows=12)
+    past("other.csv", peak=2, rows=12)
+    wherenext("tuning", "train", "past.csv", "other.csv", "--preset=tiny", "--steps=1", "--out=run")
+    assert wherenext.json("runs", "resume", "run", "--steps=2")["steps"] == 2
+    past("other.csv", peak=3)
+    assert "other.csv" in wherenext.refusal("runs", "resume", "run", "--steps=3")
+
+
+def test_a_released_policy_still_searches_and_resumes(wherenext):
+    shutil.copytree(Path(__file__).parents[1] / "samples/runs/tuning", "run")
+    assert 0.3 < Search({"x": FloatDistribution(0, 1)}, policy="run").ask()["x"] < 0.7
+    assert wherenext.json("runs", "resume", "run", "--steps=6")["steps"] == 6
+
+
+def test_gpsampler_can_be_a_baseline(wherenext):
+    Path("table.csv").write_text("x,score\n" + "".join(f"{x},{x}\n" for x in range(4)))
+    found = regrets(wherenext.json("tuning", "compare", "table.csv", "--trials=4", "--seeds=1", "--gpsampler"))
+    assert found["gpsampler"] == found["gpsampler-3"] == 0
 
 
 def test_training_needs_no_table(wherenext):

@@ -173,9 +173,44 @@ def test_enqueued_values_and_changing_ranges_are_respected():
     )
 
 
-def test_several_objectives_are_refused():
-    with pytest.raises(InputError, match="one objective"):
-        optuna.create_study(directions=["minimize"] * 2, sampler=Sampler()).optimize(bowl, n_trials=1)
+@pytest.mark.filterwarnings("ignore:Choices for a categorical")
+def test_choices_that_compare_equal_are_each_tried_once():
+    tried = []
+
+    def objective(trial):
+        tried.append(
+            (repr(trial.suggest_categorical("features", [1, 1.0, True, "a", "a"])), trial.suggest_int("n", 1, 3))
+        )
+        return tried[-1][1]
+
+    run(objective, 12)
+    assert len(set(tried)) == 12
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 2**63 - 1), (-(2**63), 2**64), (1, 10**30)])
+def test_a_huge_range_of_integers_is_searched_to_its_ends(low, high):
+    study = run(lambda trial: trial.suggest_int("seed", low, high) / high, 10)
+    assert all(low <= trial.params["seed"] <= high for trial in study.trials)
+    assert (distinct(study), study.best_value) == (10, pytest.approx(1, abs=0.01))
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize("fixed", ["a", "b"])
+def test_a_fixed_parameter_causes_no_repeats(fixed):
+    study = optuna.create_study(sampler=optuna.samplers.PartialFixedSampler({fixed: 9}, Sampler(seed=0)))
+    study.optimize(lambda trial: trial.suggest_int("a", 0, 9) + trial.suggest_int("b", 0, 9), n_trials=10)
+    assert distinct(study) == 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_branch_that_starts_badly_beats_a_flat_fair_one(seed):
+    def objective(trial):
+        model = trial.suggest_categorical("model", ["narrow", "flat", "plain"])
+        if model == "narrow":
+            return 0.99 if trial.suggest_float("gamma", 0, 1) < 0.25 else 0.1
+        return 0.93 + 1e-3 * math.sin(40 * trial.suggest_float("alpha", 0, 1)) if model == "flat" else 0.8
+
+    assert run(objective, 30, seed=seed).best_value == 0.99
 
 
 def test_the_sampler_does_not_load_torch():

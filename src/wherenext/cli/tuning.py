@@ -25,6 +25,9 @@ def compare(
     policy: Annotated[
         list[str] | None, Option(metavar="RUN", help="Add ours with another policy: shipped, ei or a run. Repeatable.")
     ] = None,
+    gpsampler: Annotated[
+        bool, Option("--gpsampler", help="Add Optuna's GPSampler, with 10 start-up trials and with 3. It is slow.")
+    ] = False,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Searches of each task.")] = 20,
     column: Columns = None,
     encoding: Encoding = None,
@@ -50,6 +53,7 @@ def compare(
             seed=seed,
             with_history=history,
             policies=policy or (),
+            gpsampler=gpsampler,
             track=track,
             workers=pool,
         )
@@ -105,7 +109,7 @@ def search(
 
 @app.command()
 def train(
-    table: Annotated[Path | None, Argument(help=f"{_TABLE}  [default: synthetic tasks]")] = None,
+    table: Annotated[list[Path] | None, Argument(help=f"{_TABLE} Repeatable.  [default: synthetic tasks]")] = None,
     live: Annotated[
         list[str] | None,
         Option(metavar="DATA", help="First fill TABLE by playing CNNTraining-v0 on these images. Repeatable."),
@@ -135,12 +139,12 @@ def train(
         *training.user_layers(config, assignments, direction=direction, steps=steps, seed=seed),
     ]
     if live:
-        if table is None:
+        if not table or table[1:]:
             raise InputError(
-                "name the TABLE that is to keep the episodes, as in: tuning train played.csv --live digits"
+                "name the one TABLE that is to keep the episodes, as in: tuning train played.csv --live digits"
             )
         if (settings := PolicySettings.layered(*layers)).direction != "maximize":
             raise InputError("the live environment's score is an accuracy, which is maximised", "--direction")
         Run.require_room(out)
-        play(CNNTrainingEnv(live, epochs), episodes, settings.seed, table, track)
-    training.train(start(table, layers, out=out, warm_start=warm_start), as_json)
+        play(CNNTrainingEnv(live, epochs), episodes, settings.seed, table[0], track)
+    training.train(start(table or [], layers, out=out, warm_start=warm_start), as_json)

@@ -1,47 +1,30 @@
-"""Earlier searches, from a table or from Optuna's studies."""
+"""Earlier searches, fitted to the objectives and the space of a new one."""
 
 from __future__ import annotations
 
 import math
-import os
+import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.study import StudyDirection
-from optuna.trial import TrialState
 
-from wherenext.files.cells import identifier
-from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
-from wherenext.files.tables import Table, read_table
-from wherenext.tuning.space import Floats, Params, Space, observed_space, spelling
+from wherenext.tuning.sources import Objective, Record, Source, name_of, read_records
+from wherenext.tuning.space import Floats, Params, Space, is_text, observed_space, spelling
 
-Source = str | os.PathLike[str] | Study
 MAX_CHOICES = 100
 """A column of text with more values than this is taken for notes, not for a parameter."""
-_STRAY = 5
-"""Words that are this many times rarer than a column's distinct values, or its square rarer than its cells, are
-probably mistakes. So are a spreadsheet's errors, such as #DIV/0!."""
-_HISTORY = Header(task=Meaning("task", extra="id|name"), score=Meaning("score", perhaps="value"))
-_NO_SCORE = dict.fromkeys(("inf", "-inf", "+inf", "infinity", "-infinity", "failed", "fail", "pruned"), math.nan)
-
-
-class _Row(NamedTuple):
-    task: str
-    params: Params
-    score: float
-    sign: int = 0
-    """1 if more is better, -1 if less is, and 0 if that is for the search to say."""
+_OUTCOME = re.compile(r"cost_.+|constraints?([_: ].+|\d*)|feasible")
+"""The columns of a plain table that tell how a trial went, unless the search has a parameter of that name."""
 
 
 def sign_of(direction: str) -> float:
@@ -94,7 +77,7 @@ class History:
             return self[np.zeros(len(self.trials), dtype=bool)], [
                 f"all {len(self.trials):,} rows, as no column is a parameter"
             ]
-        fits = np.ones(len(self.trials), dtype=bool)
+        fits = np.array([not parameters.keys().isdisjoint(trial) for trial in self.trials], dtype=bool)
         for name, parameter in shared:
             if outside := {value for value in self.columns[name] if not parameter.holds(value)}:
                 fits &= [name not in trial or trial[name] not in outside for trial in self.trials]
@@ -103,42 +86,70 @@ class History:
         return (self[fits].without(others) if left_out else self), left_out
 
 
-def read_history(sources: Source | Sequence[Source]) -> dict[float, History]:
-    """The history for a search of each sign. A table's scores follow the search's direction, and a study's its own.
+class Past:
+    """The trials of some sources that have a score. Which columns are parameters depends on the search."""
 
-    It is empty if no trial has a score.
-    """
-    listed: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
-    rows: list[_Row] = []
-    for number, source in enumerate(listed):
-        if isinstance(source, Study):
-            rows += _from_study(source, f"{source.study_name} ({number + 1})")
-        elif isinstance(source, str | os.PathLike):
-            rows += _from_table(Path(source, "trials.csv") if Path(source).is_dir() else Path(source))
-        else:
-            raise InputError(
-                f"a history is a CSV file's path, an Optuna study or a list of those, not a {type(source).__name__}"
-            )
-    name = str(listed[0]) if len(listed) == 1 and not isinstance(listed[0], Study) else "the history"
-    scored = [row for row in rows if math.isfinite(row.score) and row.task]
-    texts = Counter(key for key, _ in {pair for row in scored for pair in row.params.items() if _is_text(pair[1])})
-    notes = sorted(key for key, count in texts.items() if count > MAX_CHOICES)
-    left_out = [_count(len(rows) - len(scored), "row", "with no score or task")] * (len(rows) > len(scored))
-    warn_of(name, left_out + [_count(len(notes), "column", f"of free text ({', '.join(notes)})")] * bool(notes))
+    def __init__(self, sources: Source | Sequence[Source]) -> None:
+        listed: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
+        self.name = name_of(listed)
+        records = [record for number, source in enumerate(listed, 1) for record in read_records(source, number)]
+        scored = [record for record in records if any(map(math.isfinite, record.scores)) and record.task]
+        texts = Counter(key for key, _ in {pair for own in scored for pair in own.params.items() if is_text(pair[1])})
+        self._records, self._notes = scored, sorted(key for key, count in texts.items() if count > MAX_CHOICES)
+        left_out = [_count(len(records) - len(scored), "row", "with no score or task")] * (len(records) > len(scored))
+        left_out += [_count(len(self._notes), "column", f"of free text ({', '.join(self._notes)})")] * bool(self._notes)
+        warn_of(self.name, left_out)
+        names = {name: None for record in scored if record.tabled for name in record.params}
+        self.outcomes = [name for name in names if _OUTCOME.fullmatch(name) and name not in self._notes]
 
-    trials: list[Params] = [{key: value for key, value in row.params.items() if key not in notes} for row in scored]
-    tasks = np.array([row.task for row in scored], dtype=str)
-    return {
-        sign: History(name, tasks, trials, np.array([(row.sign or sign) * row.score for row in scored]))
-        for sign in ((1.0, -1.0) if any(trials) else ())
-    }
+    def histories(
+        self, objectives: Sequence[Objective], parameters: Collection[str] = ()
+    ) -> tuple[dict[int, History], list[str]]:
+        """One for each of a search's objectives that the past has scores of, and what was left out.
+
+        An infeasible trial counts as worse than every other of its task.
+        """
+        outcomes = [name for name in self.outcomes if name not in parameters]
+        costs = tuple(Objective(name, -1.0) for name in outcomes if name.startswith("cost_"))
+        limits, dropped = [name for name in outcomes if not name.startswith("cost_")], {*outcomes, *self._notes}
+        kinds = {(own.objectives, own.tabled): own.objectives + costs * own.tabled for own in self._records}
+        places = {kind: _matched(objectives, offered) for kind, offered in kinds.items()}
+        unused = {
+            own.name or f"number {place + 1}": None
+            for kind, offered in kinds.items()
+            for place, own in enumerate(offered)
+            if place not in places[kind].values()
+        }
+
+        scores = np.full((len(self._records), len(objectives)), np.nan)
+        for row, record in enumerate(self._records):
+            kind = record.objectives, record.tabled
+            values = [*record.scores, *(record.params.get(cost.name, math.nan) for cost in costs)]
+            for number, place in places[kind].items():
+                sign = kinds[kind][place].sign or objectives[number].sign
+                scores[row, number] = math.nan if is_text(values[place]) else sign * values[place]
+        trials: list[Params] = [{k: v for k, v in own.params.items() if k not in dropped} for own in self._records]
+        tasks = np.array([record.task for record in self._records], dtype=str)
+        feasible = np.array([_is_feasible(record, limits) for record in self._records], dtype=bool)
+
+        histories = {}
+        for number, own in enumerate(scores.T):
+            if (kept := np.isfinite(own) & np.array([bool(trial) for trial in trials], dtype=bool)).any():
+                for task in np.unique(tasks[kept & ~feasible]):
+                    rows = kept & (tasks == task)
+                    own[rows & ~feasible] = own[rows].min() - 0.01 * (np.ptp(own[rows]) or 1)
+                histories[number] = History(self.name, tasks, trials, own)[kept]
+        return histories, [_count(len(unused), "objective", f"that the search lacks ({', '.join(unused)})")] * bool(
+            unused
+        )
 
 
 def read_table_history(path: Path, direction: str) -> History:
-    sign = sign_of(direction)
-    if not (histories := read_history(path)):
+    histories, left_out = Past(path).histories([Objective("", sign_of(direction))])
+    if not histories:
         raise InputError("no row has both a parameter and a score", path)
-    return histories[sign]
+    warn_of(str(path), left_out)
+    return histories[0]
 
 
 def warn_of(name: str, left_out: Sequence[str]) -> None:
@@ -146,84 +157,29 @@ def warn_of(name: str, left_out: Sequence[str]) -> None:
         warnings.warn(f"{name}: left out {' and '.join(left_out)}", stacklevel=2)
 
 
-def _from_study(study: Study, task: str) -> list[_Row]:
-    if len(study.directions) > 1:
-        raise InputError("a study with several objectives can't be a history", study.study_name)
-    sign = 1 if study.direction == StudyDirection.MAXIMIZE else -1
-    rows = []
-    for trial in study.get_trials(deepcopy=False):
-        # Names are matched whatever their case, so two that differ only in that can't be told apart.
-        folded = Counter(name.casefold() for name in trial.params)
-        params = {
-            k.casefold(): spelling(v) if _is_text(v) else v
-            for k, v in trial.params.items()
-            if folded[k.casefold()] == 1
-        }
-        rows.append(_Row(task, params, trial.values[0] if trial.state == TrialState.COMPLETE else math.nan, sign))
-    return rows
+def _matched(wanted: Sequence[Objective], offered: Sequence[Objective]) -> dict[int, int]:
+    """The place of each wanted objective among those offered: by name, and then the rest in order."""
+    names = {key: place for place, own in enumerate(offered) for key in (own.name.removeprefix("cost_"), own.name)}
+    places = {number: names[own.name] for number, own in enumerate(wanted) if own.name and own.name in names}
+    free = [place for place in range(len(offered)) if place not in places.values()]
+    return places | dict(zip([number for number in range(len(wanted)) if number not in places], free, strict=False))
 
 
-def _from_table(path: Path) -> list[_Row]:
-    table = read_table(path, _HISTORY.knows, "a column score, and one for each parameter")
-    # Optuna's `trials_dataframe` marks its parameters among other columns. In any other table, all are parameters.
-    exported = [name for name in table.columns if name.startswith("params_")]
-    used = [
-        name for name in table.columns if not _HISTORY.knows(name) or (name == "value" and "score" in table.columns)
-    ]
-    found = {"score": Column("score")} | _HISTORY.match(table, used=used)
-    scores = table.numbers(found["score"].name, words=_NO_SCORE)
-    if exported and "state" in table.columns:
-        scores[np.array(table.text("state")) != "COMPLETE"] = np.nan
-    tasks = table.parsed(found["task"].name, identifier) if "task" in found else [path.stem] * len(scores)
-    names = exported or [name for name in table.columns if name not in ("", *(own.name for own in found.values()))]
-    columns = {name.removeprefix("params_"): _values(table, name) for name in names}
-    if not columns:
-        raise table.header_error("there is no column for a parameter")
-    trials = [{name: v[row] for name, v in columns.items() if v[row] is not None} for row in range(len(scores))]
-    return list(map(_Row, tasks, trials, scores.tolist()))
-
-
-def _values(table: Table, column: str) -> list[Any]:
-    """Numbers if the column is mostly numbers, and otherwise text. None is a parameter that was inactive."""
-    cells = table.text(column)
-    try:
-        numbers = table.numbers(column).tolist()
-    except InputError as error:
-        if "could be" in error.cause:  # a number, but an ambiguous one
-            raise
-        words = sum(isinstance(_number_or_text(cell), str) for cell in cells if cell)
-        if (
-            len(set(cells)) > _STRAY * words
-            or len(cells) > _STRAY**2 * words
-            or any(cell.startswith("#") for cell in cells)
-        ):
-            warnings.warn(f"{error}, so the column may be taken for choices", stacklevel=1)
-        missing = {"", "nan", "na", "n/a", "#n/a"}
-        return [None if cell.casefold() in missing else _number_or_text(cell) for cell in cells]
-    # `none` is a missing value in most tables, but a common choice in these.
-    return [
-        ("none" if c.casefold() == "none" else None) if math.isnan(n) else n
-        for c, n in zip(cells, numbers, strict=True)
-    ]
-
-
-def _number_or_text(cell: str) -> float | str:
-    try:
-        return number if math.isfinite(number := float(cell)) else cell.casefold()
-    except ValueError:
-        return cell.casefold()
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, bool) or not isinstance(value, int | float | np.number)
+def _is_feasible(record: Record, limits: Sequence[str]) -> bool:
+    """`feasible` is true or false. Any other of the `limits` is a constraint, which is met at 0 or less."""
+    cells = [(name, record.params[name]) for name in limits if record.tabled and name in record.params]
+    return record.feasible and all(
+        value in (1, "true", "yes") if name == "feasible" else not is_text(value) and value <= 0
+        for name, value in cells
+    )
 
 
 def _span(values: list[Any]) -> BaseDistribution:
     """The range of some distinct values. It is logarithmic if they are spread more evenly that way."""
-    words = [value for value in values if _is_text(value)]
+    words = [value for value in values if is_text(value)]
     if words and len(values) - len(words) <= MAX_CHOICES:
         return CategoricalDistribution(sorted({spelling(value): value for value in values}.values(), key=spelling))
-    numbers = np.sort([value for value in values if not _is_text(value)]).astype(np.float64)
+    numbers = np.sort([value for value in values if not is_text(value)]).astype(np.float64)
 
     def unevenness(spread: Floats) -> float:
         return float(abs((spread - spread[0]) / np.ptp(spread) - np.linspace(0, 1, len(spread))).mean())

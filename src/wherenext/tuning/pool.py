@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wherenext.tuning.agent.belief import Trials
 from wherenext.tuning.agent.proposer import Choice, Proposer
+from wherenext.tuning.agent.trials import Trials
 from wherenext.tuning.history import History
 from wherenext.tuning.space import Floats, Space
 
@@ -20,6 +20,8 @@ class Pool:
     space: Space
     points: Floats
     scores: Floats
+    constraints: Floats | None = None
+    """[rows, constraints], in practice searches."""
 
     @classmethod
     def of(cls, table: History, task: str) -> Pool:
@@ -40,15 +42,13 @@ class Pool:
         found = np.maximum.accumulate(self.scores[rows])
         return np.pad((self.scores.max() - found) / np.ptp(self.scores), (0, trials - len(rows)), "edge")
 
-    def search(
-        self, proposer: Proposer, trials: int, start: tuple[int, ...] = ()
-    ) -> Iterator[tuple[Choice, list[int]]]:
-        """Each choice after the rows of `start`, with the rows that it was made among."""
-        everything, tried = proposer.prepare(self.points), list(start)
+    def search(self, proposer: Proposer, trials: int) -> Iterator[tuple[Choice, list[int]]]:
+        """Each choice, with the rows that it was made among."""
+        everything, tried = proposer.prepare(self.points), list[int]()
+        results = Trials.scored(self.points, self.scores, self.constraints)
         while len(tried) < min(trials, len(self.scores)):
             seen, left = np.array(tried, dtype=np.intp), np.setdiff1d(np.arange(len(self.scores)), tried)
-            so_far = Trials.scored(self.points[seen], self.scores[seen])
-            choice = proposer.choose(everything.take(seen), so_far, everything.take(left))
+            choice = proposer.choose(everything.take(seen), results.take(seen), everything.take(left))
             tried.append(int(left[choice.chosen]))
             yield choice, left.tolist()
 

@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler
-from optuna.study import StudyDirection
+from optuna.samplers import BaseSampler, PartialFixedSampler
+from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
-from wherenext.files.errors import InputError
 from wherenext.tuning.advisor import Advisor
 from wherenext.tuning.agent.candidates import scattered
 from wherenext.tuning.agent.proposer import Proposer
-from wherenext.tuning.history import Source
+from wherenext.tuning.sources import Objective, Source, objectives_of
 from wherenext.tuning.space import Params, Space, spelling
 from wherenext.tuning.studies import PLAN, intended, space_of, trials_of, widest
 
 _ATTEMPTS = 5
+_MOST_LEVELS = 1e12
+"""Past this, coordinates can't tell a parameter's steps apart."""
 _lock = threading.RLock()
 
 
 class Sampler(BaseSampler):
     """Makes every trial count, from the first.
 
-    `history` is a CSV file with `task`, the parameters and `score`; an earlier study; or a list of those. A file's
-    scores follow this study's direction. `policy` is `shipped`, `ei` for plain expected improvement, or the folder
-    of a run of `wherenext tuning train`. `auto` is `ei` with a history, and `shipped` without.
+    `history` is a table with `task`, the parameters and `score`, as a file or a DataFrame; an earlier study; a storage
+    or its URL; or a list of those. A table's scores follow this study's directions. `policy` is `shipped`, `ei` for
+    plain expected improvement, or the folder of a run of `wherenext tuning train`. `constraints_func` gives a finished
+    trial's constraints, as `trial.set_constraint` does: it is feasible if none is over 0.
 
     An objective reveals its space one parameter at a time. So each trial follows a plan over all the parameters seen
     so far, and makes a new one, around the values it has already taken, when it is asked for one that the plan lacks.
@@ -45,12 +46,11 @@ class Sampler(BaseSampler):
         seed: int | None = None,
         *,
         policy: str | os.PathLike[str] = "auto",
+        constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
     ) -> None:
-        self._advisor = Advisor(history, seed, policy)
+        self._advisor, self._constraints_func = Advisor(history, seed, policy), constraints_func
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        if len(study.directions) > 1:
-            raise InputError("this sampler is for studies with one objective")
         return {}
 
     def sample_relative(
@@ -68,7 +68,12 @@ class Sampler(BaseSampler):
             with _lock:
                 plan = self._claim(study, trial, param_name, param_distribution)
         value = plan[param_name]
-        return value if math.isinf(parameter.levels) else parameter.decode(parameter.encode([value]))[0]
+        # A storage may have changed the type of a choice, and a wider range may have other steps.
+        return parameter.decode(parameter.encode([value]))[0] if parameter.levels < _MOST_LEVELS else value
+
+    def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        if self._constraints_func:
+            _process_constraints_after_trial(self._constraints_func, study, trial, state)
 
     def _claim(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Params:
         """Publish a plan, then look: of two processes that chose alike, at least one sees the other, and moves."""
@@ -94,31 +99,35 @@ class Sampler(BaseSampler):
         distribution: BaseDistribution,
         attempt: int,
     ) -> Params:
-        sign = 1.0 if study.direction == StudyDirection.MAXIMIZE else -1.0
+        objectives = objectives_of(study)
         known = widest([*(each.distributions for each in (*others, trial)), {name: distribution}])
         settled = any(other.state in (TrialState.COMPLETE, TrialState.PRUNED) for other in others)
-        memory = self._advisor.memory(sign, Space(known) if settled else None)
-        foreseen = {} if settled else self._foreseen(known, sign)
+        memories = self._advisor.memories(objectives, Space(known), settled)
+        foreseen = {} if settled else self._foreseen(known, objectives)
         space = space_of(known | foreseen | {name: distribution}, others)
-        # Whatever was inferred, this parameter is now known to be active, and over just this range.
-        conditions = {child: rule for child, rule in space.conditions.items() if child != name}
+        # Whatever was inferred, these parameters are now known to be active, and this one over just this range.
+        conditions = {child: rule for child, rule in space.conditions.items() if child not in (name, *trial.params)}
         space = replace(space, conditions=conditions, limits=[limit for limit in space.limits if limit.name != name])
-        proposer = Proposer(space, memory, self._advisor.policies[memory is not None], self._advisor.seed)
+        proposer = Proposer(space, memories, self._advisor.policies[bool(memories)], self._advisor.seed)
 
-        fixed = {key: value for key, value in trial.system_attrs.get("fixed_params", {}).items() if key in known}
+        fixed = study.sampler._fixed_params if isinstance(study.sampler, PartialFixedSampler) else {}
+        fixed = {k: v for k, v in (fixed | trial.system_attrs.get("fixed_params", {})).items() if k in known}
         held = space.encode([fixed | trial.params])[0]
         rng = np.random.default_rng([self._advisor.seed, trial.number, len(trial.params), attempt])
-        choice = proposer.propose(trials_of(space, others, sign), rng, held)
+        choice = proposer.propose(trials_of(space, others, [own.sign for own in objectives]), rng, held)
         if choice is None:
             point = scattered(space, 1, rng)[0]
         else:  # after a clash, the two must not make the same second choice as well
             point = choice.candidates.points[rng.choice(choice.shortlist[:8])] if attempt else choice.point
-        plan = space.decode(point) | fixed | trial.params
+        plan = {key: fixed.get(key, value) for key, value in space.decode(point).items()} | trial.params
         return {key: value for key, value in plan.items() if key not in foreseen}
 
-    def _foreseen(self, known: dict[str, BaseDistribution], sign: float) -> dict[str, BaseDistribution]:
+    def _foreseen(
+        self, known: dict[str, BaseDistribution], objectives: Sequence[Objective]
+    ) -> dict[str, BaseDistribution]:
         """The history's other columns, which a first trial has probably yet to ask for."""
-        history, names = self._advisor.histories.get(sign), {name.casefold() for name in known}
+        history = next(iter(self._advisor.histories(objectives, known).values()), None)
+        names = {name.casefold() for name in known}
         if history is None or not names & set(history.columns):
             return {}
         return {name: own for name, own in history.space.distributions.items() if name not in names}

@@ -29,8 +29,8 @@ class Number:
 
     def __init__(self, distribution: FloatDistribution | IntDistribution) -> None:
         self._distribution, self._step = distribution, distribution.step or 0
-        self.levels = round((distribution.high - distribution.low) / self._step) + 1 if self._step else math.inf
-        self.levels = 1 if distribution.single() else self.levels
+        steps = (distribution.high - distribution.low) / self._step if self._step else math.inf
+        self.levels = 1.0 if distribution.single() else float(np.rint(steps)) + 1
         ends = np.array([distribution.low - self._step / 2, distribution.high + self._step / 2])
         self._low, self._high = self._scaled(ends)
 
@@ -43,7 +43,7 @@ class Number:
     def decode(self, places: Floats) -> list[Any]:
         values, ends = self.values(places).tolist(), self._distribution
         if isinstance(ends, IntDistribution):
-            return [round(value) for value in values]
+            return [_whole(value, ends) for value in values]
         return [min(float(f"{value:.15g}"), ends.high) for value in values] if self._step else list(values)
 
     def holds(self, value: Any) -> bool:
@@ -62,14 +62,14 @@ class Number:
         return self.coordinates(self.values(units)) if self.levels < math.inf else units.clip(0, 1)
 
     def every(self) -> Floats:
-        return self.coordinates(self._distribution.low + self._step * np.arange(self.levels))
+        return self.coordinates(float(self._distribution.low) + self._step * np.arange(self.levels))
 
     def values(self, units: Floats) -> Floats:
-        scaled, low = self._low + units.clip(0, 1) * (self._high - self._low), self._distribution.low
+        scaled, low = self._low + units.clip(0, 1) * (self._high - self._low), float(self._distribution.low)
         values = np.exp(scaled) if self._distribution.log else scaled
         if self._step:
             values = low + self._step * np.rint((values - low) / self._step)
-        return np.asarray(np.clip(values, low, self._distribution.high))
+        return np.asarray(np.clip(values, low, float(self._distribution.high)))
 
     def coordinates(self, values: Floats) -> Floats:
         span = self._high - self._low
@@ -79,9 +79,21 @@ class Number:
         return np.log(np.maximum(values, 1e-300)) if self._distribution.log else values
 
 
+def _whole(value: float, ends: IntDistribution) -> int:
+    """The nearest of the range's integers. Optuna stores it as a float, which must be in the range too."""
+    low, high = float(ends.low), float(ends.high)
+    inside = min(
+        max(value, low if low >= ends.low else math.nextafter(low, high)),
+        high if high <= ends.high else math.nextafter(high, low),
+    )
+    steps = (round(inside) - ends.low + ends.step // 2) // ends.step
+    return min(max(ends.low + ends.step * steps, ends.low), ends.high)
+
+
 class Category:
     def __init__(self, distribution: CategoricalDistribution) -> None:
-        self._choices, self.levels = distribution.choices, len(distribution.choices)
+        self._choices = list({repr(choice): choice for choice in distribution.choices}.values())
+        self.levels = len(self._choices)
         self._index = {spelling(choice): index for index, choice in reversed(list(enumerate(self._choices)))}
         self._exact = {repr(choice): index for index, choice in enumerate(self._choices)}
 
@@ -106,6 +118,10 @@ class Category:
 
     def every(self) -> Floats:
         return np.arange(self.levels, dtype=np.float64)
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, bool) or not isinstance(value, int | float | np.number)
 
 
 def spelling(value: Any) -> str:

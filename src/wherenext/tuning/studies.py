@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
-from wherenext.tuning.agent.belief import FAILED, PENDING, PRUNED, SCORED, Trials
+from wherenext.tuning.agent.trials import FAILED, PENDING, PRUNED, SCORED, Trials, constraint_table
 from wherenext.tuning.space import Limit, Params, Space, observed_space
 
 PLAN = "wherenext:plan"
@@ -52,7 +52,7 @@ def is_whole(trial: FrozenTrial) -> bool:
 
 def space_of(distributions: Mapping[str, BaseDistribution], trials: Sequence[FrozenTrial]) -> Space:
     """With the conditions that the trials show, and the ranges that depend on another parameter's value."""
-    space = observed_space(distributions, [trial.params for trial in trials if is_whole(trial)])
+    space = observed_space(distributions, [intended(trial) for trial in trials if is_whole(trial)])
     limits = []
     for name in (
         name
@@ -63,7 +63,7 @@ def space_of(distributions: Mapping[str, BaseDistribution], trials: Sequence[Fro
         for parent in (key for key in space.names if key != name and space.parameters[key].levels < math.inf):
             ranges = defaultdict(set)
             for trial, place in zip(
-                users, space.encode(t.params for t in users)[:, space.names.index(parent)], strict=True
+                users, space.encode(map(intended, users))[:, space.names.index(parent)], strict=True
             ):
                 ranges[-1.0 if math.isnan(place) else place].add(trial.distributions[name])
             if -1.0 not in ranges and all(len(own) == 1 for own in ranges.values()):
@@ -72,24 +72,31 @@ def space_of(distributions: Mapping[str, BaseDistribution], trials: Sequence[Fro
     return replace(space, limits=limits)
 
 
-def trials_of(space: Space, trials: Sequence[FrozenTrial], sign: float) -> Trials:
+def trials_of(space: Space, trials: Sequence[FrozenTrial], signs: Sequence[float]) -> Trials:
     """A trial that was cut short stands for one point; or, the second time, for all that start as it did."""
     begun = [trial for trial in trials if intended(trial)]
     points = space.encode(map(intended, begun))
     endings = Counter(repr(trial.params) for trial in begun)
     cut = np.array([not is_whole(trial) and endings[repr(trial.params)] == 1 for trial in begun], dtype=bool)
-    planned = space.encode(trial.system_attrs.get(PLAN, {}) | trial.params for trial in begun)
+    planned = space.encode(trial.system_attrs.get(PLAN, {}) | intended(trial) for trial in begun)
     completed = space.deactivate(np.where(np.isnan(planned), space.snap(np.full(planned.shape, 0.5)), planned))
     points = np.where(cut[:, None] & np.isnan(points), completed, points)
-    scores = np.array([sign * t.values[0] if t.state == TrialState.COMPLETE else math.nan for t in begun])
-    return Trials(points, scores, np.array([_state(trial) for trial in begun], dtype=np.intp))
+    scores = np.full((len(begun), len(signs)), math.nan)
+    for row, trial in enumerate(begun):
+        if trial.state == TrialState.COMPLETE:
+            scores[row] = trial.values
+    states = np.array([_state(trial) for trial in begun], dtype=np.intp)
+    return Trials(points, scores * signs, states, constraint_table([trial.constraints for trial in begun]))
 
 
 def intended(trial: FrozenTrial) -> Params:
-    return trial.params if trial.state.is_finished() else dict(trial.system_attrs.get(PLAN, {}) | trial.params)
+    """What it tried, or is to try. Optuna records a choice as the first that equals it, so that 1.0 may become 1."""
+    plan = trial.system_attrs.get(PLAN, {})
+    taken = {name: plan[name] if name in plan and plan[name] == own else own for name, own in trial.params.items()}
+    return taken if trial.state.is_finished() else dict(plan | taken)
 
 
 def _state(trial: FrozenTrial) -> int:
     if trial.state == TrialState.COMPLETE:
-        return SCORED if math.isfinite(trial.values[0]) else FAILED
+        return SCORED if all(map(math.isfinite, trial.values)) else FAILED
     return {TrialState.FAIL: FAILED, TrialState.PRUNED: PRUNED}.get(trial.state, PENDING)

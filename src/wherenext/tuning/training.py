@@ -22,29 +22,29 @@ from wherenext.tuning.agent.policy import KIND, LEARNER, SHIPPED, SHORTLIST
 from wherenext.tuning.history import read_table_history
 from wherenext.tuning.networks import run as searching
 from wherenext.tuning.pool import pools_of
-from wherenext.tuning.teaching.episodes import synthetic_practice, table_practice
+from wherenext.tuning.teaching.episodes import Practice, mixed_practice, synthetic_practice, table_practice
 from wherenext.tuning.teaching.lesson import PolicyLesson, PolicyNetwork, PolicySettings
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "tiny": {"steps": 12, "warmup_steps": 2, "validation_rounds": 1, "remembered": 200},
     "shipped": {
-        **{"steps": 6000, "decay_steps": 6000, "evaluate_every": 500, "learning_rate": 3e-3},
-        **{"validation_rounds": 80, "remembered": 40_000, "checkpoint_seconds": 180},
+        **{"steps": 800, "decay_steps": 2400, "evaluate_every": 200, "learning_rate": 2e-3, "practise_every": 10},
+        **{"validation_rounds": 30, "synthetic_share": 0.5, "fine_tune": False},
     },
 }
 
 
 def start(
-    table: Path | None, layers: Sequence[Layer], *, out: Path | None = None, warm_start: Path | None = None
+    tables: Sequence[Path], layers: Sequence[Layer], *, out: Path | None = None, warm_start: Path | None = None
 ) -> Training:
-    """On a table, the policy starts as the shipped one. With none, it learns from synthetic tasks, from nothing."""
+    """On tables, the policy starts as the shipped one. With none, it learns from synthetic tasks, from nothing."""
     settings = PolicySettings.layered(*layers)
     Run.require_room(out)
-    data = {"table": table} if table else {}
-    task = table.stem if table else "synthetic"
+    data = {f"table{number or ''}": table for number, table in enumerate(tables)}
+    task = tables[0].stem if tables else "synthetic"
     return Training.start(
-        _trainer(table, settings),
+        _trainer(tables, settings),
         settings,
         kind=KIND,
         task=task,
@@ -58,8 +58,8 @@ def start(
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     if run.config.learner != LEARNER:
         return searching.reopen(run, layers)
-    settings, table = run.settings(PolicySettings, layers), run.config.data.get("table")
-    return Training(run, _trainer(table.unchanged() if table else None, settings), settings)
+    settings = run.settings(PolicySettings, layers)
+    return Training(run, _trainer([table.unchanged() for table in run.config.data.values()], settings), settings)
 
 
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
@@ -73,14 +73,20 @@ def score_on_test(run: Run) -> tuple[dict[str, object], str]:
     return ({}, "") if run.config.learner == LEARNER else searching.conclude(run)
 
 
-def _trainer(path: Path | None, settings: PolicySettings) -> Supervised:
-    if path is None:
+def _trainer(paths: Sequence[Path], settings: PolicySettings) -> Supervised:
+    if not paths:
         return Supervised(PolicyLesson(synthetic_practice, synthetic_practice, settings), settings)
+    parts = zip(*(_practices(path, settings) for path in paths), strict=True)
+    training, validation = (mixed_practice(part, settings.synthetic_share) for part in parts)
+    return Supervised(PolicyLesson(training, validation, settings, SHIPPED if settings.fine_tune else None), settings)
+
+
+def _practices(path: Path, settings: PolicySettings) -> tuple[Practice, Practice]:
+    """On a table's training tasks, and on its validation tasks."""
     table = read_table_history(path, settings.direction)
     if len(pools := pools_of(table)) < 2:
         raise InputError(f"training needs two tasks whose scores vary, and there are {len(pools)}", path)
     shares = 1 - settings.validation_share, settings.validation_share
     parts = [[pools[row] for row in rows] for rows in split_by_group(np.arange(len(pools)), shares, settings.seed)]
     history = table[np.isin(table.tasks, [pool.name for pool in parts[0]])]
-    lesson = PolicyLesson(table_practice(history, parts[0]), table_practice(history, parts[1]), settings, SHIPPED)
-    return Supervised(lesson, settings)
+    return table_practice(history, parts[0]), table_practice(history, parts[1])

@@ -1,12 +1,15 @@
-"""What a history says of any point: how it does on average, and how each earlier task differs from that."""
+"""What a history says of any point: how each earlier task would score it."""
 
 from __future__ import annotations
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import solve, solve_triangular
+from scipy.special import ndtr
 
+from wherenext.tuning.agent.candidates import row_keys
 from wherenext.tuning.agent.process import Inputs, Scales, fit_scales, matern, warp
 from wherenext.tuning.agent.threads import one_blas_thread
 from wherenext.tuning.history import History
@@ -14,9 +17,12 @@ from wherenext.tuning.space import Category, Floats, Space
 
 _ANCHORS = 400
 """Each task's scores are smoothed as a sum of kernels at this many of the history's points."""
-_MOST_ROWS, _MOST_SHAPES = 30_000, 64
+_MOST_ROWS, _MOST_TASKS = 30_000, 64
 _FITTED_TASKS, _FITTED_ROWS = 6, 100
 _FAVOURITES = 100
+_SAME = 1e-4
+_RANKING_NOISE, _SLIPS = 0.7, 0.03
+"""In a task that is like this one, the SD of the error in a difference of two scores, and the share of wild errors."""
 
 
 class Memory:
@@ -32,27 +38,49 @@ class Memory:
         order = rng.permutation(np.lexsort((history.scores, *points.T, task)))[:_MOST_ROWS]
         points, task, scores = points[order], task[order], history.scores[order]
         members = [rows for number in rng.permutation(task.max() + 1) if len(rows := np.flatnonzero(task == number))]
+        members.sort(key=len, reverse=True)
+        raw = scores.copy()
         for rows in members:
             scores[rows] = warp(scores[rows])
+        self.tasks = len(members)
 
-        embedded, self.tasks = space.embed(points), len(members)
-        blank = Inputs(embedded, np.zeros(len(points)), np.zeros((len(points), 0)))
+        embedded = space.embed(points)
+        blank = Inputs.blank(embedded)
         samples = [
             (blank.take(rows[:_FITTED_ROWS]), warp(scores[rows[:_FITTED_ROWS]])) for rows in members[:_FITTED_TASKS]
         ]
-        scales, _ = fit_scales(samples, space.owners, Scales.usual(len(space.names)))
+        scales, _ = fit_scales(samples, space.owners, Scales.usual(points))
         self.lengths = dict(zip(space.names, scales.lengths.tolist(), strict=True))
 
-        distinct = np.sort(np.unique(embedded, axis=0, return_index=True)[1])
+        self._keys, first, place = np.unique(row_keys(embedded, _SAME), return_index=True, return_inverse=True)
         self._widths = scales.lengths[space.owners]
-        self._anchors = embedded[distinct[:_ANCHORS]] / self._widths
+        self._anchors = embedded[np.sort(first)[:_ANCHORS]] / self._widths
         self._smooth(embedded, scores, members, scales.noise / scales.smooth + 1e-3)
-        promising = np.argsort(-self._recall(embedded[distinct])[0], kind="stable")[:_FAVOURITES]
-        self.favourites = [history.trials[row] for row in order[distinct[promising]]]
-        """The history's trials that do best on average."""
 
-    def recall(self, space: Space, points: Floats) -> tuple[Floats, Floats]:
-        """The mean, [points], and the ways that tasks vary about it, [points, shapes], at another space's points."""
+        members = members[:_MOST_TASKS]
+        self.shares = np.array([len(rows) / (len(rows) + 10) for rows in members])
+        """Each task's weight before any trial. One of a few rows counts for less."""
+        self.shares /= self.shares.sum()
+        self._regrets = [(np.sort(scores[rows]), _regrets(np.sort(raw[rows]))) for rows in members]
+        smoothed = self._smoothed(embedded[first])
+        residuals = np.zeros(len(scores))
+        for number, rows in enumerate(members):
+            residuals[rows] = scores[rows] - smoothed[place[rows], number]
+        self._details = _details(place, residuals)
+        recalled = smoothed + self._details[:, None]
+        liked = np.r_[recalled.argmax(0), np.argsort(-recalled @ self.shares, kind="stable")[:_FAVOURITES]]
+        self.favourites = [history.trials[row] for row in order[first[np.unique(liked)]]]
+        """Each task's best trial, and the trials that do best on average."""
+        self.favourites_regrets = self.regrets(recalled[liked])
+
+        self.sparseness = 5 / (5 + len(scores) / self.tasks)
+        """Near 1 if a task has only a trial or two, and near 0 if it has hundreds."""
+        disagreement = smoothed[np.argsort(first)[:_ANCHORS]].var(1, ddof=1).mean() if self.tasks > 1 else 0.25
+        self.unexplained = 0.05 + disagreement * (0.25 + 2 / self.tasks) + self.sparseness
+        """The expected variance of what no mixture of these tasks explains in a new one."""
+
+    def recall(self, space: Space, points: Floats) -> Floats:
+        """[points, tasks]: each task's warped score at another space's points."""
         theirs = {name.casefold(): column for column, name in enumerate(space.names)}
         own = np.full((len(points), len(self.space.names)), np.nan)
         for column, (name, parameter) in enumerate(self.space.parameters.items()):
@@ -63,11 +91,17 @@ class Memory:
                     own[known, column] = parameter.encode(other.decode(places[known]))
                 else:
                     own[known, column] = parameter.coordinates(other.values(places[known]))
-        return self._recall(self.space.embed(own))
+        embedded = self.space.embed(own)
+        keys = row_keys(embedded, _SAME)
+        rows = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        return np.asarray(self._smoothed(embedded) + (self._details[rows] * (self._keys[rows] == keys))[:, None])
 
-    def _recall(self, embedded: Floats) -> tuple[Floats, Floats]:
-        smoothed = matern(embedded / self._widths, self._anchors)[0] @ self._weights
-        return smoothed[:, 0], smoothed[:, 1:]
+    def regrets(self, recalled: Floats) -> Floats:
+        """What `recall` gave, as (best - score) / (best - worst) in each task's own units."""
+        return np.stack([np.interp(own, *curve) for own, curve in zip(recalled.T, self._regrets, strict=True)], axis=1)
+
+    def _smoothed(self, embedded: Floats) -> Floats:
+        return np.asarray(matern(embedded / self._widths, self._anchors)[0] @ self._weights)
 
     def _smooth(self, embedded: Floats, scores: Floats, members: list[np.ndarray], noise: float) -> None:
         """Ridge regression on Nyström features: first of all tasks together, then of what is left of each."""
@@ -80,11 +114,31 @@ class Memory:
             shares[rows] = min(1, math.sqrt(100 / len(rows)))
         mean = _ridge(features * shares[:, None], scores * shares, noise + 0.3)
         residual = scores - features @ mean
-        shapes = np.stack([_ridge(features[rows], residual[rows], noise) for rows in members], axis=1)
-        if shapes.shape[1] > _MOST_SHAPES:
-            shapes = shapes @ np.linalg.svd(features[:2000] @ shapes, full_matrices=False)[2][:_MOST_SHAPES].T
-        self._weights = whiten.T @ np.column_stack([mean, shapes / math.sqrt(len(members))])
-        self.rows_per_task = len(scores) / len(members)
+        own = [mean + _ridge(features[rows], residual[rows], noise) for rows in members[:_MOST_TASKS]]
+        self._weights = whiten.T @ np.stack(own, axis=1)
+
+
+def agreement(recalled: Floats, scores: Floats) -> Floats:
+    """For each task, the log of how much better than chance it foretells the order of these scores.
+
+    The pairs of n trials are not independent, so together they count as n - 1.
+    """
+    better, worse = np.nonzero(scores[:, None] > scores)
+    right = _SLIPS + (1 - 2 * _SLIPS) * ndtr((recalled[better] - recalled[worse]) / _RANKING_NOISE)
+    return np.asarray(np.log(2 * right).sum(0) * 2 / max(len(scores), 1))
+
+
+def _details(places: NDArray[np.intp], residuals: Floats) -> Floats:
+    """What smoothing lost at each point of the history, shrunk by how far the tasks that share a point agree on it."""
+    counts, sums = np.bincount(places), np.bincount(places, residuals)
+    pairs, products = counts @ (counts - 1), sums @ sums - residuals @ residuals
+    shared = np.clip((products / (np.square(residuals).mean() + 1e-12) + 5) / (pairs + 10), 0, 1)
+    return np.asarray(sums * shared / (1 + (counts - 1) * shared))
+
+
+def _regrets(ascending: Floats) -> Floats:
+    halves = ascending / 2  # so that no difference overflows
+    return np.asarray((halves[-1] - halves) / (np.ptp(halves) or 1))
 
 
 def _ridge(features: Floats, targets: Floats, penalty: float) -> Floats:

@@ -19,6 +19,8 @@ _OFFSET_VARIANCE = 9.0
 _LEAST_NOISE = 1e-6
 _ITERATIONS = 15
 _RANKED = 0.5
+_LENGTH = 0.3
+_DISASTER = 2.0
 
 
 class Inputs(NamedTuple):
@@ -30,6 +32,11 @@ class Inputs(NamedTuple):
     """[points]: the prior mean."""
     basis: Floats
     """[points, functions]: shapes that the score is likely to be a mixture of."""
+
+    @classmethod
+    def blank(cls, embedded: Floats) -> Inputs:
+        """With nothing known beforehand."""
+        return cls(embedded, np.zeros(len(embedded)), np.zeros((len(embedded), 0)))
 
     def take(self, rows: NDArray[np.intp]) -> Inputs:
         return Inputs(*(part[rows] for part in self))
@@ -45,9 +52,12 @@ class Scales(NamedTuple):
     noise: float = 0.01
 
     @classmethod
-    def usual(cls, parameters: int) -> Scales:
-        """Lengths grow with the root of the dimension, as distances do (Hvarfner et al., 2024)."""
-        return cls(np.full(parameters, 0.3 * math.sqrt(parameters)))
+    def usual(cls, points: Floats) -> Scales:
+        """Lengths grow with the root of the dimension, as distances do (Hvarfner et al., 2024). In a conditional
+        space, that is the number of parameters that one of these points uses.
+        """
+        active = (~np.isnan(points)).sum() / len(points) if len(points) else points.shape[1]
+        return cls(np.full(points.shape[1], _LENGTH * math.sqrt(max(active, 1))))
 
     @classmethod
     def of(cls, logs: Floats) -> Scales:
@@ -66,6 +76,16 @@ def warp(scores: Floats) -> Floats:
     ranked = ndtri((rankdata(scores) - 0.5) / len(scores))
     mixed = (1 - _RANKED) * (plain - plain.mean()) / plain.std() + _RANKED * (ranked - ranked.mean()) / ranked.std()
     return np.asarray(mixed / mixed.std())
+
+
+def standardise(scores: Floats) -> Floats:
+    """Scores of unit variance that keep their spacing, as a hypervolume needs, but for disasters, which are drawn in."""
+    if len(scores) < 2 or np.ptp(scores) == 0:
+        return np.zeros(len(scores))
+    losses = (scores / abs(scores).max()).max() - scores / abs(scores).max()
+    usual = _DISASTER * np.quantile(losses[losses > 0], 0.75)
+    tamed = -np.minimum(losses, usual) - usual * np.log1p(np.log(np.maximum(losses / usual, 1)))
+    return np.asarray((tamed - tamed.mean()) / tamed.std())
 
 
 def matern(left: Floats, right: Floats) -> tuple[Floats, Floats]:
@@ -93,24 +113,33 @@ class Process:
         # The stretch that makes the scores most probable solves a quadratic.
         own, prior, free = self._whiten @ scores, self._whiten @ seen.mean, max(len(scores) - 1, 0)
         size, agreement = own @ own, own @ prior
-        self._stretch = (agreement + math.sqrt(agreement**2 + 4 * size * free)) / (2 * size) if size and free else 1.0
-        residual = self._stretch * own - prior
+        self.stretch = (agreement + math.sqrt(agreement**2 + 4 * size * free)) / (2 * size) if size and free else 1.0
+        residual = self.stretch * own - prior
         self._weights = self._whiten.T @ residual
-        self.evidence = float(free * math.log(self._stretch) - residual @ residual / 2 - np.log(root.diagonal()).sum())
+        self.evidence = float(free * math.log(self.stretch) - residual @ residual / 2 - np.log(root.diagonal()).sum())
         """The log probability of the scores, up to a constant."""
-        self.fitted = self._stretch * scores - scales.noise * self._weights
+        self.fitted = self.stretch * scores - scales.noise * self._weights
         """The posterior mean at the points that were seen."""
 
     def predict(self, at: Inputs) -> tuple[Floats, Floats]:
         """The mean and SD of the noiseless score."""
-        scales = self.scales
-        between = scales.smooth * matern(at.embedded / scales.lengths[self._owners], self._scaled)[0]
-        between += scales.mixture * at.basis @ self._seen.basis.T + _OFFSET_VARIANCE
+        scales, between = self.scales, self._between(at)
         variance = (
             scales.smooth + scales.mixture * np.square(at.basis).sum(1) + _OFFSET_VARIANCE * bool(len(self.fitted))
         )
         variance -= np.square(between @ self._whiten.T).sum(1)
         return at.mean + between @ self._weights, np.sqrt(variance.clip(min=1e-10))
+
+    def covariance(self, at: Inputs) -> Floats:
+        """Of the noiseless scores, [points, points]."""
+        scaled, explained = at.embedded / self.scales.lengths[self._owners], self._between(at) @ self._whiten.T
+        prior = self.scales.smooth * matern(scaled, scaled)[0] + self.scales.mixture * at.basis @ at.basis.T
+        return np.asarray(prior + _OFFSET_VARIANCE * bool(len(self.fitted)) - explained @ explained.T)
+
+    def _between(self, at: Inputs) -> Floats:
+        smooth = matern(at.embedded / self.scales.lengths[self._owners], self._scaled)[0]
+        mixture = at.basis @ self._seen.basis.T
+        return np.asarray(self.scales.smooth * smooth + self.scales.mixture * mixture + _OFFSET_VARIANCE)
 
     def gradient(self) -> Floats:
         """Of the evidence, with respect to the scales' logs."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler, GPSampler, TPESampler
 from scipy.spatial.distance import cdist
 
 from wherenext.tuning.agent.memory import Memory
@@ -18,6 +21,11 @@ from wherenext.tuning.studies import private_study
 _START, _LENGTH, _CATEGORY, _NOISE, _UNEXPLAINED = 3, 0.15, 2.8, 0.01, 0.7
 """The plain process's space-filling points, length, stretch of categories, noise, and SD about a history's mean."""
 _MOST_PORTFOLIO_POINTS = 2000
+SAMPLERS: dict[str, Callable[..., BaseSampler]] = {
+    "tpe": TPESampler,
+    "gpsampler": partial(GPSampler, warn_independent_sampling=False),
+    "gpsampler-3": partial(GPSampler, warn_independent_sampling=False, n_startup_trials=3),
+}
 
 
 def nearest_untried(pool: Pool, point: Floats, tried: Sequence[int]) -> int:
@@ -30,18 +38,26 @@ def random_search(pool: Pool, trials: int, seed: int) -> list[int]:
     return list(np.random.default_rng(seed).permutation(len(pool.scores))[:trials].tolist())
 
 
-def tpe(pool: Pool, trials: int, seed: int) -> list[int]:
-    """Optuna's default sampler, which is told the row that its proposal was snapped to."""
+def optuna_search(pool: Pool, sampler: str, trials: int, seed: int) -> list[int]:
+    """One of `SAMPLERS`, which is told the row that its proposal was snapped to."""
     space, tried = pool.space, list[int]()
-    study = private_study(optuna.samplers.TPESampler(seed=seed))
+    distributions = {name: own if sampler == "tpe" else _relaxed(own) for name, own in space.distributions.items()}
+    study = private_study(SAMPLERS[sampler](seed=seed))
     while len(tried) < trials:
-        trial = study.ask(dict(space.distributions))
+        trial = study.ask(distributions)
         tried.append(nearest_untried(pool, space.deactivate(space.encode([trial.params]))[0], tried))
         study.tell(trial, state=optuna.trial.TrialState.FAIL)  # the proposal itself was never tried
         params = space.decode(pool.points[tried[-1]])
-        used = {name: space.distributions[name] for name in params}
+        used = {name: distributions[name] for name in params}
         study.add_trial(optuna.trial.create_trial(params=params, distributions=used, value=pool.scores[tried[-1]]))
     return tried
+
+
+def _relaxed(distribution: BaseDistribution) -> BaseDistribution:
+    """`GPSampler` takes seconds to search a long range of integers, and its proposal is to be snapped anyway."""
+    if isinstance(distribution, IntDistribution) and distribution.high - distribution.low > 32:
+        return FloatDistribution(distribution.low, distribution.high, log=distribution.log)
+    return distribution
 
 
 def gaussian_process(pool: Pool, memory: Memory | None, trials: int, seed: int = 0) -> list[int]:
@@ -52,7 +68,7 @@ def gaussian_process(pool: Pool, memory: Memory | None, trials: int, seed: int =
     """
     space = pool.space
     x = pool.embedded * np.where(space.numeric[space.owners], 1, _CATEGORY) / (_LENGTH * math.sqrt(len(space.names)))
-    mean = memory.recall(space, pool.points)[0] if memory else np.zeros(len(x))
+    mean = memory.recall(space, pool.points) @ memory.shares if memory else np.zeros(len(x))
     tried = [int(mean.argmax() if memory else cdist(x, x.mean(0)[None]).argmin())]
     while not memory and len(tried) < min(_START, trials):
         tried.append(int(cdist(x, x[tried]).min(1).argmax()))

@@ -80,10 +80,11 @@ def compare(
     seed: int = 0,
     with_history: bool = True,
     policies: Sequence[str | os.PathLike[str]] = (),
+    gpsampler: bool = False,
     track: Track = untracked,
     workers: Workers = HERE,
 ) -> Results:
-    """`policies` adds our agent with other policies, each under its own name."""
+    """`policies` adds our agent with other policies, each under its own name. `gpsampler` adds Optuna's."""
     pools, notices = pools_of(table), []
     if not pools:
         raise InputError("no task has two rows that differ in both their parameters and their score", table.name)
@@ -100,7 +101,8 @@ def compare(
         f"{OURS}:{name}": find_policy(name, with_history) for name in policies
     }
 
-    searches = _Searches(table if with_history else None, pools, agents, trials, seeds, seed)
+    samplers = list(baselines.SAMPLERS) if gpsampler else ["tpe"]
+    searches = _Searches(table if with_history else None, pools, agents, samplers, trials, seeds, seed)
     jobs = [(number, first) for number in range(len(pools)) for first in range(0, seeds, _SEEDS_PER_JOB)]
     regrets: dict[str, list[list[Floats]]] = {}
     for (number, _), found in zip(track(jobs, "Searching tasks"), workers.map(searches.run, jobs), strict=True):
@@ -115,6 +117,7 @@ class _Searches:
     history: History | None
     pools: list[Pool]
     agents: Mapping[str, Policy | None]
+    samplers: Sequence[str]
     trials: int
     seeds: int
     seed: int
@@ -129,7 +132,7 @@ class _Searches:
         searches: dict[str, Callable[[int], list[int]]] = {
             **{name: partial(_ours, pool, memory, policy, count) for name, policy in self.agents.items()},
             "random": partial(baselines.random_search, pool, count),
-            "tpe": partial(baselines.tpe, pool, count),
+            **{name: partial(baselines.optuna_search, pool, name, count) for name in self.samplers},
             "gp": partial(baselines.gaussian_process, pool, memory, count),
         }
         if memory is not None:
@@ -151,4 +154,4 @@ class _Searches:
 
 
 def _ours(pool: Pool, memory: Memory | None, policy: Policy | None, trials: int, seed: int) -> list[int]:
-    return pool.rows_chosen(Proposer(pool.space, memory, policy, seed), trials)
+    return pool.rows_chosen(Proposer(pool.space, {0: memory} if memory else {}, policy, seed), trials)

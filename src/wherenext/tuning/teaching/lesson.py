@@ -10,6 +10,7 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from wherenext.files.errors import InputError
 from wherenext.learn.supervised import SupervisedSettings
 from wherenext.learn.targets import best_allowed, chosen, forbid
 from wherenext.runs.checkpoint import load_best
@@ -26,9 +27,23 @@ _WIDTH = 48
 class PolicySettings(SupervisedSettings):
     """A step is one batch of remembered decisions."""
 
-    fixed = SupervisedSettings.fixed | {"remembered", "validation_share", "validation_rounds", "direction"}
+    fixed = SupervisedSettings.fixed | {
+        "remembered",
+        "validation_share",
+        "validation_rounds",
+        "direction",
+        "lookahead",
+        "synthetic_share",
+        "fine_tune",
+    }
 
     direction: str = Field("maximize", pattern="^(maximize|minimize)$")
+    lookahead: int = Field(3, ge=1, le=10)
+    """The number of trials over which a choice is judged."""
+    synthetic_share: float = Field(0, ge=0, lt=1)
+    """Of the practice searches, when there are tables."""
+    fine_tune: bool = True
+    """Whether training on tables starts from the shipped policy."""
     practise_every: PositiveInt = 6
     """Steps between rounds of four practice searches."""
     remembered: int = Field(20_000, ge=100, le=10**6)
@@ -101,7 +116,13 @@ class PolicyLesson(Stateful):
             self.network = PolicyNetwork()
         self._training, self._settings, self._decisions = training, settings, Decisions(settings.remembered)
         rng = np.random.default_rng([settings.seed, 1])
-        held_out = [decision for _ in range(settings.validation_rounds) for decision in validation(None, rng)]
+        held_out = [
+            decision
+            for _ in range(settings.validation_rounds)
+            for decision in validation(None, settings.lookahead, rng)
+        ]
+        if not held_out:
+            raise InputError("the validation tasks have too few rows to learn from")
         self._validation = Decisions(len(held_out))
         self._validation.add(held_out)
         if start:
@@ -112,9 +133,9 @@ class PolicyLesson(Stateful):
 
     def loss(self, step: int, rng: np.random.Generator) -> tuple[Tensor, Row]:
         if step % self._settings.practise_every == 0:
-            self._decisions.add(self._training(self.network.frozen(), rng))
+            self._decisions.add(self._training(self.network.frozen(), self._settings.lookahead, rng))
         features, progress, real = self._decisions.batch(
-            rng.integers(len(self._decisions), size=self._settings.batch_size)
+            rng.integers(max(len(self._decisions), 1), size=self._settings.batch_size)
         )
         return _surprise(self.network(features), progress, real), {}
 
