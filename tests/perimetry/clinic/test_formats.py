@@ -14,9 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wherenext import InputError
-from wherenext.perimetry import GRID_10_2, GRID_24_2
-from wherenext.perimetry.io.columns import Hints
-from wherenext.perimetry.io.reading import read_records
+from wherenext.perimetry import GRID_10_2, GRID_24_2, read_fields
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -171,7 +169,7 @@ def test_other_grids_are_kept_and_read_again(wherenext):
         "perimetry", "convert", table("mixed.csv", [["id", "eye", "x", "y", "db"], *rows]), "--out", "all"
     )["files"]
     assert [Path(file).name for file in files] == ["fields.csv", "fields-3-point.csv", "fields-3-point.grid.csv"]
-    own, central = read_records([Path("all")], Hints())
+    own, central = read_fields(Path("all"))
     assert (central.grid, central.threshold.tolist()) == (GRID_10_2, [n % 30 for n in range(68)])
     assert (own.grid.points, own.threshold.tolist()) == (((0, 4), (1, 4), (2, 4)), [20, 21, 22])
 
@@ -299,7 +297,7 @@ def test_text_stays_text_and_a_source_is_never_written_over(wherenext):
     header, row = wide_rows()
     path = table("in.csv", [header, ["=cmd()", *row[1:]]])
     assert converted(wherenext, path)[0]["id"] == "'=cmd()"
-    assert read_records([Path("out/fields.csv")], Hints())[0].id == "=cmd()"
+    assert read_fields(Path("out/fields.csv"))[0].id == "=cmd()"
     assert "being converted" in wherenext.refusal("perimetry", "convert", path, "--out", path)
     assert "being converted" in wherenext.refusal("perimetry", "convert", "out", "--out", "out/again.csv")
 
@@ -367,7 +365,7 @@ def test_a_mangled_file_gives_sound_fields_or_one_line(write):
             content = content[:start] + junk + content[start + length :]
         path.write_bytes(content)
         try:
-            records = read_records([path], Hints())
+            records = read_fields(path)
         except InputError as refusal:
             assert str(refusal).isprintable()
             assert path.name in str(refusal) or "VisualFields" in str(refusal)

@@ -36,6 +36,8 @@ _LEAST_CHANGE = 0.01
 """The network runs before a stop if the estimates have moved by this many dB^2 since it last did."""
 _IMPATIENCE = 8
 """The power by which a flash's cost rises with the length of the exam."""
+_SCRIPT_DISCOUNT = 0.7
+"""A test script doesn't tire, and its author expects its very threshold, so its flashes cost this much less."""
 _STALE = 6
 """The patient is revised before a stop if there have been this many answers since the last time."""
 _DAMAGED_DB = 15, 19
@@ -223,6 +225,7 @@ def _propagate(state: State) -> State:
     mean = model.mean(posterior)
     gain = _weight(state, mean) * xp.max(_gain(state, posterior, model.alternate_stimuli), axis=1)
     cost = model.preset.cost * (1 + (xp.astype(state.answers, xp.float32) / model.preset.patience) ** _IMPATIENCE)
+    cost = cost * (1 - _SCRIPT_DISCOUNT * model.curves.scripted(state.patient))
     wanted = (gain >= cost[:, None]) | state.untested
     settled = ~xp.any(wanted, axis=1)
     state = state.replace(well_seen=catch_trials.well_seen(state, mean))

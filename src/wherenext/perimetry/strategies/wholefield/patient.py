@@ -13,8 +13,9 @@ from wherenext.perimetry.core.scale import LEVELS
 MISSED, SEEN, EARLY = range(3)
 """What can come of a flash. An early press came too soon to be an answer, so it is a false positive."""
 
-_SPREADS = {1.0: 0.25, 0.75: 0.29, 0.52: 0.24, 0.2: 0.06, 1.5: 0.16}
+_SPREADS = {1.0: 0.24, 0.75: 0.28, 0.52: 0.22, 0.2: 0.1, 1.5: 0.16}
 """The assumed curve's SD may be off by these factors, with these prior chances. The steepest is a script's."""
+_SCRIPTED_BELOW = 0.3
 _USUAL_RATES, _USUAL = (0.02, 0.035), 0.35
 """The false-positive and false-negative rates of the people that we have, with their prior chance."""
 _RIVALS = [
@@ -66,6 +67,7 @@ class Curves:
         self._floor = xp.full(len(curves) * len(LEVELS), _LEAST_LOG, dtype=xp.float32)
         self._log_evidence = xp.reshape(xp.log(self._evidence), (len(by_outcome), -1))
         self._false_positive, self._false_negative = (float32(xp, rate) for rate in rates.T)
+        self._scripted = float32(xp, [curve.spread < assumed.spread * _SCRIPTED_BELOW for curve in curves])
         high = np.where(len(curves) > 1, rates >= _UNRELIABLE, np.nan)
         self._unreliable, self._trigger_happy = float32(xp, high.max(axis=1)), float32(xp, high[:, 0])
 
@@ -101,6 +103,10 @@ class Curves:
     def rates(self, posterior: Array) -> tuple[Array, Array]:
         """The expected false-positive and false-negative rates."""
         return self.xp.matmul(posterior, self._false_positive), self.xp.matmul(posterior, self._false_negative)
+
+    def scripted(self, posterior: Array) -> Array:
+        """The probability that the curve is steeper than any person's."""
+        return self.xp.matmul(posterior, self._scripted)
 
     def doubts(self, posterior: Array) -> tuple[Array, Array]:
         """The probability that either rate is too high, and that false positives are. NaN if there is one curve."""

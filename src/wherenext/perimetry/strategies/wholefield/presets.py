@@ -41,11 +41,11 @@ class Preset:
         return replace(sized, cost=self.cost * _STEADY_COST, catch_trials=0) if likelihood.sd else sized
 
 
-_SHARED = Preset(0, 0, defect_depths=(5, 17), damaged_weight=0.8, at_threshold=0.4)
+_SHARED = Preset(0, 0, defect_depths=(5, 17), damaged_weight=0.8, at_threshold=0.55)
 PRESETS = {
-    "fast": replace(_SHARED, cost=1.9, defect_weight=70, patience=190, doubt=0.1),
-    "standard": replace(_SHARED, cost=1.15, defect_weight=65, patience=260, catch_trials=3),
-    "precise": replace(_SHARED, cost=0.55, defect_weight=45, patience=500, catch_trials=3, damaged_weight=1),
+    "fast": replace(_SHARED, cost=2.2, defect_weight=85, patience=190, doubt=0.1),
+    "standard": replace(_SHARED, cost=1.4, defect_weight=82, patience=260, catch_trials=3),
+    "precise": replace(_SHARED, cost=0.62, defect_weight=55, patience=500, catch_trials=3, damaged_weight=1),
 }
 FIRST_PRESETS = {
     "fast": Preset(cost=1.85, defect_weight=60, doubt=0.1),
