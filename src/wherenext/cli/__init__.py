@@ -17,6 +17,7 @@ from wherenext.cli import (
     perimetry_exams,
     perimetry_export,
     perimetry_files,
+    perimetry_progression,
     runs,
     tuning,
 )
@@ -31,6 +32,7 @@ for command in (
     perimetry_files.convert,
     perimetry_files.report,
     perimetry_files.indices,
+    perimetry_progression.progression,
     perimetry_exams.serve,
     perimetry_export.export,
 ):

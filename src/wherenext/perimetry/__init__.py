@@ -15,6 +15,7 @@ from wherenext.perimetry.simulation.observers import Observer, Trial
 from wherenext.perimetry.strategies.classic.zest import Zest
 
 if TYPE_CHECKING:
+    from wherenext.perimetry.analysis.progression.eye import Progression, progression
     from wherenext.perimetry.analysis.summary import Indices, indices
     from wherenext.perimetry.io.reading import read_fields
     from wherenext.perimetry.simulation.comparison.api import Comparison, compare
@@ -38,6 +39,7 @@ __all__ = [
     "Observer",
     "OutOfOrderError",
     "Presentation",
+    "Progression",
     "Record",
     "Replay",
     "Status",
@@ -48,16 +50,19 @@ __all__ = [
     "check_strategy",
     "compare",
     "indices",
+    "progression",
     "read_fields",
 ]
 
 _ON_FIRST_USE = {
     "Comparison": "simulation.comparison.api",
     "Indices": "analysis.summary",
+    "Progression": "analysis.progression.eye",
     "Replay": "simulation.replay",
     "check_strategy": "simulation.contract",
     "compare": "simulation.comparison.api",
     "indices": "analysis.summary",
+    "progression": "analysis.progression.eye",
     "read_fields": "io.reading",
 }
 """These load SciPy or the file readers, which would more than double the time to an exam's first flash."""

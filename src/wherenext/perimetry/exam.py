@@ -17,9 +17,11 @@ from wherenext.perimetry.core.arrays import Array, Bools
 from wherenext.perimetry.core.draws import FIXATION, exam_keys
 from wherenext.perimetry.core.fields import Field, Presentation, Stimulus
 from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.history import outlook_from
 from wherenext.perimetry.core.options import PACE, ExamOptions
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.psychometric import FrequencyOfSeeing, find_likelihood
+from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.core.reliability import Fixation, Reliability, Status, status_of, verdict
 from wherenext.perimetry.core.scale import MAX_DB
 from wherenext.perimetry.core.strategy import BLIND_SPOT, CAP, ONLY, STOP, BatchSettings, tell_batch
@@ -39,7 +41,8 @@ class Exam:
         eye: "OD" (right) or "OS" (left).
         age: In years, if known.
         seed: The same seed and answers give the same exam. By default, each exam has its own.
-        previous: This eye's last thresholds, as in `Field.threshold`.
+        previous: This eye's last thresholds, as in `Field.threshold`. It is short for a history of one test.
+        history: This eye's earlier results, or its tests from `read_fields`.
         assume: The frequency-of-seeing curve by which answers are read, or its name.
         db_range: The brightest and the dimmest stimulus that the device can show.
         cap: The most presentations, voided ones included.
@@ -59,7 +62,8 @@ class Exam:
         eye: str = "OD",
         age: float | None = None,
         seed: int | None = None,
-        previous: ArrayLike | None = None,
+        previous: ArrayLike | Field | Record | None = None,
+        history: Iterable[Field | Record] | None = None,
         assume: str | FrequencyOfSeeing = "clinic",
         db_range: tuple[float, float] = (0, MAX_DB),
         cap: int = CAP,
@@ -68,6 +72,10 @@ class Exam:
         minutes: float | None = None,
         pace: float = PACE,
     ) -> None:
+        if previous is not None and history is not None:
+            raise InputError("give either previous or history")
+        if isinstance(previous, Field | Record):
+            previous, history = None, [previous]
         limits = {"cap": cap, "fixation_checks": fixation_checks, "minutes": minutes, "pace": pace}
         self._options = options = ExamOptions.of(
             eye, age=age, seed=seed, previous=previous, db_range=db_range, **limits
@@ -79,14 +87,17 @@ class Exam:
         self._checks = options.checks_on(self._grid)
         due = self._checks.due(exam_keys(self._seed, ONLY, FIXATION), np.arange(self._checks.end))
         self._check_times = set(np.flatnonzero(due).tolist())
+        last = options.previous_on(self._grid), None
+        expected, suspicion = last if history is None else outlook_from(history, self._grid, options.eye)
         self._settings = BatchSettings(
             self._grid,
             exam_keys(self._seed, ONLY),
             np.array([options.age], dtype=np.float64),
             find_likelihood(assume),
-            options.previous_on(self._grid),
+            expected,
             *self._range,
             budget_for(self._strategy, options, self._grid, self._name),
+            suspicion,
         )
         self._start()
 

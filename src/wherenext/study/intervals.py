@@ -25,7 +25,7 @@ class Interval(NamedTuple):
     def __format__(self, spec: str) -> str:
         if math.isnan(self.value):
             return "-"
-        if self.low == self.high:
+        if self.low == self.high or math.isnan(self.low):
             return format(self.value, spec)
         low, high = (format(end, spec).removesuffix("%") for end in (self.low, self.high))
         return f"{self.value:{spec}} ({low}{' to ' if low[0] in '+-' else '-'}{high})"

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
 
 from wherenext.perimetry.analysis.assessment import FindNorms, assess
 from wherenext.perimetry.analysis.norms import norms_for
+from wherenext.perimetry.analysis.progression.classics import rate_of
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.record import OURS, STANDARD_STIMULUS, Record
 from wherenext.perimetry.core.reliability import MOST_FALSE_POSITIVES, MOST_FIXATION_LOSSES
 from wherenext.perimetry.core.series import when
-from wherenext.study.intervals import CONFIDENCE, Interval, flatten
+from wherenext.study.intervals import Interval, flatten
+
+EYE_NAMES = {"OD": "right eye (OD)", "OS": "left eye (OS)", "": "eye not stated"}
 
 _SHORTEST_TREND = 1.0
 """Years. A slope over less is mostly noise."""
@@ -35,13 +37,8 @@ class Trend:
 
     @classmethod
     def of(cls, years: Floats, md: Floats) -> Trend:
-        years, centred = years - years[0], years - years.mean()
-        if len(years) < 3 or not np.ptp(years):
-            return cls(years, md, Interval(math.nan, math.nan, math.nan))
-        slope = centred @ md / (centred @ centred)
-        scatter = np.sum((md - md.mean() - slope * centred) ** 2) / (len(md) - 2)
-        reach = stdtrit(len(md) - 2, (1 + CONFIDENCE) / 2) * math.sqrt(scatter / (centred @ centred))
-        return cls(years, md, Interval(*map(float, (slope, slope - reach, slope + reach))))
+        slope = rate_of(years, md) if len(years) > 2 else Interval(math.nan, math.nan, math.nan)
+        return cls(years - years[0], md, slope)
 
     def __str__(self) -> str:
         span = f"{len(self.md)} tests over {self.years[-1]:.1f} years"
@@ -57,7 +54,7 @@ class Analysis:
     def __init__(self, series: Sequence[Record], find_norms: FindNorms = norms_for) -> None:
         self.series, self.record = assess(series, find_norms), series[-1]
         self.last = self.series[-1]
-        judged = [test for test in self.series if test.md is not None and _is_sound(test.record)]
+        judged = [test for test in self.series if test.md is not None and test.record.sound]
         years = when([test.record for test in judged])
         self.trended = [test for test, year in zip(judged, years, strict=True) if not math.isnan(year)]
 
@@ -70,8 +67,7 @@ class Analysis:
 
     @property
     def title(self) -> str:
-        eye = {"OD": "right eye (OD)", "OS": "left eye (OS)", "": "eye not stated"}[self.record.eye]
-        return f"Visual field: {eye}"
+        return f"Visual field: {EYE_NAMES[self.record.eye]}"
 
     def about(self) -> Lines:
         record, own = self.record, self.record.exam
@@ -150,10 +146,6 @@ class Analysis:
         about |= {"grid": record.grid.name, "stimulus": record.stimulus}
         slope = self.trend.slope if self.trend else Interval(math.nan, math.nan, math.nan)
         return {**about, **self.last.figures(), **flatten({"md_slope": slope}), "notices": self.cautions()}
-
-
-def _is_sound(test: Record) -> bool:
-    return test.complete and not (test.unreliable or test.nothing_seen)
 
 
 def _or_unknown(value: float, spec: str) -> str:

@@ -156,6 +156,11 @@ class Record(NamedTuple):
         return rates or self.reliable is False
 
     @property
+    def sound(self) -> bool:
+        """Whether it is fit to be compared with the eye's other tests."""
+        return self.complete and not (self.unreliable or self.nothing_seen)
+
+    @property
     def caution(self) -> str:
         """Why this is not a finished measurement of a person, if it isn't."""
         said = "" if self.strategy.startswith(OURS) and self.remarks else _CAUTIONS.get(self.kind.casefold(), "")

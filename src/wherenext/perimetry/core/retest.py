@@ -5,6 +5,7 @@ import numpy as np
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.scale import LEVELS, MAX_DB
 
+_LEAST_CHANGE = [16, 20, 24, 28, 32], [-13, -9, -6, -4, -3.5]
 _CHANGED = 0.05
 """The share of locations at which the last exam says nothing about today's threshold."""
 
@@ -25,3 +26,13 @@ def previous_likelihood(previous: Floats) -> Floats:
     unchanged = np.exp(-0.5 * ((last - LEVELS) / sd) ** 2) / (sd * np.sqrt(2 * np.pi))
     likelihood: Floats = np.nan_to_num((1 - _CHANGED) * unchanged + _CHANGED / len(LEVELS), nan=1)
     return likelihood
+
+
+def least_change(baseline: Floats) -> Floats:
+    """The change from the mean of two tests that 5% of a stable location's retests fall below, in dB.
+
+    `benchmarks/perimetry_progression.py limits` fits these to the Halifax retests. Where the floor is within that
+    much, no change can show.
+    """
+    change: Floats = np.interp(baseline, *_LEAST_CHANGE, left=-np.inf)
+    return change

@@ -7,7 +7,7 @@ simulation far quicker. Both test *locations*: the points of a grid that lie out
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,6 +78,17 @@ class BatchSettings:
     brightest: int = 0
     dimmest: int = MAX_DB
     budget: int | None = None
+    suspicion: Floats | None = None
+    """The probability, from earlier tests, that each location is getting worse."""
+
+
+class Log(NamedTuple):
+    """The flashes of one exam that are evidence, in order. Each array is [answers]."""
+
+    location: Ints
+    db: Ints
+    seen: Bools
+    response_ms: Floats
 
 
 class Batch(Protocol):

@@ -5,10 +5,10 @@ As a file it is JSON Lines: a heading, a line for each answer, and a last line f
 
 from __future__ import annotations
 
+import datetime as dt
 import json
 import math
 from dataclasses import dataclass, field
-from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -30,6 +30,7 @@ from wherenext.files.text import read_text
 from wherenext.perimetry.core import fields
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import MOST_POINTS, grid_of
+from wherenext.perimetry.core.history import MOST_EARLIER
 from wherenext.perimetry.core.options import ExamOptions, Values
 from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.core.reliability import Status
@@ -47,6 +48,33 @@ _SCALARS = ("complete", "fixation_checks", "fixation_losses", "reliable", "statu
 
 class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Earlier(Stored):
+    """What an exam needs of one of the eye's earlier tests, so that it can be resumed without them."""
+
+    points: Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(min_length=2, max_length=MOST_POINTS)]
+    threshold: Values
+    date: dt.date | None = None
+    age: FiniteFloat | None = None
+    sound: bool = True
+    """False for one that was unfinished or unreliable."""
+
+    @classmethod
+    def of(cls, test: Record) -> Earlier:
+        age = None if math.isnan(test.age) else test.age
+        return cls(
+            points=list(test.grid.points), threshold=plain(test.threshold), date=test.date, age=age, sound=test.sound
+        )
+
+    def record(self) -> Record:
+        if len(self.points) != len(self.threshold):
+            raise InputError("an earlier test must have a threshold for each of its points")
+        grid, db = grid_of(f"{len(self.points)}-point", self.points), np.array(self.threshold, dtype=np.float64)
+        age = math.nan if self.age is None else self.age
+        return Record(
+            "an earlier test", grid, db.clip(LOWEST_DB, HIGHEST_DB), age=age, date=self.date, cut_short=not self.sound
+        )
 
 
 class Setup(Stored, ExamOptions):
@@ -68,6 +96,8 @@ class Setup(Stored, ExamOptions):
     """x and y of each point in right-eye form, for a grid other than the strategy's own."""
     grid: str | None = Field(None, max_length=16)
     """In place of points, a grid's name: 24-2, 10-2, 30-2, 24-2C or G."""
+    earlier: list[Earlier] = Field([], max_length=MOST_EARLIER)
+    """The eye's history."""
     demonstration: bool = False
     """The screen is not calibrated, and the printout must say so."""
 
@@ -78,7 +108,7 @@ class Heading(Stored):
     release: str | None = None
     """The version of wherenext that began the exam. The next is the hash of the checkpoint that it used."""
     weights_sha256: str | None = None
-    started: datetime
+    started: dt.datetime
     setup: Setup
     perimeter: dict[str, Any] = {}
     """What showed the flashes, for whoever resumes the exam."""
@@ -187,7 +217,10 @@ class Transcript:
         if setup.points and setup.grid:
             raise InputError("give either a grid's name or its points")
         grid = grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else setup.grid
-        exam = Exam(setup.strategy, grid=grid, **setup.model_dump(include=set(ExamOptions.model_fields)))
+        history = [test.record() for test in setup.earlier] or None
+        exam = Exam(
+            setup.strategy, grid=grid, history=history, **setup.model_dump(include=set(ExamOptions.model_fields))
+        )
         exam.replay(map(vars, self.answers))
         return exam
 

@@ -20,6 +20,7 @@ _FILLED = {
 }
 """The symbols darken as the probability falls, and differ in pattern too."""
 _BLACK_DB, _WHITE_DB = 0, 36
+_OVER_AN_AXIS = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
 _DIGIT_WIDTH, _DIGIT_HEIGHT, _LABEL_GAP = 0.64, 1.1, 0.4
 """As shares of the font's size."""
 
@@ -51,17 +52,30 @@ class Map:
         sizes = (self._points_per_degree * room.clip(max=0.4 * self._grid.spacing)).clip(max=9.5)
         for (x, y), label, size in zip(self._xy, labels, sizes, strict=True):
             if label:
-                self._panel.text(x, y, label, ha="center", va="center_baseline", fontsize=size)
+                self._panel.text(
+                    x,
+                    y,
+                    label,
+                    ha="center",
+                    va="center_baseline",
+                    fontsize=size,
+                    bbox=None if x and y else _OVER_AN_AXIS,
+                )
         if self._grid.blind_spot and not labels[lowest := self._grid.blind_spot[-1]]:
             self._panel.plot(*self._xy[lowest], "k^", markersize=4, markerfacecolor="none", markeredgewidth=0.6)
 
-    def greyscale(self, db: Floats) -> None:
+    def shade(self, points: Sequence[int], grey: str) -> None:
+        """A square behind each of these points."""
+        squares = [self._xy[point] + 0.96 * self._gaps[point].max(axis=-1).min() * _SQUARE for point in points]
+        self._panel.add_collection(PolyCollection(squares, facecolors=grey, zorder=0), autolim=False)
+
+    def greyscale(self, db: Floats, pixels: int = 120) -> None:
         """`db` is [points]. Shades blend between neighbours, but not across the horizontal meridian."""
         db, spacing = db.copy(), np.sort(np.linalg.norm(self._gaps, axis=-1))[:, min(1, len(db) - 2)]
         spot = [point for point in self._grid.blind_spot if np.isnan(db[point])]
         db[spot[-1:]] = _BLACK_DB
         known = ~np.isnan(db)
-        x, y = np.meshgrid(*[np.linspace(-self._reach, self._reach, 120)] * 2)
+        x, y = np.meshgrid(*[np.linspace(-self._reach, self._reach, pixels)] * 2)
         across, down = x[..., None] - self._xy[:, 0], y[..., None] - self._xy[:, 1]
         weight = np.exp(-(across**2 + down**2) / (0.4 * spacing**2)) * known * (y[..., None] * self._xy[:, 1] >= 0)
         shade = weight @ np.nan_to_num(db) / weight.sum(axis=-1).clip(min=1e-300)

@@ -59,6 +59,12 @@ class Eyes:
     age: Floats
     previous: Floats | None
     patient: NDArray[np.str_]
+    visit: int = 0
+
+    @property
+    def exam_numbers(self) -> Ints:
+        """What each exam's draws depend on. What belongs to an eye, such as its curves, depends on its row alone."""
+        return self.rows + (self.visit << 32)
 
 
 Responder = Callable[[Ints, Ints, Ints, int], tuple[Floats, Floats]]

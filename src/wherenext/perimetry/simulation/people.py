@@ -54,7 +54,7 @@ class People:
     def responder(self, grid: Grid, eyes: Eyes, seed: int) -> Responder:
         person, healthy = who_takes(len(self.sd), eyes, seed), flattening(eyes.truth)
         sd = self.sd[person, None] * np.exp(self.sd_scatter[person, None] * ndtri(per_location(grid, eyes, seed)))
-        draws = Draws(exam_keys(seed, eyes.rows, TIME))
+        draws = Draws(exam_keys(seed, eyes.exam_numbers, TIME))
 
         def respond(exams: Ints, location: Ints, db: Ints, flashes: int) -> tuple[Floats, Floats]:
             who, distance = person[exams], (db - eyes.truth[exams, location]) / healthy[exams, location]

@@ -80,7 +80,7 @@ class Replay:
         person, healthy = who_takes(len(self._counts), eyes, seed)[:, None], flattening(eyes.truth)
         first = self._counts.cumsum() - self._counts
         curves = first[person] + (per_location(grid, eyes, seed) * self._counts[person]).astype(np.int64)
-        draws, starts = Draws(exam_keys(seed, eyes.rows, TIME)), self._sizes.cumsum() - self._sizes
+        draws, starts = Draws(exam_keys(seed, eyes.exam_numbers, TIME)), self._sizes.cumsum() - self._sizes
 
         def respond(exams: Ints, location: Ints, db: Ints, flashes: int) -> tuple[Floats, Floats]:
             distance = (db - eyes.truth[exams, location]) / healthy[exams, location]

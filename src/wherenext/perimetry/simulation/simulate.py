@@ -102,14 +102,16 @@ def batches(cohort: Cohort, previous: Floats | None = None, first: int = 0) -> I
 class Simulation:
     """An observer taking a batch of exams in lockstep."""
 
-    def __init__(self, strategy: BatchStrategy, grid: Grid, eyes: Eyes, scenario: Scenario) -> None:
+    def __init__(
+        self, strategy: BatchStrategy, grid: Grid, eyes: Eyes, scenario: Scenario, suspicion: Floats | None = None
+    ) -> None:
         observer, assume, seed, budget, db_range = scenario
-        keys = exam_keys(seed, eyes.rows)
+        keys = exam_keys(seed, eyes.exam_numbers)
         self._batch = strategy.start_batch(
-            BatchSettings(grid, keys, eyes.age, assume, eyes.previous, *db_range, budget)
+            BatchSettings(grid, keys, eyes.age, assume, eyes.previous, *db_range, budget, suspicion)
         )
         self._respond, self._budget = responder(observer, grid, eyes, seed), budget
-        self._draws = Draws(exam_keys(seed, eyes.rows, OBSERVER))
+        self._draws = Draws(exam_keys(seed, eyes.exam_numbers, OBSERVER))
         self.presentations = np.zeros(len(eyes.rows), dtype=np.int64)
         self.capped = np.zeros(len(eyes.rows), dtype=np.bool_)
         """Whether the cap ended an exam that the strategy would have continued."""

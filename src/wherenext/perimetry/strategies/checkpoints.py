@@ -16,7 +16,7 @@ from wherenext.perimetry.strategies.rlperi.network import Greedy
 from wherenext.perimetry.strategies.rlperi.strategy import RLPeri
 from wherenext.perimetry.strategies.wholefield.batch import WholeField
 from wherenext.perimetry.strategies.wholefield.model import Trained
-from wherenext.perimetry.strategies.wholefield.presets import FIRST_PRESETS, PRESETS, Preset
+from wherenext.perimetry.strategies.wholefield.presets import FIRST_PRESETS, MONITOR, PRESETS, Preset
 from wherenext.runs.checkpoint import load_checkpoint
 
 ARCHITECTURE = 2
@@ -56,7 +56,11 @@ def _load(path: Path, _identity: object) -> tuple[WholeField | RLPeri, dict[str,
         about, weights = checkpoint["about"], checkpoint["network"]
         if (version := about.get("architecture", 1)) > ARCHITECTURE:
             raise InputError(f"architecture {version} is newer than this wherenext runs; upgrade it", path)
-        presets = FIRST_PRESETS | {name: Preset(**values) for name, values in about.get("presets", {}).items()}
+        presets = (
+            FIRST_PRESETS
+            | {"monitor": MONITOR}
+            | {name: Preset(**values) for name, values in about.get("presets", {}).items()}
+        )
         match about["method"]:
             case "belief":
                 grid = Grid(**about["grid"]) if "kernels" in weights else None

@@ -1,4 +1,4 @@
-"""Judging the patient of a strategy that infers nothing about them, by letting our engine overhear the exam."""
+"""Letting our engine overhear any strategy's exam, to judge its patient or to say what its answers show."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from wherenext.perimetry.core.fields import Presentation
+from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.draws import exam_keys
+from wherenext.perimetry.core.fields import Field, Presentation
+from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.psychometric import LIKELIHOODS
 from wherenext.perimetry.core.reliability import RULED_OUT, Reliability
-from wherenext.perimetry.core.strategy import BLIND_SPOT, ONLY, Batch, BatchSettings, tell_batch
+from wherenext.perimetry.core.strategy import BLIND_SPOT, ONLY, Batch, BatchSettings, Log, tell_batch
 from wherenext.perimetry.strategies.checkpoints import shipped_belief
 from wherenext.perimetry.strategies.wholefield.presets import Preset
 
@@ -25,7 +29,7 @@ class Listener:
     """It does its work only when it is asked, on the flashes that are new since the last time."""
 
     def __init__(self, settings: BatchSettings) -> None:
-        self._settings, self._told = replace(settings, previous=None, budget=None), 0
+        self._settings, self._told = replace(settings, previous=None, budget=None, suspicion=None), 0
         self._batch: Batch | None = None
 
     def reliability(self, presentations: Sequence[Presentation]) -> Reliability:
@@ -44,6 +48,24 @@ class Listener:
             trigger_happy=np.where(blatant, patient.trigger_happy, unknown),
             absent=patient.absent & _lost_sight(answered, patient.silence.item()),
         )
+
+
+def likelihoods(grid: Grid, logs: Sequence[Log]) -> Floats:
+    """What each exam's answers and response times say of each threshold, with no prior, [exams, locations, levels]."""
+    settings = BatchSettings(grid, exam_keys(0, range(len(logs))), np.full(len(logs), np.nan), LIKELIHOODS["clinic"])
+    return replace(shipped_belief(), preset=_LISTENING).start_batch(settings).reread(logs)
+
+
+def log_of(field: Field, grid: Grid) -> Log:
+    """An exam's answers at the locations of this grid."""
+    locations = {(x, y): location for location, (x, y) in enumerate(grid.xy.tolist())}
+    rows = [
+        (locations[xy], flash.db, flash.seen, flash.response_ms)
+        for flash in field.presentations
+        if flash.seen is not None and (xy := field.grid.points[flash.point]) in locations
+    ]
+    location, db, seen, ms = np.array(rows, dtype=np.float64).reshape(-1, 4).T
+    return Log(location.astype(np.int64), db.astype(np.int64), seen.astype(np.bool_), ms)
 
 
 def _lost_sight(answered: Sequence[Presentation], silence: int) -> bool:

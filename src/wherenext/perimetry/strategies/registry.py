@@ -40,6 +40,7 @@ _TRAINED: dict[str, tuple[str, str | None]] = {
     **{preset: ("belief", preset) for preset in PRESETS},
     **{f"{preset}:greedy": ("belief", preset) for preset in PRESETS},
     **{f"{preset}:learned": ("policy", preset) for preset in PRESETS},
+    "monitor": ("belief", "monitor"),
     "rlperi": (f"rlperi-{DEFAULT_STOP}", None),
     **{f"rlperi:{stop}": (f"rlperi-{stop}", None) for stop in STOPS},
 }
@@ -124,6 +125,6 @@ def _run(name: str) -> tuple[Run, str | None]:
         folder, _, preset = name.rpartition(":")
     if not folder or not Path(folder).exists():
         raise InputError(f"{name!r} is neither a strategy nor a run's folder; {suggest(name, BUILT_IN, len(NAMES))}")
-    if preset is not None and preset not in PRESETS:
+    if preset is not None and preset not in (*PRESETS, "monitor"):
         raise InputError(f"a run's folder takes only a preset, and only for our strategy; {suggest(preset, PRESETS)}")
     return Run.open(Path(folder), "perimetry"), preset

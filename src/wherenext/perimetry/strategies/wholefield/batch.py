@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -14,7 +14,7 @@ from wherenext.perimetry.core.draws import uniform
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.posterior import Estimate
 from wherenext.perimetry.core.reliability import Reliability
-from wherenext.perimetry.core.strategy import BatchSettings
+from wherenext.perimetry.core.strategy import BatchSettings, Log
 from wherenext.perimetry.strategies.wholefield import engine
 from wherenext.perimetry.strategies.wholefield.model import Model, Trained
 from wherenext.perimetry.strategies.wholefield.presets import Preset
@@ -50,7 +50,8 @@ class WholeFieldBatch:
     def __init__(self, model: Model, settings: BatchSettings) -> None:
         self._xp = xp = model.xp
         previous = np.full((len(settings.keys), model.size), np.nan) if settings.previous is None else settings.previous
-        state = engine.start(model, settings.keys, float32(xp, settings.age), float32(xp, previous), InPlace)
+        suspicion = None if settings.suspicion is None else float32(xp, settings.suspicion)
+        state = engine.start(model, settings.keys, float32(xp, settings.age), float32(xp, previous), InPlace, suspicion)
         assert isinstance(state, InPlace)
         self._state, self._alone = state, Alone(state) if len(settings.keys) == 1 and xp is NUMPY else None
 
@@ -73,6 +74,23 @@ class WholeFieldBatch:
         return Estimate(
             threshold, low, high, Reliability(*map(_joined, zip(*patients, strict=True))), _joined(cut_short)
         )
+
+    def reread(self, logs: Sequence[Log]) -> Floats:
+        """Each location's likelihood, from the whole of some finished exams, [exams, locations, levels]."""
+        state, xp = self._state, self._xp
+        for exam, log in enumerate(logs):
+            location, db, seen, ms = (column[: state.model.longest] for column in log)
+            log_ms = np.log(np.where(seen, np.maximum(ms, 1), np.nan), dtype=np.float32)
+            for name, column in {
+                "location": location,
+                "db": db,
+                "answer": seen.astype(np.int64),
+                "log_ms": log_ms,
+            }.items():
+                state.arrays[name][exam, : len(column)] = xp.asarray(column)
+            state.arrays["answers"][exam] = len(location)
+        presses = xp.asarray([int(log.seen.sum()) for log in logs])
+        return on_host(engine.reread(state, presses).likelihood).astype(np.float64)
 
 
 class InPlace(State):

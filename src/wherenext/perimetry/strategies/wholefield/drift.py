@@ -1,6 +1,6 @@
 """A change in the whole field since the previous exam, as from a cataract or its removal.
 
-No one location shows it, and left alone it would pass for lapses. So the previous exam is moved up or down as a
+No one location shows it, and left alone it would misplace every flash. So the previous exam is moved up or down as a
 whole, by the amount that best explains all the answers.
 """
 

@@ -3,6 +3,8 @@
 Every answer updates its own location's posterior at once. When answers have moved the estimates far enough, the
 network gives every location a new prior from all the others. Now and then, all the answers are read again in the light
 of what has been learned about the patient. Flashes go on while any gains its cost.
+
+Earlier tests only choose the flashes. They enter a second prior, `expected`, which no estimate rests on.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from wherenext.perimetry.core.reliability import Reliability
 from wherenext.perimetry.core.scale import LEVELS
 from wherenext.perimetry.core.strategy import BLIND_SPOT, STOP
 from wherenext.perimetry.strategies.wholefield import attention, catch_trials
-from wherenext.perimetry.strategies.wholefield.gain import Candidates
+from wherenext.perimetry.strategies.wholefield.gain import Candidates, gap_drop
 from wherenext.perimetry.strategies.wholefield.model import Model
 from wherenext.perimetry.strategies.wholefield.network import rescale
 from wherenext.perimetry.strategies.wholefield.patient import EARLY, MISSED, SEEN
@@ -38,9 +40,14 @@ _IMPATIENCE = 8
 """The power by which a flash's cost rises with the length of the exam."""
 _SCRIPT_DISCOUNT = 0.7
 """A test script doesn't tire, and its author expects its very threshold, so its flashes cost this much less."""
+_REREADINGS = 3
 _STALE = 6
 """The patient is revised before a stop if there have been this many answers since the last time."""
 _DAMAGED_DB = 15, 19
+_CHANGED, _FOLLOW_UP_COST = 0.5, 1.0
+"""The share of `expected` that ignores earlier tests, and the factor on the cost of a flash when there are any."""
+_MONITORED_DB, _PER_SUSPECT = (10, 18), 8.0
+"""A quota is nothing at the first estimate and whole at the second. A sure suspect gets this many more flashes."""
 
 
 class Stimuli(NamedTuple):
@@ -51,8 +58,10 @@ class Stimuli(NamedTuple):
     db: Array
 
 
-def start(model: Model, keys: Array, age: Array, previous: Array, kind: type[State] = State) -> State:
-    """The state before any flash. `age` is [exams] and `previous` is [exams, locations]; both may hold NaN."""
+def start(
+    model: Model, keys: Array, age: Array, previous: Array, kind: type[State] = State, suspicion: Array | None = None
+) -> State:
+    """The state before any flash. `age` is [exams] and the others are [exams, locations]. NaN is unknown."""
     xp, (exams, size), levels = model.xp, previous.shape, len(LEVELS)
 
     def full(value: float, *shape: int, dtype: object = xp.float32) -> Array:
@@ -62,7 +71,10 @@ def start(model: Model, keys: Array, age: Array, previous: Array, kind: type[Sta
     arrays = {
         "age": age,
         "previous": previous,
-        "context": model.network.context(age, previous),
+        "follow_up": xp.any(~xp.isnan(previous), axis=1),
+        "suspicion": full(0, size) if suspicion is None else suspicion,
+        "context": model.network.context(age, previous * math.nan),
+        "past": model.network.context(age, previous),
         **{name: full(0) for name in ("drift", "change", "cost", "well_seen", "false_positive", "false_negative")},
         **{
             name: full(0, dtype=xp.int64)
@@ -76,8 +88,8 @@ def start(model: Model, keys: Array, age: Array, previous: Array, kind: type[Sta
         "p_seen": full(0, levels, levels),
         **model.times.unknown(full(0))._asdict(),
         "absence": full(attention.PRIOR),
-        **{name: full(1, size, levels) for name in ("prior", "likelihood")},
-        **{name: full(0, size) for name in ("mean", "gain")},
+        **{name: full(1, size, levels) for name in ("prior", "expected", "likelihood")},
+        **{name: full(0, size) for name in ("mean", "gain", "answered")},
         **{name: full(True, size, dtype=xp.bool) for name in ("untested", "wanted")},
         **{name: full(False, dtype=xp.bool) for name in ("settled", "hurried", "inattentive")},
         "next_revision": full(_FIRST_REVISION, dtype=xp.int64),
@@ -103,8 +115,9 @@ def select(state: State) -> Stimuli:
     repeat = (turn > 1 - model.preset.at_threshold) & ~state.at(location, "untested")
     db = xp.minimum(xp.maximum(xp.astype(state.at(location, "mean") + 1, xp.int64), model.brightest), model.dimmest)
     if state.may_hold(~repeat):
-        posterior = rescale(xp, state.at(location, "prior") * state.at(location, "likelihood"))
-        gains = xp.squeeze(_gain(state, posterior[..., None, :], model.every_stimulus), axis=-1)
+        likelihood = state.at(location, "likelihood")
+        posterior = rescale(xp, state.at(location, "prior") * likelihood)
+        gains = xp.squeeze(_gain_at(state, location, posterior, likelihood, model.every_stimulus), axis=-1)
         db = xp.where(repeat, db, model.brightest + xp.argmax(gains, axis=-1))
 
     may_catch = state.settled | state.inattentive | (turn < catch_trials.SHARE)
@@ -166,6 +179,16 @@ def estimate(state: State) -> Estimate:
     return field._replace(reliability=patients, cut_short=absent | out_of_room | xp.any(state.untested, axis=1))
 
 
+def reread(state: State, presses: Array) -> State:
+    """The state in hindsight, from a fresh one whose log has been filled. Spells are sought once there is a field."""
+    for _ in range(_REREADINGS):
+        everyone = state.answers >= 0
+        state = (
+            state.when(everyone, revise, costly=True).when(everyone, _propagate, costly=True).replace(presses=presses)
+        )
+    return state
+
+
 def _observe(state: State, location: Array, db: Array, answer: Array, response_ms: Array) -> State:
     """Write the answer in the log, and apply Bayes' rule to the patient and to the location that was flashed."""
     model, xp, pressed = state.model, state.model.xp, answer == SEEN
@@ -202,9 +225,11 @@ def _learn(state: State, location: Array, prior: Array, likelihood: Array, patie
     xp = state.model.xp
     posterior = rescale(xp, prior * likelihood)
     mean = state.model.mean(posterior)
-    gain = _weight(state, mean) * xp.max(
-        _gain(state, posterior[..., None, :], state.model.alternate_stimuli), axis=(-2, -1)
-    )
+    gains = _gain_at(state, location, posterior, likelihood, state.model.alternate_stimuli)
+    gain, answered = _weight(state, mean) * xp.max(gains, axis=(-2, -1)), state.at(location, "answered") + 1
+    wanted = gain >= state.cost
+    if state.model.preset.quota:
+        wanted = wanted | (answered < _quota(state, mean, state.at(location, "suspicion")))
     moved = mean - state.at(location, "mean")
     state = state.replace_at(
         location,
@@ -212,7 +237,8 @@ def _learn(state: State, location: Array, prior: Array, likelihood: Array, patie
         mean=mean,
         gain=gain,
         untested=xp.zeros(location.shape, dtype=xp.bool),
-        wanted=gain >= state.cost,
+        answered=answered,
+        wanted=wanted,
     )
     return state.replace(patient=patient, settled=~xp.any(state.wanted, axis=-1), change=state.change + moved * moved)
 
@@ -220,15 +246,25 @@ def _learn(state: State, location: Array, prior: Array, likelihood: Array, patie
 def _propagate(state: State) -> State:
     """Run the network to pass evidence between locations, and value every location again."""
     model, xp, likelihood = state.model, state.model.xp, state.likelihood
-    prior = model.network.prior(likelihood, state.context)
+    if state.may_hold(state.follow_up):
+        both = model.network.prior(xp.concat([likelihood, likelihood]), xp.concat([state.context, state.past]))
+        prior, remembered = both[: likelihood.shape[0], ...], both[likelihood.shape[0] :, ...]
+        expected = remembered + _CHANGED * (prior - remembered)
+        informed = rescale(xp, expected * likelihood)
+    else:
+        prior = expected = model.network.prior(likelihood, state.context)
+        informed = None
     posterior = rescale(xp, prior * likelihood)
     mean = model.mean(posterior)
-    gain = _weight(state, mean) * xp.max(_gain(state, posterior, model.alternate_stimuli), axis=1)
+    gain = _weight(state, mean) * xp.max(_gain(state, posterior, informed, model.alternate_stimuli), axis=1)
     cost = model.preset.cost * (1 + (xp.astype(state.answers, xp.float32) / model.preset.patience) ** _IMPATIENCE)
     cost = cost * (1 - _SCRIPT_DISCOUNT * model.curves.scripted(state.patient))
+    cost = xp.where(state.follow_up, cost * _FOLLOW_UP_COST, cost)
     wanted = (gain >= cost[:, None]) | state.untested
+    if model.preset.quota:
+        wanted = wanted | (state.answered < _quota(state, mean, state.suspicion))
     settled = ~xp.any(wanted, axis=1)
-    state = state.replace(well_seen=catch_trials.well_seen(state, mean))
+    state = state.replace(well_seen=catch_trials.well_seen(state, mean), expected=expected)
     return state.replace(prior=prior, mean=mean, gain=gain, cost=cost, wanted=wanted, settled=settled, change=0 * cost)
 
 
@@ -256,8 +292,28 @@ def _weight(state: State, mean: Array) -> Array:
     return xp.minimum(xp.maximum((mean - low) * ((1 - least) / (high - low)), 0.0) + least, 1.0)
 
 
-def _gain(state: State, posterior: Array, db: Array) -> Array:
-    """The policy's gain from each of these stimuli: [exams, locations, levels] -> [exams, stimuli, locations]."""
+def _quota(state: State, mean: Array, suspicion: Array) -> Array:
+    """The answers that `monitor` wants at a location, whatever they gain. Near the floor, no change could show."""
+    xp, (low, high) = state.model.xp, _MONITORED_DB
+    room = xp.minimum(xp.maximum((mean - low) / (high - low), 0.0), 1.0)
+    return room * (state.model.preset.quota + _PER_SUSPECT * suspicion) - 0.5
+
+
+def _gain_at(state: State, location: Array, posterior: Array, likelihood: Array, db: Array) -> Array:
+    """`_gain` at one location of each exam."""
+    informed = None
+    if state.may_hold(state.follow_up):
+        informed = rescale(state.model.xp, state.at(location, "expected") * likelihood)[..., None, :]
+    return _gain(state, posterior[..., None, :], informed, db)
+
+
+def _gain(state: State, posterior: Array, informed: Array | None, db: Array) -> Array:
+    """The policy's gain from each of these stimuli: [exams, locations, levels] -> [exams, stimuli, locations].
+
+    `informed` is the posterior that earlier tests have a part in, if there are any.
+    """
     model, p_seen = state.model, state.model.xp.take(state.p_seen, db, axis=-2)
     candidates = Candidates(model.xp, model.level_column, db, p_seen, state.false_positive, state.false_negative)
-    return model.policy(posterior.mT, candidates, model.preset)
+    if informed is None:
+        return model.policy(posterior.mT, candidates, model.preset)
+    return model.policy(informed.mT, candidates, model.preset) + gap_drop(posterior.mT, informed.mT, candidates)

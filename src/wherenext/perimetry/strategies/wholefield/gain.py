@@ -49,6 +49,24 @@ def variance_drop(posterior: Array, error: Array, seen: Array, candidates: Candi
     return covariance * covariance / (seen - seen * seen)
 
 
+def gap_drop(today: Array, informed: Array, candidates: Candidates) -> Array:
+    """How far one answer is expected to bring today's estimate nearer to the informed one, in dB^2.
+
+    The expected squared error of today's estimate is the informed posterior's variance plus the square of that gap.
+    """
+    xp, levels = candidates.xp, candidates.levels
+
+    def outlook(posterior: Array) -> tuple[Array, Array, Array, Array]:
+        mean, seen = xp.matmul(levels.mT, posterior), xp.matmul(candidates.p_seen, posterior)
+        covariance = xp.matmul(candidates.p_seen, posterior * (levels - mean))
+        return mean, seen, covariance / seen, covariance / (seen - 1)
+
+    (own, _, own_up, own_down), (best, seen, up, down) = outlook(today), outlook(informed)
+    gap = best - own
+    if_seen, if_missed = gap + up - own_up, gap + down - own_down
+    return gap * gap - seen * if_seen * if_seen - (1 - seen) * if_missed * if_missed
+
+
 def greedy_gain(posterior: Array, candidates: Candidates, preset: Preset) -> Array:
     """How far one more answer is expected to lower a location's risk, in dB^2.
 

@@ -61,7 +61,7 @@ def revise(state: State) -> State:
         revised=answers,
         next_revision=answers + _FIRST_GAP + xp.astype(_GROWTH * xp.astype(answers, xp.float32), xp.int64),
     )
-    return state.when(xp.any(~xp.isnan(state.previous), axis=1), _revise_drift, as_assumed)
+    return state.when(state.follow_up, _revise_drift, as_assumed)
 
 
 def know_patient(state: State, patient: Array) -> State:
@@ -75,6 +75,5 @@ def know_patient(state: State, patient: Array) -> State:
 
 def _revise_drift(state: State, likelihood: Array) -> State:
     model = state.model
-    drift = model.drift.revise(state.drift, state.prior, likelihood)
-    context = model.network.context(state.age, drifted(model.xp, state.previous, drift))
-    return state.replace(drift=drift, context=context)
+    drift = model.drift.revise(state.drift, state.expected, likelihood)
+    return state.replace(drift=drift, past=model.network.context(state.age, drifted(model.xp, state.previous, drift)))

@@ -24,11 +24,17 @@ class State:
     age: Array
     """Years, or NaN."""
     previous: Array
-    """The last exam's thresholds, or NaN, [exams, locations]."""
+    """The thresholds that earlier tests lead us to expect, or NaN, [exams, locations]."""
+    follow_up: Array
+    """Whether there are any."""
+    suspicion: Array
+    """The probability, from those tests, that each location is getting worse, [exams, locations]."""
     drift: Array
-    """How far the whole field has moved since that exam, in dB."""
+    """How far the whole field has moved since, in dB."""
     context: Array
-    """What those three tell the network, [exams, locations, channels]."""
+    """What the age tells the network, [exams, locations, channels]."""
+    past: Array
+    """The same, with `previous` and `drift`."""
 
     location: Array
     """With the next four, the log of answers in their order, [exams, answers]. A row that is not yet filled has -1."""
@@ -58,12 +64,16 @@ class State:
 
     prior: Array
     """What the rest of the field implies at each location, [exams, locations, levels]."""
+    expected: Array
+    """The same, given earlier tests too."""
     likelihood: Array
     """What its own answers say, of the same shape. The posterior is the product of the two."""
     mean: Array
     """Of the posterior, in dB, [exams, locations]."""
     gain: Array
     """The expected gain of the best flash at each location, in dB^2, [exams, locations]."""
+    answered: Array
+    """How many answers each location has had, [exams, locations]."""
     cost: Array
     well_seen: Array
     """The estimate above which a location is among the eye's best."""

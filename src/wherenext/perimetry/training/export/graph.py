@@ -28,7 +28,7 @@ FORMAT = 1
 def export_step(path: Path, strategy: str, assume: str, grid: Grid | None, options: ExamOptions) -> None:
     """Write the step of an `Exam` with these arguments to `path`."""
     likelihood, ours, limits = find_likelihood(assume), find_strategy(strategy), options.whole_range()
-    if not isinstance(ours, WholeField):
+    if not isinstance(ours, WholeField) or ours.preset.quota:
         exportable = f"{', '.join(PRESETS)}, their :learned forms, or a run of the belief or policy method"
         raise InputError(f"{strategy} can't be exported; use {exportable}")
     grid = grid_for(ours, grid, strategy)

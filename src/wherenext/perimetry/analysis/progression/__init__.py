@@ -1,0 +1,1 @@
+"""Whether an eye is getting worse, and where."""
