@@ -88,9 +88,8 @@ class WholeFieldBatch:
                 "log_ms": log_ms,
             }.items():
                 state.arrays[name][exam, : len(column)] = xp.asarray(column)
-            state.arrays["answers"][exam] = len(location)
-        presses = xp.asarray([int(log.seen.sum()) for log in logs])
-        return on_host(engine.reread(state, presses).likelihood).astype(np.float64)
+            state.arrays["answers"][exam], state.arrays["presses"][exam] = len(location), int(seen.sum())
+        return on_host(engine.reread(state).likelihood).astype(np.float64)
 
 
 class InPlace(State):

@@ -13,7 +13,7 @@ _STEPS = np.arange(-6, 7)
 _MOST = 20.0
 _LOWEST = 5
 """A threshold under this is blindness, which doesn't drift."""
-_USUAL_SD, _RARE_SD, _RARE = 1.0, 3.0, 0.3
+_USUAL_SD, _RARE_SD, _RARE = 1.5, 3.5, 0.4
 
 
 def drifted(xp: Namespace, previous: Array, drift: Array) -> Array:

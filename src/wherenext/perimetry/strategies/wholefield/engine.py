@@ -22,7 +22,7 @@ from wherenext.perimetry.strategies.wholefield.gain import Candidates, gap_drop
 from wherenext.perimetry.strategies.wholefield.model import Model
 from wherenext.perimetry.strategies.wholefield.network import rescale
 from wherenext.perimetry.strategies.wholefield.patient import EARLY, MISSED, SEEN
-from wherenext.perimetry.strategies.wholefield.revision import know_patient, revise
+from wherenext.perimetry.strategies.wholefield.revision import know_patient, revise, take_at_face_value
 from wherenext.perimetry.strategies.wholefield.state import State
 from wherenext.perimetry.strategies.wholefield.timing import Timing
 
@@ -40,7 +40,7 @@ _IMPATIENCE = 8
 """The power by which a flash's cost rises with the length of the exam."""
 _SCRIPT_DISCOUNT = 0.7
 """A test script doesn't tire, and its author expects its very threshold, so its flashes cost this much less."""
-_REREADINGS = 3
+_REREADINGS = 2
 _STALE = 6
 """The patient is revised before a stop if there have been this many answers since the last time."""
 _DAMAGED_DB = 15, 19
@@ -179,13 +179,11 @@ def estimate(state: State) -> Estimate:
     return field._replace(reliability=patients, cut_short=absent | out_of_room | xp.any(state.untested, axis=1))
 
 
-def reread(state: State, presses: Array) -> State:
-    """The state in hindsight, from a fresh one whose log has been filled. Spells are sought once there is a field."""
-    for _ in range(_REREADINGS):
-        everyone = state.answers >= 0
-        state = (
-            state.when(everyone, revise, costly=True).when(everyone, _propagate, costly=True).replace(presses=presses)
-        )
+def reread(state: State) -> State:
+    """The state in hindsight, from a fresh one whose log has been filled."""
+    everyone = state.answers >= 0
+    for reading in (take_at_face_value, *[revise] * _REREADINGS):
+        state = state.when(everyone, reading, costly=True).when(everyone, _propagate, costly=True)
     return state
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wherenext.perimetry.core.arrays import Array, softmax
+from wherenext.perimetry.core.arrays import Array, Namespace, softmax
 from wherenext.perimetry.strategies.wholefield.attention import LEAST_PRESSES, attention
 from wherenext.perimetry.strategies.wholefield.drift import drifted
 from wherenext.perimetry.strategies.wholefield.network import LEAST_WEIGHT, rescale
@@ -19,11 +19,8 @@ def revise(state: State) -> State:
     model, xp = state.model, state.model.xp
     location, db, answer, log_ms, attended = state.log("location", "db", "answer", "log_ms", "attended")
 
-    def one_hot(values: Array, choices: Array) -> Array:
-        return xp.astype(values[..., None] == choices, xp.float32)
-
     # Rows of the log that are not yet filled have no location, and so count for nothing.
-    where, stimulus = one_hot(location, model.locations), one_hot(db, model.stimuli)
+    where, stimulus = _one_hot(xp, location, model.locations), _one_hot(xp, db, model.stimuli)
 
     def at_each_flash(likelihood: Array) -> Array:
         return xp.matmul(where, rescale(xp, state.prior * likelihood)) + LEAST_WEIGHT
@@ -36,7 +33,7 @@ def revise(state: State) -> State:
     early = timed & (log_ms < state.earliest[:, None])
     outcome = model.curves.outcome(db, xp.where(early, EARLY, answer))
     weighted = (where * attended[..., None]).mT
-    counts = xp.matmul(weighted, one_hot(outcome, model.curves.outcomes))
+    counts = xp.matmul(weighted, _one_hot(xp, outcome, model.curves.outcomes))
     patient, likelihood, as_assumed = model.curves.weigh(counts, state.prior)
     state = know_patient(state, patient)
 
@@ -64,6 +61,15 @@ def revise(state: State) -> State:
     return state.when(state.follow_up, _revise_drift, as_assumed)
 
 
+def take_at_face_value(state: State) -> State:
+    """Every location's likelihood under the assumed curve, as the start of reading a whole exam at once."""
+    model, xp = state.model, state.model.xp
+    location, db, answer = state.log("location", "db", "answer")
+    outcomes = _one_hot(xp, model.curves.outcome(db, answer), model.curves.outcomes)
+    counts = xp.matmul(_one_hot(xp, location, model.locations).mT, outcomes)
+    return state.replace(likelihood=rescale(xp, model.curves.weigh(counts, state.prior)[-1]))
+
+
 def know_patient(state: State, patient: Array) -> State:
     """Take a new posterior over the patient's curves."""
     curves = state.model.curves
@@ -77,3 +83,7 @@ def _revise_drift(state: State, likelihood: Array) -> State:
     model = state.model
     drift = model.drift.revise(state.drift, state.expected, likelihood)
     return state.replace(drift=drift, past=model.network.context(state.age, drifted(model.xp, state.previous, drift)))
+
+
+def _one_hot(xp: Namespace, values: Array, choices: Array) -> Array:
+    return xp.astype(values[..., None] == choices, xp.float32)
