@@ -1,6 +1,6 @@
-"""Beyond the usual patient: other curves, clocks and spells, follow-ups, time budgets and other grids.
+"""Beyond the usual patient: other curves, clocks and spells, time budgets and other grids.
 
-python benchmarks/perimetry_patients.py [--validation] [curves] [clocks] [budgets] [grids] [follow_up] [order]
+python benchmarks/perimetry_patients.py [--validation] [curves] [clocks] [budgets] [grids] [order]
 """
 
 import sys
@@ -19,10 +19,8 @@ from wherenext.perimetry.simulation.comparison import scores
 from wherenext.perimetry.simulation.observers import OBSERVERS, Eyes, Responder, Responding
 from wherenext.perimetry.simulation.simulate import Scenario, Simulation, batches, simulate
 from wherenext.perimetry.strategies.registry import find_strategy
-from wherenext.study.intervals import bootstrap_share
 
 CLINIC = OBSERVERS["clinic"]
-REPEATS = 10
 COLUMNS = {
     "presentations": ("presentations", ".0f"),
     "mse": ("MSE (dB²)", ".2f"),
@@ -109,7 +107,7 @@ def budgets(eyes: Cohort, people: Replay) -> None:
 
 def grids(_: Cohort, people: Replay) -> None:
     """GRAPE is on the Octopus's own scale, which is 4 dB lower."""
-    grape = read_unclipped(PERIMETRY / "grape-g.csv", read_grid(PERIMETRY / "grid-grape.csv"))
+    grape = read_unclipped(PERIMETRY / "grape-g.csv", read_grid(PERIMETRY / "grid-grape.csv"), scale=10_000)
     grape = replace(grape, fields=grape.fields.clip(min=-1) + 4).clipped()
     central = Cohort.joined([read_cohort(PERIMETRY / "sunyiu-healthy-10-2.csv")] * 4)
     for name, eyes in {"GRAPE, on the G": grape, "healthy eyes on the 10-2": central}.items():
@@ -123,38 +121,6 @@ def grids(_: Cohort, people: Replay) -> None:
         flashes, mse = np.log([[own[key].value for own in found] for key in keys[:2]])
         needed = np.polyval(np.polyfit(mse[:3], flashes[:3], 1), mse[3])
         print(f"On a line through the presets, zest's MSE takes {np.exp(needed - flashes[3]):.2f} of its flashes.\n")
-
-
-def new_loss(eyes: Cohort, rng: np.random.Generator) -> np.ndarray:
-    """In each eye, a random location and its two nearest neighbours, of the trios with 10 dB to lose."""
-    trios = np.argsort(eyes.grid.distance + 0.01 * rng.random((len(eyes), *eyes.grid.distance.shape)))[..., :3]
-    room = np.take_along_axis(eyes.fields[:, None], trios, axis=2).min(axis=2) >= 10
-    return trios[np.arange(len(eyes)), (rng.random(room.shape) * room).argmax(axis=1)]
-
-
-def follow_up(_: Cohort, people: Replay) -> None:
-    tests = read_cohort(PERIMETRY / "halifax-retest.csv")
-    series = np.array([np.flatnonzero(tests.patient == patient) for patient in np.unique(tests.patient)] * REPEATS)
-    eyes = replace(tests[series[:, 0]], fields=tests.fields[series[:, 1:]].mean(axis=1))
-    rows, trio = np.arange(len(eyes))[:, None], new_loss(eyes, np.random.default_rng(0))
-    worse = eyes.fields.copy()
-    worse[rows, trio] -= 10
-
-    table = []
-    for name in ("standard", "zest"):
-        for label, previous in (("none", None), ("test 1", tests.fields[series[:, 0]])):
-            strategy = find_strategy(name)
-            stable = simulate(strategy, eyes, people, previous=previous)
-            changed = simulate(strategy, replace(eyes, fields=worse), people, previous=previous)
-            figures, falls = (
-                scores.overall(stable, eyes),
-                [(eyes.fields - e.threshold)[rows, trio] for e in (changed, stable)],
-            )
-            found = [bootstrap_share(fall.mean(axis=1) > 5, np.ones(len(eyes)), eyes.patient) for fall in falls]
-            table.append(
-                [name, label, f"{figures['presentations']:.0f}", f"{figures['mse']:.2f}", *map("{:.0%}".format, found)]
-            )
-    print_markdown(["strategy", "previous", "presentations", "MSE (dB²)", "new loss found", "false alarms"], table)
 
 
 def order(cohort: Cohort, people: Replay) -> None:
@@ -178,7 +144,7 @@ def order(cohort: Cohort, people: Replay) -> None:
 
 
 def main() -> None:
-    parts = [curves, clocks, budgets, grids, follow_up, order]
+    parts = [curves, clocks, budgets, grids, order]
     for part in [part for part in parts if part.__name__ in sys.argv] or parts:
         part(*judges())
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wherenext import InputError
+from wherenext.files.hints import reading_tables
 from wherenext.files.tables import read_table, write_table
 
 
@@ -47,7 +48,11 @@ def test_every_way_of_saving_reads_alike(tmp_path, scores, separator, decimal, e
         ("name;score\nx;1,500\n", "could be 1.5 or 1500"),
         ("name,score,score\nx,1,2\n", "two columns are called score"),
         (b"PK\x03\x04rest", "Excel workbook"),
-        (b"name,score\n\x00\x01\x02", "binary"),
+        (b"name,score\n\x00\x01", "binary"),
+        ("name,score\nZoë,1\n".encode() + b"Ren\xe9,2\n", "line 3: the file is UTF-8, but this line is not"),
+        ('name,score,note\na,1,"tired\nb,2,ok\n', "row 2: a quote is left open"),
+        ('name,note,score\na,",1\nb,",2\n', "row 2: a quote is left open"),
+        ("name;score\na;0,5\nb;0.25\nc;1.024\n", "could be 1.024 or 1024"),
     ],
 )
 def test_bad_tables_name_the_file_the_place_and_the_cause(tmp_path, content, message):
@@ -88,3 +93,32 @@ def test_closing_totals_are_left_out_with_a_warning(tmp_path):
 @pytest.mark.parametrize("names", [["max", "none", "mean"], ["none", "sum", "sum"], ["min", "max"]])
 def test_such_words_as_a_columns_own_values_are_kept(tmp_path, names):
     assert read(tmp_path, "name,score\n" + "".join(f"{name},1\n" for name in names)).text("name") == names
+
+
+@pytest.mark.parametrize(
+    ("other", "cell", "value"),
+    [
+        ("0,5", "1.024", 1024),
+        ("0,5", "1,024", 1.024),
+        ("0.5", "1,024", 1024),
+        ("0.5", "1.024", 1.024),
+        ("2", "1.024", 1.024),
+        ("2", "1 024", 1024),
+        ("2", "1\u202f024,5", 1024.5),
+        ("2", "1'024", 1024),
+        ("2", "1.024.000", 1024000),
+        ("2", "94 %", 0.94),
+    ],
+)
+def test_the_files_other_numbers_settle_what_a_mark_means(tmp_path, other, cell, value):
+    assert read(tmp_path, f"name;score\na;{other}\nb;{cell}\n").numbers("score")[1] == value
+
+
+def test_a_note_may_run_over_lines(tmp_path):
+    table = read(tmp_path, 'name,score,note\na,1,"tired,\nlate"\nb,2,\n')
+    assert (table.numbers("score").tolist(), table.lines) == ([1, 2], [2, 4])
+
+
+def test_a_stated_encoding_is_used(tmp_path):
+    with reading_tables(encoding="cp1250"):
+        assert read(tmp_path, "name,score\nŁukasz,1\n".encode("cp1250")).text("name") == ["Łukasz"]

@@ -32,7 +32,7 @@ def compare(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="fast, standard, precise, zest, full-threshold, four-two, rlperi, rlperi-random, "
+            help="fast, standard, precise, monitor, zest, full-threshold, four-two, rlperi, rlperi-random, "
             "or a run's folder. Repeatable.  "
             "[default: all that fit the grid]",
         ),
@@ -53,6 +53,12 @@ def compare(
         int | None,
         Option(min=0, max=100_000, metavar="N", help="Small defects to plant.  [default: one a field, up to 1000]"),
     ] = None,
+    visits: Annotated[
+        int | None, Option(metavar="N", help="Judge series of N visits, by the worsening that they show.")
+    ] = None,
+    eyes_per_course: Annotated[
+        int, Option("--eyes", metavar="N", help="With --visits: the eyes of each course.")
+    ] = 150,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only the cohort's first N fields.")] = None,
     grid_file: GridFile = None,
     scale: Scale = None,
@@ -69,6 +75,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Simulate strategies on the same eyes, and write a report."""
+    from wherenext.files.atomic import write_atomically
     from wherenext.perimetry.core.options import PACE, ExamOptions
     from wherenext.perimetry.core.psychometric import find_likelihood
     from wherenext.perimetry.io.grids import read_grid
@@ -76,6 +83,8 @@ def compare(
     from wherenext.perimetry.simulation.comparison import tables
     from wherenext.perimetry.simulation.comparison.comparison import Conditions
     from wherenext.perimetry.simulation.comparison.report import report
+    from wherenext.perimetry.simulation.comparison.series import DEFAULT_STRATEGIES, SeriesComparison
+    from wherenext.perimetry.simulation.series import COURSES
     from wherenext.study.cluster import open_workers
 
     answers = _observer(observer, trials, person, false_positive=false_positive, false_negative=false_negative)
@@ -89,8 +98,20 @@ def compare(
         defects=defects,
         options=ExamOptions.of(seed=seed, minutes=minutes, pace=PACE if pace is None else pace),
     )
-    strategies = conditions.find({name: name for name in strategy or []}, cohort)
+    strategies = conditions.find({name: name for name in strategy or DEFAULT_STRATEGIES * (visits is not None)}, cohort)
     page = output_file(out, "reports/perimetry-compare.html", force)
+    if visits is not None:
+        total = len(COURSES) * eyes_per_course * visits * len(strategies)
+        with open_workers(workers, scheduler) as pool, progress("Simulating exams", total) as update:
+            found = SeriesComparison(
+                conditions, strategies, eyes_per_course, visits, lambda exams: update(advance=exams), pool
+            )
+        write_atomically(page, found.html())
+        if as_json:
+            print_json(found.as_json() | {"report": page})
+        else:
+            print_lines(*repr(found).splitlines(), f"Report: {page}")
+        return
 
     total = conditions.exams * len(strategies)
     with open_workers(workers, scheduler) as pool, progress("Simulating exams", total) as update:

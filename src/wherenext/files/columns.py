@@ -52,8 +52,9 @@ class Column(NamedTuple):
 class Header:
     """The meanings that a table may have, by the words that `--column` takes. The first to fit a column wins."""
 
-    def __init__(self, **meanings: Meaning) -> None:
-        self._meanings = meanings
+    def __init__(self, *prefixes: str, **meanings: Meaning) -> None:
+        """`prefixes` are further words of `--column`, for runs of numbered columns that the caller finds."""
+        self._prefixes, self._meanings = prefixes, meanings
         self._meaning_of = lru_cache(maxsize=4096)(self._find_meaning)
 
     def knows(self, name: str) -> bool:
@@ -93,8 +94,12 @@ class Header:
     def _mapped(self, table: Table) -> dict[str, str]:
         mapped = {}
         for meaning, name in table_hints().columns.items():
+            if meaning in self._prefixes:
+                continue
             if meaning not in self._meanings:
-                raise InputError(f"--column knows no {meaning!r}; {suggest(meaning, self._meanings, 30)}")
+                raise InputError(
+                    f"--column knows no {meaning!r}; {suggest(meaning, [*self._meanings, *self._prefixes], 40)}"
+                )
             if name and _as_named(name) not in table.columns and not self.has(table, meaning):
                 raise table.header_error(f"there is no column {name!r}; {suggest(name, table.columns)}")
             if not name or _as_named(name) in table.columns:

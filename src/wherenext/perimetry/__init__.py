@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from wherenext.perimetry.analysis.progression.eye import Progression, progression
     from wherenext.perimetry.analysis.summary import Indices, indices
     from wherenext.perimetry.io.reading import read_fields
-    from wherenext.perimetry.simulation.comparison.api import Comparison, compare
+    from wherenext.perimetry.simulation.comparison.api import Comparison, compare, compare_series
     from wherenext.perimetry.simulation.contract import check_strategy
     from wherenext.perimetry.simulation.replay import Replay
 
@@ -49,6 +49,7 @@ __all__ = [
     "Zest",
     "check_strategy",
     "compare",
+    "compare_series",
     "indices",
     "progression",
     "read_fields",
@@ -61,6 +62,7 @@ _ON_FIRST_USE = {
     "Replay": "simulation.replay",
     "check_strategy": "simulation.contract",
     "compare": "simulation.comparison.api",
+    "compare_series": "simulation.comparison.api",
     "indices": "analysis.summary",
     "progression": "analysis.progression.eye",
     "read_fields": "io.reading",

@@ -120,9 +120,9 @@ def dicom(extra=(), brightest=3183.1):
     return Path("IM0001")
 
 
-def eyesuite(extra=(), brightest=10000, second=-1):
+def eyesuite(extra=(), second=-1):
     points = left_eye(extra)
-    known = {1: "p7", 2: "Müller", 3: "Zoë", 4: "17.03.1960", 18: 1, 22: brightest, 27: "25.03.2020", 30: len(points)}
+    known = {1: "p7", 2: "Müller", 3: "Zoë", 4: "17.03.1960", 18: 1, 27: "25.03.2020", 30: len(points)}
     row = [(known | {33: 10, 34: 1, 37: 'a "note'}).get(column, "") for column in range(1, 44)]
     row += [value for x, y, db in points for value in (10 * x, 10 * y, 10 * (db or 0), second, 280)]
     Path("octopus.csv").write_bytes(";".join(map(str, row)).encode("latin-1") + b";\r\n")
@@ -133,7 +133,7 @@ WRITERS = [visual_fields, uwhvf_csv, uwhvf_json, rotterdam, long_table, workbook
 
 
 def converted(wherenext, *arguments):
-    wherenext("perimetry", "convert", *arguments, "--out", "out/fields.csv")
+    wherenext("perimetry", "convert", *arguments, "--out", "out/fields.csv", "--force")
     return list(csv.DictReader(Path("out/fields.csv").read_text().splitlines()))
 
 
@@ -151,14 +151,12 @@ def test_every_format_gives_the_same_left_eye(wherenext, write):
 
 @pytest.mark.parametrize("extra", [GRID_30_2, [(1, 5), (-5, -1), (7, 5)]], ids=["30-2", "central points"])
 @pytest.mark.parametrize("write", [long_table, humphrey, dicom, eyesuite])
-def test_a_larger_grid_gives_its_24_2_points(wherenext, write, extra):
-    assert values(converted(wherenext, write(extra))[0])[1:] == FIELD[1:]
-
-
-def test_a_wide_30_2_gives_its_24_2_points(wherenext):
-    row = [dict(zip(GRID_24_2.points, [0, *FIELD[1:]], strict=True)).get(point, 1) for point in GRID_30_2]
-    path = table("thirty.csv", [["id", *(f"l{n}" for n in range(1, 77))], [1, *row]])
-    assert values(converted(wherenext, path)[0]) == [0, *FIELD[1:]]
+def test_a_larger_grid_keeps_every_point(wherenext, write, extra):
+    converted(wherenext, write(extra))
+    (test,) = read_fields("out/fields.csv")
+    expected = dict.fromkeys(extra, 1) | dict(zip(GRID_24_2.points[1:], FIELD[1:], strict=True))
+    found = dict(zip(test.grid.points, test.threshold.tolist(), strict=True))
+    assert found | {(-9, 21): 0} == expected | {(-9, 21): 0}
 
 
 def test_other_grids_are_kept_and_read_again(wherenext):
@@ -181,8 +179,11 @@ def test_a_folder_of_everything_is_a_cohort(wherenext):
     Path("index.html").write_text("<!DOCTYPE html><p>Fields<br>")
     Path("log.jsonl").write_text('{"a": 1}\n{"a": 2}\n')
     Path("photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\r")
-    found = wherenext.json("perimetry", "compare", ".", "--strategy=zest", "--defects=1")
-    assert found["fields"] == len(WRITERS)
+    found = wherenext.json("perimetry", "indices", ".")
+    copies = [test for test in found["left_out"] if test["reason"] == "a copy of another test"]
+    assert len(found["results"]) + len(copies) == len(WRITERS)
+    others = {test["source"] for test in found["left_out"] if test not in copies}
+    assert others == {"README.txt", "index.html", "log.jsonl", "photo.png"}
 
 
 def test_a_damaged_file_stops_a_folder(wherenext):
@@ -204,9 +205,9 @@ def test_the_details_of_a_humphrey_test(wherenext):
     assert float(row["l2"]) == (FIELD[1] + 20) / 2
 
 
-@pytest.mark.parametrize("write", [lambda: eyesuite(brightest=4000), lambda: dicom(brightest=1273.2)])
+@pytest.mark.parametrize("write", [eyesuite, visual_fields, long_table, lambda: dicom(brightest=1273.2)])
 def test_the_4000_asb_scale_is_moved_to_ours(wherenext, write):
-    assert values(converted(wherenext, write())[0])[1:] == pytest.approx(np.add(FIELD[1:], 3.98))
+    assert values(converted(wherenext, write(), "--scale=4000")[0])[1:] == pytest.approx(np.add(FIELD[1:], 3.98))
 
 
 @pytest.mark.parametrize("write", [humphrey, dicom, eyesuite])
@@ -287,10 +288,16 @@ def test_dicom_keeps_a_tests_warnings_and_its_identity(wherenext):
     header, row = wide_rows()
     path = table("one.csv", [[*header, "type", "fl"], [*row, "demonstration", 0.5]])
     wherenext("perimetry", "convert", path, "--out=alone.dcm")
-    wherenext("perimetry", "convert", humphrey(), path, "--out=batch.dcm")
+    other = table("other.csv", [header, ["p8", *row[1:]]])
+    wherenext("perimetry", "convert", other, path, "--out=batch.dcm")
     assert Path("alone.dcm").read_bytes() == Path("batch-2.dcm").read_bytes()
     (back,) = converted(wherenext, "alone.dcm")
     assert (back["type"], back["fl"]) == ("demonstration", "0.5")
+    table("one.csv", [[*header, "type", "fl"], [*row, "demonstration", 0.1]])
+    wherenext("perimetry", "convert", path, "--out=corrected.dcm")
+    first, corrected = map(pydicom.dcmread, ("alone.dcm", "corrected.dcm"))
+    assert first.SOPInstanceUID != corrected.SOPInstanceUID
+    assert first.StudyInstanceUID == corrected.StudyInstanceUID
 
 
 def test_text_stays_text_and_a_source_is_never_written_over(wherenext):

@@ -19,7 +19,7 @@ from wherenext.perimetry.core.scale import LEVELS
 SHIFT_SD = 0.6
 """How much the whole field moves from one visit to the next, in dB. Weekly tests in Halifax show about this."""
 
-_SIZES = (2, 3, 4, 6, 8, 12, 18)
+_SIZES = (1, 2, 3, 4, 6, 8, 12)
 _LOSS_DB, _LOSS_SD = 4.0, 1.8
 """What a cluster that is getting worse is expected to lose over a series."""
 _RECENCY = 0.7
@@ -78,7 +78,8 @@ class Evidence(NamedTuple):
         return Evidence(self.score.sum(axis=1, keepdims=True) * damping, weight * damping)
 
     def without_shifts(self) -> Evidence:
-        return Evidence(self.score - self.weight * SHIFT_SD**2 * self.shifts().score, self.weight).centred()
+        shift = self.score.sum(axis=1, keepdims=True) / self.weight.sum(axis=1, keepdims=True).clip(min=1e-9)
+        return Evidence(self.score - self.weight * shift, self.weight).centred()
 
     def decline(self, times: Floats) -> tuple[Floats, Floats]:
         """The score for a falling line, and its variance, under each row of times. Both are [rows, locations]."""
@@ -111,9 +112,8 @@ def scan(evidence: Evidence, times: Floats, members: Floats) -> Floats:
     """
     score, variance = (part.astype(np.float32) @ members.T.astype(np.float32) for part in evidence.decline(times))
     # Taking out a visit's shift takes out a part of the cluster's own loss.
-    variance *= (
-        1 - members @ evidence.weight.sum(axis=0) / (evidence.weight.sum() + len(evidence.weight) / SHIFT_SD**2)
-    ).astype(np.float32)
+    shares = members @ evidence.weight.sum(axis=0) / max(evidence.weight.sum(), 1e-9)
+    variance *= (1 - shares).clip(min=0).astype(np.float32)
     mean, spread = _LOSS_DB, _LOSS_SD**2
     precision = variance + 1 / spread
     ratio: Floats = 0.5 * (

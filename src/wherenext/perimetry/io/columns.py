@@ -49,6 +49,7 @@ _OF_TEST = "test|tested|exam|examination|visit|vf|hvf"
 _PERCENT, _SPAN, _ORDER = "%|percent|pct", "y|yrs?|years?|months?|days?", "[dmy]{3,8}"
 _RATE = "rate|errors?|estimate"
 FIELDS = Header(
+    "points",
     eye=Meaning("s?eye|laterality", _OF_TEST, "odos|osod|rl|lr", "site|side|eyeid", _read_by(cells.eye)),
     right_eye=Meaning("(is)?righteye"),
     id=Meaning(
@@ -80,9 +81,7 @@ FIELDS = Header(
     **AXES,
     db=Meaning("db|thresholds?|sensitivit(y|ies)|sens|dls", "values?|raw|measured", "db"),
     result=Meaning("stimulusresults?"),
-    points=Meaning("(?!)"),
 )
-"""`points` is here for `--column` to know; `wide` finds those."""
 
 _RATES = {"fpr": "false_positive", "fnr": "false_negative", "fl": "fixation_losses"}
 _FOR_ANY_JOB: tuple[str, ...] = ("id", "eye", "right_eye", "age", "type", "pattern", "scale", "x", "y", "db", "result")

@@ -27,6 +27,6 @@ def read_grid(path: Path) -> Grid:
         order = table.numbers(found["order"].name, required=True).argsort()
         x, y = x[order], y[order]
     try:
-        return grid_of(path.stem, list(zip(x, y, strict=True)))
+        return grid_of(f"{len(x)}-point" if path.stem.endswith(".grid") else path.stem, list(zip(x, y, strict=True)))
     except InputError as error:
         raise InputError(error.cause, path) from None

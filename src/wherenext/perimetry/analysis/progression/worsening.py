@@ -20,7 +20,7 @@ AGEING = -0.06
 """The dB a year that a healthy eye loses, as in the shipped norms."""
 
 _ORDERS = 1000
-_WHOLE_FIELD = 0.6
+_WHOLE_FIELD = 0.55
 """The share of the test's false alarms that the whole field's slope may use."""
 _TIES = 0.1
 _MOST_PLACES = 4

@@ -22,6 +22,7 @@ from wherenext.perimetry.core.scale import HIGHEST_DB, LOWEST_DB, MAX_DB
 from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
 from wherenext.perimetry.simulation.comparison import tables
 from wherenext.perimetry.simulation.comparison.comparison import Conditions, Result
+from wherenext.perimetry.simulation.comparison.series import DEFAULT_STRATEGIES, SeriesComparison
 from wherenext.perimetry.simulation.observers import AnyObserver, ObserverFunction, Responding
 from wherenext.perimetry.simulation.people import observer_named
 from wherenext.perimetry.simulation.simulate import Simulated, filled
@@ -141,6 +142,27 @@ def compare(
     )
     found = conditions.find(_named(strategies), Path(tests) if isinstance(tests, str | PathLike) else None)
     return Comparison(conditions, conditions.run(found, keep_exams=True))
+
+
+def compare_series(
+    tests: Fields | None = None,
+    strategies: Iterable[AnyStrategy] | Mapping[str, AnyStrategy] = DEFAULT_STRATEGIES,
+    *,
+    observer: str | AnyObserver = "clinic",
+    eyes: int = 150,
+    visits: int = 8,
+    grid: Grid | str | None = None,
+    seed: int = 0,
+) -> SeriesComparison:
+    """Simulate strategies on eyes that are stable or get worse, and count those that `progression` finds.
+
+    Each course gets `eyes` of the fields, with `visits` half a year apart. The rest is as in `compare`.
+    """
+    grid = None if grid is None else find_grid(grid)
+    cohort = synthetic_cohort(grid) if tests is None else _cohort(tests, grid)
+    conditions = Conditions(cohort, observer=_observer(observer), defects=0, options=ExamOptions.of(seed=seed))
+    found = conditions.find(_named(strategies), Path(tests) if isinstance(tests, str | PathLike) else None)
+    return SeriesComparison(conditions, found, eyes, visits)
 
 
 def _cohort(tests: Any, grid: Grid | None) -> Cohort:

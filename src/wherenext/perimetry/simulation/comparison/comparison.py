@@ -123,6 +123,12 @@ class Conditions:
         return str(self.observer) if isinstance(self.observer, Responding) else own
 
     @property
+    def scenario(self) -> Scenario:
+        return Scenario(
+            self.observer, self.assume, self.seed, self.options.budget_on(self.cohort.grid), self.options.whole_range()
+        )
+
+    @property
     def exams(self) -> int:
         """How many exams each strategy gives."""
         return len(self.cohort) + sum(len(probe.eyes) for probe in self._probes)
@@ -158,10 +164,7 @@ class Conditions:
             for cohort, counts, first in cohorts
             for eyes in batches(cohort, first=first)
         )
-        limits = self.options.budget_on(grid), self.options.whole_range()
-        finished = workers.map(
-            partial(_examine, strategies, grid, Scenario(self.observer, self.assume, self.seed, *limits)), jobs
-        )
+        finished = workers.map(partial(_examine, strategies, grid, self.scenario), jobs)
 
         def gather(cohort: Cohort) -> list[Simulated]:
             parts = []

@@ -44,7 +44,7 @@ _REREADINGS = 2
 _STALE = 6
 """The patient is revised before a stop if there have been this many answers since the last time."""
 _DAMAGED_DB = 15, 19
-_CHANGED, _FOLLOW_UP_COST = 0.5, 1.0
+_CHANGED, _FOLLOW_UP_COST = 0.6, 1.08
 """The share of `expected` that ignores earlier tests, and the factor on the cost of a flash when there are any."""
 _MONITORED_DB, _PER_SUSPECT = (10, 18), 8.0
 """A quota is nothing at the first estimate and whole at the second. A sure suspect gets this many more flashes."""
