@@ -47,6 +47,10 @@ def test_exams_and_studies(wherenext, monkeypatch):
     assert [row["strategy"] for row in run_examples("studies.md", wherenext)["comparison"].table()][-1] == "mine"
 
 
+def test_progression(wherenext):
+    assert "upper nasal" in run_examples("progression.md", wherenext)["trend"].verdict
+
+
 def test_demos(wherenext):
     shorter = {"assemble": ["--episodes=10"], "train": ["--steps=5"]}
     agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]
