@@ -82,7 +82,7 @@ def test_an_exams_file_gives_its_printout(wherenext):
 def test_a_servers_database_gives_its_result_and_goes_on():
     with closing(Store(Path("exams.sqlite"))) as store:
         clinic = Clinic(store, {}, most_open=1)
-        exams = {finished: exam for exam, _, finished in store.latest(10, 0)}
+        exams = {entry.finished: entry.id for entry, _ in store.entries()}
         outcome = clinic.outcome(exams[True], partial=False)
         assert (outcome.presentations, outcome.complete) == (12, False)
         assert clinic.answer(exams[False], 4, True, None).answered == 4

@@ -73,17 +73,18 @@ def output_file(out: Path | None, default: Path | str, force: bool, beside: Sequ
     return path
 
 
-def requested_file(out: Path | None, default: Path) -> Path:
+def requested_file(out: Path | None, default: Path, private: bool = False) -> Path:
     """A folder means the default's name in that folder."""
     path = default if out is None else out / default.name if out.is_dir() or not out.suffix else out
     if path.suffix.casefold() != default.suffix:
         raise InputError(f"expected a folder, or a file whose name ends in {default.suffix}", out)
-    make_folder(path.parent)
+    make_folder(path.parent, private)
     return path
 
 
-def make_folder(folder: Path) -> None:
+def make_folder(folder: Path, private: bool = False) -> None:
+    """Only its owner can list a new folder that is `private`."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"can't make this folder: {(error.strerror or '').lower()}", folder) from error

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -20,10 +21,11 @@ from wherenext.files.errors import InputError, NothingWorked, printable
 from wherenext.files.outputs import new_name
 
 if TYPE_CHECKING:
-    from wherenext.perimetry.clinic.devices.catalogue import Device
+    from wherenext.perimetry.clinic.journal import Journal
     from wherenext.perimetry.io.exam_file import Setup, Transcript
 
 TOKEN_VARIABLE = "WHERENEXT_TOKEN"
+_TIMEOUT = 30
 
 
 def exam(
@@ -34,7 +36,9 @@ def exam(
     strategy: Annotated[
         str | None, Option(metavar="NAME", help="A name or a run's folder.  [default: standard]")
     ] = None,
-    eye: Annotated[str | None, Option(metavar="OD|OS", help="The eye to test. A device needs to be told.")] = None,
+    eye: Annotated[
+        str | None, Option(metavar="OD|OS|both", help="A device needs to be told. Both are interleaved.")
+    ] = None,
     age: Annotated[float | None, Option(min=0, max=120, metavar="YEARS", help="The printout needs it.")] = None,
     patient: Annotated[str | None, Option("--id", metavar="ID", help="The patient's id.")] = None,
     previous: Annotated[
@@ -42,6 +46,7 @@ def exam(
     ] = None,
     dates: Dates = None,
     grid_file: GridFile = None,
+    size: Annotated[Literal["III", "V"] | None, Option(help="The stimulus's Goldmann size.  [default: III]")] = None,
     fixation_checks: Annotated[
         int | None, Option(min=0, max=100, metavar="N", help="Flashes in the blind spot.  [default: 10]")
     ] = None,
@@ -64,8 +69,12 @@ def exam(
     gap: Annotated[
         tuple[float, float] | None, Option(metavar="LEAST MOST", help="Seconds between flashes.  [default: 0.3 0.9]")
     ] = None,
-    timeout: Annotated[float, Option(min=0.01, max=3600, metavar="SECONDS", help="How late a reply may be.")] = 30,
-    resume: Annotated[Path | None, Option(metavar="FILE", help="Go on with the exam in this file.")] = None,
+    timeout: Annotated[
+        float, Option(min=0.01, max=3600, metavar="SECONDS", help="How late a reply may be.")
+    ] = _TIMEOUT,
+    resume: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Go on with the exam in this file. Twice for both eyes.")
+    ] = None,
     seed: Annotated[
         int | None, Option(min=0, metavar="N", help="The same seed and answers give the same exam.")
     ] = None,
@@ -74,40 +83,49 @@ def exam(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Examine one eye, writing down each answer before the next flash."""
+    """Examine one eye or both, writing down each answer before the next flash."""
     from wherenext.perimetry.clinic.devices import examining
     from wherenext.perimetry.clinic.devices.catalogue import address
-    from wherenext.perimetry.clinic.devices.perimeter import DeviceError
     from wherenext.perimetry.clinic.devices.planning import plan
+    from wherenext.perimetry.clinic.journal import Journal
 
     of_exam = _given(strategy=strategy, eye=eye, age=age, patient=patient, previous=previous, seed=seed)
     of_exam |= _given(fixation_checks=fixation_checks, db_range=db_range, dates=dates, grid=grid_file)
-    of_exam |= _given(minutes=minutes, pace=pace)
+    of_exam |= _given(minutes=minutes, pace=pace, size=size)
     of_device = _given(truth=truth, observer=observer, scale=scale, settings_folder=settings_folder)
     if gap and not 0 <= gap[0] <= gap[1] <= 60:
         raise InputError("--gap is the least and the most seconds between flashes, from 0 to 60")
     if resume and (of_exam or of_device or out):
         raise InputError("a resumed exam keeps its setup; only --perimeter, --gap and --timeout may change")
-    planned: tuple[Setup, Device] | None = None
-    if not resume:
-        planned = plan(of_exam, address(perimeter or "simulated") | of_device)
-    path = resume or requested_file(out, Path(f"exams/exam-{datetime.now():%Y%m%d-%H%M%S}.jsonl"))
-    path = path if path in (resume, out) else new_name(path)
-
-    way_on = f"Every answer is kept. To go on: wherenext perimetry exam --resume {shlex.quote(str(path))}"
+    planned = None if resume else plan(of_exam, address(perimeter or "simulated") | of_device)
+    journals = list(map(Journal, _new_files(out, planned[0]) if planned else resume or []))
+    unstored = [f"--perimeter={perimeter}"] * bool(resume and perimeter)
+    unstored += (["--gap", *(f"{end:g}" for end in gap)] if gap else []) + [f"--timeout={timeout:g}"] * (
+        timeout != _TIMEOUT
+    )
     try:
         with progress("Flashes", None) as update:
             timing = examining.Timing(gap, timeout, lambda answered, note: update(completed=answered, note=note))
             if planned:
-                transcript = examining.begin(path, *planned, timing)
+                transcripts = examining.begin(journals, *planned, timing)
             else:
-                transcript = examining.resume(path, address(perimeter) if perimeter else {}, timing)
-    except DeviceError as error:
-        raise NothingWorked(f"{error}. {way_on}" if path.exists() else str(error)) from None
+                transcripts = examining.resume(journals, address(perimeter) if perimeter else {}, timing)
+    except NothingWorked as error:
+        raise NothingWorked(". ".join([str(error), *_way_on(journals, unstored)])) from None
+    except OSError as error:
+        cause = InputError((error.strerror or str(error)).lower(), error.filename)
+        advice = ["Make room on the disk"] * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        raise NothingWorked(". ".join([str(cause), *advice, *_way_on(journals, unstored)])) from None
     except KeyboardInterrupt:
-        print(printable(way_on) if path.exists() else "Stopped before the first flash.", file=sys.stderr)
+        print(*map(printable, _way_on(journals, unstored) or ["Stopped before the first flash."]), file=sys.stderr)
         raise typer.Exit(130) from None
-    _print_exam(transcript, path, as_json)
+    exams = {journal.path: transcript for journal, transcript in zip(journals, transcripts, strict=True)}
+    if as_json:
+        results = [_as_json(transcript, path) for path, transcript in exams.items()]
+        print_json({"exams": results} if results[1:] else results[0])
+    else:
+        for path, transcript in exams.items():
+            _print_exam(transcript, path)
 
 
 def serve(
@@ -126,15 +144,17 @@ def serve(
     from wherenext.files.extras import require_extra
 
     require_extra("clinic", "fastapi", "uvicorn")
+    from wherenext.perimetry.clinic.server.guard import Token
     from wherenext.perimetry.clinic.server.serving import serving
 
-    token = os.environ.get(TOKEN_VARIABLE) or None
-    make_folder(database.parent)
+    token = Token.of(os.environ.get(TOKEN_VARIABLE))
+    made = None if token.everywhere else token.secret  # one that the user chose stays out of logs
+    make_folder(database.parent, private=True)
     with serving(host, port, token, database, strategy or [], max_open) as (url, run):
         if as_json:
-            print_json({"url": url, "database": database})
+            print_json({"url": url, "token": made, "database": database})
         else:
-            print_lines(f"Open {url}/{'#token=...' * bool(token)} for the page, or {url}/docs for the API.")
+            print_lines(f"Open {url}/#token={made or '...'} for the page, or {url}/docs for the API.")
             print_lines(f"Exams are kept in {database}. Ctrl-C stops the server.")
         sys.stdout.flush()
         run()
@@ -144,14 +164,29 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _print_exam(transcript: Transcript, path: Path, as_json: bool) -> None:
+def _new_files(out: Path | None, setups: list[Setup]) -> list[Path]:
+    """Each eye of a visit has a file of its own."""
+    path = requested_file(out, Path(f"exams/exam-{datetime.now():%Y%m%d-%H%M%S}.jsonl"), private=True)
+    files = [path.with_stem(f"{path.stem}-{setup.eye}") for setup in setups] if setups[1:] else [path]
+    return files if path == out else list(map(new_name, files))
+
+
+def _way_on(journals: list[Journal], flags: list[str]) -> list[str]:
+    """How to resume, if there is anything to resume."""
+    files = [word for journal in journals if journal.path.exists() for word in ("--resume", str(journal.path))]
+    return [f"Every answer is kept. To go on: wherenext perimetry exam {shlex.join(files + flags)}"] * bool(files)
+
+
+def _as_json(transcript: Transcript, path: Path) -> dict[str, Any]:
+    assert transcript.outcome is not None
+    setup = transcript.heading.setup
+    return {"exam": path, "eye": setup.eye, "size": setup.size, **transcript.outcome.model_dump()}
+
+
+def _print_exam(transcript: Transcript, path: Path) -> None:
     from wherenext.perimetry.analysis.eye import Analysis
     from wherenext.study.disclaimer import DISCLAIMER
 
-    assert transcript.outcome is not None
-    if as_json:
-        print_json({"exam": path, "eye": transcript.heading.setup.eye, **transcript.outcome.model_dump()})
-        return
     record = transcript.record(str(path))
     analysis = Analysis([record])
     lines = [*analysis.about(), *analysis.reliability(), *analysis.summary()]

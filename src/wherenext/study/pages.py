@@ -25,7 +25,7 @@ p { max-width: 52rem }
 .table { overflow-x: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #dde2e8 }
-td { white-space: nowrap }
+td:not(.text) { white-space: nowrap }
 thead th { vertical-align: bottom; border-bottom: 2px solid #8893a1 }
 .text { text-align: left; padding-left: 0 }
 img { max-width: 100%; height: auto }
@@ -44,6 +44,9 @@ class Page:
 
     def text(self, text: str) -> None:
         self._parts.append(f"<p>{escape(text)}</p>")
+
+    def code(self, text: str) -> None:
+        self._parts.append(f'<pre class="table">{escape(text)}</pre>')
 
     def notice(self, text: str) -> None:
         """A line that the reader must not miss."""

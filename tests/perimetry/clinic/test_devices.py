@@ -1,9 +1,13 @@
 """Exams on strict protocol servers, which judge each flash by the light that it would make."""
 
+import itertools
 import json
 import math
 import re
+import resource
+import shlex
 import socket
+import stat
 import subprocess
 import sys
 import threading
@@ -14,6 +18,7 @@ from pathlib import Path
 import pytest
 
 from wherenext.cli import main
+from wherenext.perimetry import read_fields
 
 SCOTOMA = (-9, 9)
 """In the eye's own field, the one point with a threshold of 10 dB. The rest have 28."""
@@ -22,9 +27,11 @@ SCOTOMA = (-9, 9)
 class Server:
     """Takes one client at a time. `faults` says what goes wrong at which presentation."""
 
+    size = "III"
+
     def __init__(self, faults=None, **settings):
         vars(self).update(settings)
-        self.faults, self.requests, self.shown, self.complaints = faults or {}, 0, [], []
+        self.faults, self.requests, self.shown, self.eyes, self.complaints = faults or {}, 0, [], [], []
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"{self.kind}://127.0.0.1:{self.listener.getsockname()[1]}"
         threading.Thread(target=self._serve, daemon=True).start()
@@ -40,6 +47,7 @@ class Server:
     def sees(self, x, y, asb):
         db = 10 * math.log10(10000 / asb)
         assert abs(db - round(db)) < 0.06
+        self.eyes.append(self.eye)
         self.shown.append((x, y, round(db)))
         blind = abs(y) == 3 and x == (-15 if self.eye == "left" else 15)
         return not blind and db < (10.5 if (x, y) == SCOTOMA else 28.5)
@@ -74,12 +82,13 @@ class Server:
 
 
 class Opi(Server):
-    kind, max_lum = "opi", 3193.2
+    kind, max_lum, decimals, fov, view = "opi", 3193.2, 2.0, (70.0, 62.0), "STEREO"
     refusal = json.dumps({"error": True, "close": False, "msg": "the projector is busy"})
 
     def answer(self, line):
         request = json.loads(line)
-        message, error = {"maxLum": self.max_lum, "viewMode": "STEREO"}, False
+        message = {"maxLum": self.max_lum, "viewMode": self.view, "fov": self.fov, "lumPrecision": self.decimals}
+        error = False
         match request.pop("command"), self.stage:
             case "initialize", 0:
                 assert set(request) == {"ip", "port"}
@@ -89,10 +98,12 @@ class Opi(Server):
             case "query", 2:
                 message = json.dumps(message)
             case "setup", 2:
-                self.stage, self.eye, self.background = 3, request["eye"], request.get("bgLum", 10)
+                assert request["eye"] == "both"
+                self.stage, self.background = 3, request.get("bgLum", 10)
             case "present", 3:
-                (x,), (y,), (lum,) = (request.pop(key) for key in ("x", "y", "lum"))
-                fixed = {"eye": [self.eye], "sx": [0.43], "sy": [0.43], "t": [200], "color1": [[1, 1, 1]]}
+                (x,), (y,), (lum,), (self.eye,) = (request.pop(key) for key in ("x", "y", "lum", "eye"))
+                width = {"III": 0.43, "V": 1.72}[self.size]
+                fixed = {"sx": [width], "sy": [width], "t": [200], "color1": [[1, 1, 1]]}
                 assert request == fixed | {"stim.length": 1, "w": 1500}
                 assert self.background < lum <= self.max_lum
                 seen = self.sees(x, y, (lum - self.background) * math.pi)
@@ -120,9 +131,9 @@ class Octopus(Server):
         if line == "OPI_CLOSE\n":
             return None
         assert self.stage == 2
-        x, y, db = map(
-            int, re.fullmatch(r"OPI_PRESENT_STATIC (-?\d+) (-?\d+) (\d+) 3 200 1500 7 -?\d+ -?\d+\n", line).groups()
-        )
+        size = {"III": 3, "V": 5}[self.size]
+        pattern = rf"OPI_PRESENT_STATIC (-?\d+) (-?\d+) (\d+) {size} 200 1500 7 -?\d+ -?\d+\n"
+        x, y, db = map(int, re.fullmatch(pattern, line).groups())
         return f"0|||{int(self.sees(x / 10, y / 10, self.zero * 10 ** (-db / 100)))}|||412,5|||0,1|||-0,2"
 
 
@@ -159,6 +170,101 @@ def test_the_right_light_falls_in_the_right_place(wherenext, make, more, brighte
     field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
     assert field[9, 9] < 16 < 25 < field[-9, 9] < 32  # the result is in right-eye form
     assert (result["fixation_checks"], result["fixation_losses"]) == (10, 0)
+    assert set(server.eyes) == {"left"}
+    assert stat.S_IMODE(Path("exam.jsonl").stat().st_mode) == 0o600
+
+
+def failure(capsys, *command):
+    assert main(list(command)) == 1
+    return capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("display", "more", "words"),
+    [
+        (
+            {"fov": (40, 30)},
+            [],
+            "40 by 30 degrees, and the 24-2 grid needs 54.4 by 42.4; the grids that fit are: 10-2",
+        ),
+        ({"fov": (55, 43)}, ["--size=V"], "needs 55.7 by 43.7"),
+        ({"fov": (60, 50)}, ["--grid=30-2"], "fit are: 24-2, 10-2, 24-2C"),
+        ({"fov": (15, 15)}, [], "no named grid fits"),
+        ({"fov": (0, "wide")}, [], "fov is [0, 'wide']"),
+        ({"max_lum": 9}, [], "maxLum is 9"),
+        ({"max_lum": 12, "decimals": 0}, [], "the perimeter shows only"),
+        ({"view": "MONO"}, ["--eye=both"], "one eye at a time"),
+    ],
+)
+def test_a_display_that_would_spoil_the_exam_is_refused(capsys, display, more, words):
+    with Opi(**display) as server:
+        assert words in failure(capsys, *flags(server), *more)
+    assert not server.shown
+    assert not list(Path().glob("*.jsonl"))
+
+
+def test_stimuli_that_rounding_would_merge_or_blank_are_never_shown(wherenext):
+    with Opi(decimals=0.0, view="MONO") as server:
+        assert "cover the right eye" in wherenext.warnings(*flags(server))
+    # 30 dB adds 3.2 cd/m², which rounds to 3. 31 dB adds 2.5, which rounds to 3 as well.
+    assert max(db for *_, db in server.shown) == 30
+    assert json.loads(Path("exam.jsonl").read_text().splitlines()[0])["setup"]["db_range"] == [0, 30]
+
+
+@pytest.mark.parametrize("kind", [Opi, Octopus])
+def test_size_v_is_shown_and_recorded_and_gets_no_size_iii_norms(wherenext, kind):
+    with kind(size="V") as server:
+        assert "no norms for this stimulus" in wherenext(*flags(server), "--size=V", "--age=60")
+    assert read_fields("exam.jsonl")[0].size == "V"
+    assert "size III" in wherenext.refusal("perimetry", "exam", "--eye=OS", "--previous=exam.jsonl")
+
+
+def hinted(error):
+    return shlex.split(error.partition("To go on: wherenext ")[2])
+
+
+def test_both_eyes_are_interleaved_and_resume_together_at_a_new_address(wherenext, capsys):
+    with Opi({60: "drop"}) as first, Opi({20: "drop"}) as moved, Opi(fov=(40, 30)) as small:
+        command = hinted(failure(capsys, *flags(first), "--eye=both"))
+        assert "field of view" in failure(capsys, *command, "--perimeter", small.address)
+        command = hinted(failure(capsys, *command, "--perimeter", moved.address))
+        right, left = wherenext.json(*command)["exams"]
+    assert first.requests == 60
+    assert sum(one != other for one, other in itertools.pairwise(first.eyes)) > 10
+    shown = list(zip(first.eyes[:-1] + moved.eyes, first.shown[:-1] + moved.shown, strict=True))
+    del shown[59 + 19]  # whose answer was lost
+    for result, side, scotoma in ((right, "right", (-9, 9)), (left, "left", (9, 9))):
+        assert [answer[1:4] for answer in answers(result["exam"])] == [flash for eye, flash in shown if eye == side]
+        field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
+        assert field[scotoma] < 16 < 25 < field[-scotoma[0], 9]
+        assert (result["fixation_checks"], result["fixation_losses"]) == (10, 0)
+    wherenext("perimetry", "exam", "--strategy=zest", "--eye=OS", "--out=other.jsonl")
+    assert "two of a visit" in wherenext.refusal("perimetry", "exam", "--resume", right["exam"], "--resume=other.jsonl")
+    assert "one eye at a time" in wherenext.refusal("perimetry", "exam", "--perimeter=octopus", "--eye=both")
+
+
+def test_a_file_that_cannot_grow_is_named_with_the_way_on(wherenext):
+    command = ["perimetry", "exam", "--strategy=zest", "--seed=0"]
+    limited = subprocess.run(
+        [sys.executable, "-B", "-m", "wherenext", *command, "--out=exam.jsonl"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
+        capture_output=True,
+        text=True,
+    )
+    error = limited.stderr.splitlines()[-1]
+    assert (limited.returncode, error.startswith("error: exam.jsonl: file too large")) == (1, True)
+    wherenext(*hinted(error))
+    wherenext(*command, "--out=whole.jsonl")
+    assert answers() == answers("whole.jsonl")
+
+
+def test_a_file_that_is_moved_or_replaced_in_mid_exam_is_written_again_whole(wherenext):
+    file = Path("exam.jsonl")
+    with Opi({10: lambda: file.rename("moved.jsonl"), 20: lambda: file.write_text("mine")}) as server:
+        assert "the whole exam is now in exam-2.jsonl" in wherenext.warnings(*flags(server))
+    assert (len(answers("moved.jsonl")), file.read_text()) == (9, "mine")
+    assert [answer[1:4] for answer in answers("exam-2.jsonl")] == server.shown
+    assert read_fields("exam-2.jsonl")[0].complete
 
 
 @pytest.mark.parametrize("kind", [Opi, Octopus])
@@ -241,5 +347,5 @@ def test_a_bad_setup_is_refused_before_the_perimeter_is_touched(wherenext):
         for flag, cause in {"--strategy=zist": "did you mean zest", '--settings-folder=a" left': "quote"}.items():
             assert cause in wherenext.refusal(*flags(server), flag)
         assert "which eye" in wherenext.refusal("perimetry", "exam", "--perimeter", server.address)
-    assert not hasattr(server, "eye")
+    assert not hasattr(server, "stage")
     assert not Path("exam.jsonl").exists()

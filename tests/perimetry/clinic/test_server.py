@@ -1,40 +1,38 @@
-"""The real command, on loopback, with a real browser."""
+"""The real command, on loopback."""
 
+import html
 import json
-import os
-import shutil
 import sqlite3
-import subprocess
-import sys
+import stat
+import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import httpx
 import pytest
 
 from wherenext.perimetry import Exam
+from wherenext.perimetry.clinic.server.store import Store
 
 TOKEN = "a-token-of-enough-letters"
 
 
-@contextmanager
-def served(folder, *flags, token=""):
-    command = [sys.executable, "-m", "wherenext", "perimetry", "serve", "--port=0", "--json", *flags]
-    with subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, env=os.environ | {"WHERENEXT_TOKEN": token}
-    ) as process:
-        try:
-            url = json.loads(process.stdout.readline())["url"]
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                yield client
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    with served(tmp_path_factory.mktemp("server")) as client:
+def server(serve, tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("server")) as own:
+        yield own
+
+
+@pytest.fixture
+def api(server):
+    return server.api
+
+
+@pytest.fixture
+def anyone(server):
+    """Another program on the same computer, which has no token."""
+    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
         yield client
 
 
@@ -115,32 +113,114 @@ JSON = {"content-type": "application/json"}
     ],
 )
 def test_bad_requests_start_nothing_and_say_why(api, request_, status, cause):
-    before = api.get("/api/exams").json()
+    before = len(api.get("/api/exams").json())
     reply = api.post("/api/exams", **request_)
     assert (reply.status_code, cause in reply.json()["error"]) == (status, True)
-    assert api.get("/api/exams").json() == before
+    assert len(api.get("/api/exams").json()) == before
+
+
+def test_a_budget_a_grid_the_status_and_response_times_over_http(api):
+    setup = {"minutes": 3, "pace": 2, "grid": "10-2", "seed": 1}
+    exam, untimed, state = Exam(**setup), Exam(**setup), api.post("/api/exams", json=setup).json()
+    while stimulus := exam.ask():
+        assert [state["stimulus"][key] for key in ("x", "y", "db")] == [stimulus.x, stimulus.y, stimulus.db]
+        ms = 300 + 20 * stimulus.db if stimulus.db <= 26 else None
+        exam.tell(stimulus.db <= 26, response_ms=ms)
+        state = answer(api, state, response_ms=ms).json()
+    result = api.get(f"/api/exams/{state['id']}/result").json()
+    assert (state["stimulus"], state["status"], len(result["points"])) == (None, "ok", 68)
+    assert 68 <= result["presentations"] <= 3 * 60 / 2
+    assert result["threshold"] == exam.result().threshold.round(2).tolist()
+    untimed.replay(vars(flash) | {"response_ms": None} for flash in exam.result().presentations)
+    assert result["threshold"] != untimed.result(partial=True).threshold.round(2).tolist()
+
+    state = api.post("/api/exams", json={"seed": 1}).json()
+    while state["status"] == "ok":
+        state = answer(api, state, seen=False).json()
+    assert state["status"] == "no answers"
+    (listed,) = (own for own in api.get("/api/exams?open=true").json() if own["id"] == state["id"])
+    assert (listed["status"], listed["answered"]) == ("no answers", state["answered"])
+
+
+def test_without_the_token_a_program_reaches_only_its_own_exam(api, anyone):
+    state = anyone.post("/api/exams", json={"patient": "Private"}).json()
+    assert answer(anyone, state).json()["answered"] == 1
+    for path in ("exams", "exams?patient=Private", "exams?open=true", "patients"):
+        for headers in ({}, {"authorization": f"Bearer {TOKEN}"}):
+            reply = anyone.get(f"/api/{path}", headers=headers)
+            assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
+        assert "Private" in api.get(f"/api/{path}").text
+    assert anyone.delete(f"/api/exams/{state['id']}").status_code == 204
+
+
+def test_lists_heed_their_filters_and_refuse_any_other(api):
+    for patient, eye in (("Ann/1", "OD"), (" ann/1", "OS"), ("Ann/12", "OD")):
+        api.post("/api/exams", json={"patient": patient, "eye": eye, "strategy": "zest"})
+    assert [own["eye"] for own in api.get("/api/exams?patient=ANN/1").json()] == ["OS", "OD"]
+    assert len(api.get("/api/exams?patient=ann/1&eye=OS").json()) == 1
+    found = api.get("/api/patients?search=nn/").json()
+    assert [(own["patient"].casefold(), own["exams"]) for own in found] == [("ann/12", 1), ("ann/1", 2)]
+    for path in ("exams?name=Ann", "exams?patient=a&patient=b", "patients?patient=Ann", "exams/0/result?partail=1"):
+        assert api.get(f"/api/{path}").status_code == 422
+
+
+def test_a_start_that_is_sent_again_starts_one_exam(api):
+    key = {"idempotency-key": str(uuid.uuid4())}
+    first, again, other = (api.post("/api/exams", json={"patient": who}, headers=key).json() for who in "AAB")
+    assert first == again
+    assert other["id"] != first["id"]
+    assert api.post("/api/exams", json={}, headers={"idempotency-key": "1"}).status_code == 422
+
+
+def test_a_download_is_named_by_patient_eye_and_date(api):
+    exam = api.post("/api/exams", json={"patient": 'Zoë "7"\r\n/..', "eye": "OS", "size": "V", "age": 50}).json()["id"]
+    day = api.get(f"/api/exams/{exam}/details").json()["started"][:10]
+    for path, suffix in (("exam.jsonl", "jsonl"), ("printout.pdf?partial=true", "pdf")):
+        disposition = api.get(f"/api/exams/{exam}/{path}").headers["content-disposition"]
+        assert disposition == f"inline; filename*=UTF-8''Zo%C3%AB-7-OS-{day}.{suffix}"
+    printout = api.get(f"/api/exams/{exam}/printout?partial=true").text
+    assert all(words in printout for words in ("size V", "no norms for this stimulus", " UTC"))
 
 
 def test_the_api_describes_itself_with_no_outside_assets(api):
     page = api.get("/docs").text
     assert all(path in page for path in api.get("/openapi.json").json()["paths"])
-    assert "response_ms" in page
+    assert all(words in page for words in ("response_ms", "required", "at most 64 characters", "16,384", "429"))
+    assert "It needs the token" in page.split("<h2>GET /api/patients")[1].split("<h2>")[0]
+    assert "It needs the token" not in page.split("<h2>POST /api/exams<")[1].split("<h2>")[0]
     assert "http" not in page + api.get("/").text
 
+    start, reply = (json.loads(own) for own in html.unescape(page).splitlines() if own.startswith("{"))
+    state = api.post("/api/exams", json=start).json()
+    assert api.post(f"/api/exams/{state['id']}/answers", json=reply).json()["answered"] == 1
 
-def test_a_token_a_limit_and_a_kill(tmp_path):
-    with served(tmp_path, "--max-open=1", token=TOKEN) as api:
-        assert api.post("/api/exams", json={}).status_code == api.get("/api/exams").status_code == 401
-        assert api.get("/api/exams", headers={"authorization": f"Bearer {TOKEN}x"}).status_code == 401
-        api.headers["authorization"] = f"Bearer {TOKEN}"
+
+def test_a_chosen_token_a_limit_a_kill_and_a_sigterm(serve, tmp_path):
+    with serve(tmp_path, "--max-open=1", token=TOKEN) as server:
+        api = server.api
+        assert server.printed["token"] is None
+        for wrong in ("", f"Bearer {TOKEN}x"):
+            assert api.post("/api/exams", json={}, headers={"authorization": wrong}).status_code == 401
         state = api.post("/api/exams", json={}).json()
         assert api.post("/api/exams", json={}).status_code == 429
         for _ in range(30):
             last, state = state, answer(api, state).json()
-    with served(tmp_path, "--max-open=1") as api:
-        assert api.post("/api/exams", json={}).status_code == 201
+        files = [tmp_path / "exams", *(tmp_path / "exams").glob("exams.sqlite*")]
+        assert [stat.S_IMODE(file.stat().st_mode) for file in files] == [0o700, 0o600, 0o600, 0o600]
+    with serve(tmp_path, "--max-open=1") as server:
+        api = server.api
         assert answer(api, last).json() == api.get(f"/api/exams/{state['id']}").json() == state
+        assert api.post("/api/exams", json={}).status_code == 201  # reading the first took no place
         assert answer(api, state).json()["answered"] == 31
+        with closing(sqlite3.connect("exams/exams.sqlite")) as reader:
+            reader.execute("VACUUM INTO 'backup.sqlite'")  # the manual's backup
+            server.process.terminate()
+            assert server.process.wait(30) == 0
+            alone = Path("exams/exams.sqlite").read_bytes()
+    Path("copy.sqlite").write_bytes(alone)
+    for name in ("copy.sqlite", "backup.sqlite"):
+        with closing(Store(Path(name))) as store:
+            assert [answered for _, answered in store.entries()] == [0, 31]
 
 
 def test_what_the_server_will_not_start_with(wherenext, monkeypatch):
@@ -151,89 +231,3 @@ def test_what_the_server_will_not_start_with(wherenext, monkeypatch):
     assert "another program" in wherenext.refusal("perimetry", "serve", "--port=0", "--database=other.db")
     monkeypatch.setenv("WHERENEXT_TOKEN", "short")
     assert "at least 16" in wherenext.refusal("perimetry", "serve", "--port=0")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with (
-        sync_playwright() as playwright,
-        closing(playwright.chromium.launch(executable_path=program, args=quiet)) as own,
-    ):
-        yield own
-
-
-VISITOR = """
-// Time runs fast, and the visitor's left eye sees every flash but those in its blind spot and its upper right.
-const later = setTimeout;
-window.setTimeout = (action, ms) => later(action, ms / 100);
-window.tooFar = true;
-window.prompts = [];
-const press = () => document.getElementById("stage").dispatchEvent(new KeyboardEvent("keydown", { key: " " }));
-addEventListener("DOMContentLoaded", () => {
-  const [spot, prompt] = ["spot", "prompt"].map((id) => document.getElementById(id));
-  new MutationObserver(() => {
-    if (!prompt.textContent) return;
-    prompts.push(prompt.textContent);
-    if (prompt.textContent.includes("not in your blind spot")) tooFar = false;
-    later(press, 5);
-  }).observe(prompt, { childList: true });
-  new MutationObserver(() => {
-    if (spot.hidden || prompt.textContent) return;
-    const box = spot.getBoundingClientRect(), distance = innerHeight / 2 / Math.tan(22 * Math.PI / 180);
-    const [x, y] = [box.x + box.width / 2 - innerWidth / 2, innerHeight / 2 - box.y - box.height / 2]
-      .map((pixels) => Math.atan(pixels / distance) * 180 / Math.PI);
-    const blind = !tooFar && Math.hypot(x + 15, y + 2) < 2.5, bright = +spot.style.background.match(/\\d+/)[0] > 78;
-    if (!blind && bright && !(x > 0 && y > 0)) queueMicrotask(() => setTimeout(press, 200));
-  }).observe(spot, { attributeFilter: ["hidden"] });
-});
-"""
-
-
-@pytest.fixture
-def page(browser, api):
-    page, faults = browser.new_page(viewport={"width": 1200, "height": 700}, reduced_motion="reduce"), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda own: own.url.startswith((str(api.base_url), "data:", "blob:")) or faults.append(own.url))
-    page.set_default_timeout(90_000)
-    page.add_init_script(VISITOR)
-    page.goto(str(api.base_url))
-    yield page
-    page.close()
-    assert not faults
-
-
-def test_a_visitor_watches_the_belief_sharpen(page):
-    def blurred():
-        return page.locator("#standard rect[style*=blur]").count()
-
-    page.locator("#play:enabled").click()
-    page.locator("#zest circle").wait_for()
-    page.locator("#step").fill("0")
-    assert blurred() == 52
-    page.locator("#step").press("End")
-    assert blurred() < 30
-    ours, zest = (int(page.locator(f"#{name} figcaption").inner_text().split()[2]) for name in ("standard", "zest"))
-    assert 52 < ours < zest
-
-
-def test_a_visitor_takes_an_exam_and_gets_the_printout(page, api):
-    assert "a demonstration and not a measurement" in page.locator("main").inner_text()
-    page.select_option("[name=eye]", "OS")
-    page.fill("[name=age]", "55")
-    page.get_by_text("Begin").click()
-    page.locator("#printout").wait_for()
-    assert any("not in your blind spot yet" in prompt for prompt in page.evaluate("prompts"))
-    assert page.evaluate("document.getElementById('printout').naturalHeight") > 1000
-
-    path = f"/api/exams/{api.get('/api/exams').json()[0]['id']}"
-    result = api.get(f"{path}/result").json()
-    field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
-    assert field[-9, 9] < 15 < 23 < min(field[9, 9], field[-9, -9])  # in right-eye form
-    assert (result["fixation_checks"] > 0, result["fixation_losses"]) == (True, 0)
-    assert "uncalibrated screen" in api.get(f"{path}/printout").text

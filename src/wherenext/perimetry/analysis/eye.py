@@ -77,7 +77,7 @@ class Analysis:
             ("Name", record.name),
             ("Born", str(record.born or "")),
             ("Age", _or_unknown(round(record.age, 1), "g")),
-            ("Date", f"{record.date}{time}" if record.date else "not stated"),
+            ("Date", f"{record.date}{time} {time and record.zone}".strip() if record.date else "not stated"),
             ("Grid", record.grid.name + f", {record.stimulus}" * (record.stimulus != STANDARD_STIMULUS)),
             ("Strategy", record.strategy.removeprefix(OURS) + (f", {len(own.presentations)} flashes" if own else "")),
         ]

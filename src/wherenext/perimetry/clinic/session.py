@@ -8,9 +8,10 @@ from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
+from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Answer, Flash, Heading, Outcome, Setup, Transcript
-from wherenext.perimetry.strategies.registry import find_strategy
+from wherenext.perimetry.strategies.registry import find_strategy, grid_for
 
 Keep = Callable[[Answer | Outcome], None]
 """Returns once its argument is safely stored."""
@@ -23,6 +24,10 @@ def new_transcript(setup: Setup, perimeter: dict[str, Any] | None = None) -> Tra
     return Transcript(
         Heading(release=release, weights_sha256=sha256, started=started, setup=setup, perimeter=perimeter or {})
     )
+
+
+def grid_in(setup: Setup) -> Grid:
+    return grid_for(find_strategy(setup.strategy), setup.chosen_grid(), setup.strategy)
 
 
 class Session:
@@ -43,6 +48,10 @@ class Session:
         self.transcript.answers.append(answer)
         self._exam.tell(seen, response_ms=response_ms, void=seen is None)
         self._advance()
+
+    @property
+    def setup(self) -> Setup:
+        return self.transcript.heading.setup
 
     @property
     def status(self) -> Status:

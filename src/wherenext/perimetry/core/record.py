@@ -85,6 +85,8 @@ class Record(NamedTuple):
     remarks: str = ""
     exam: Field | None = None
     """For one of our own exams, its whole result."""
+    zone: str = ""
+    """That of `time`, as UTC+01:00."""
 
     @classmethod
     def of(cls, field: Field, caution: str = "") -> Record:

@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -29,7 +29,7 @@ from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.text import read_text
 from wherenext.perimetry.core import fields
 from wherenext.perimetry.core.arrays import Floats
-from wherenext.perimetry.core.grid import MOST_POINTS, grid_of
+from wherenext.perimetry.core.grid import MOST_POINTS, Grid, find_grid, grid_of
 from wherenext.perimetry.core.history import MOST_EARLIER
 from wherenext.perimetry.core.options import ExamOptions, Values
 from wherenext.perimetry.core.record import Record
@@ -100,6 +100,16 @@ class Setup(Stored, ExamOptions):
     """The eye's history."""
     demonstration: bool = False
     """The screen is not calibrated, and the printout must say so."""
+    size: Literal["III", "V"] = "III"
+    """The stimulus's Goldmann size: III is 0.43 degrees across, and V is 1.72."""
+
+    def chosen_grid(self) -> Grid | None:
+        """`None` leaves it to the strategy."""
+        if self.points and self.grid:
+            raise InputError("give either a grid's name or its points")
+        if self.points:
+            return grid_of(f"{len(self.points)}-point", self.points)
+        return None if self.grid is None else find_grid(self.grid)
 
 
 class Heading(Stored):
@@ -214,13 +224,9 @@ class Transcript:
     def exam(self) -> Exam:
         """The exam, brought up to its last answer."""
         setup = self.heading.setup
-        if setup.points and setup.grid:
-            raise InputError("give either a grid's name or its points")
-        grid = grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else setup.grid
         history = [test.record() for test in setup.earlier] or None
-        exam = Exam(
-            setup.strategy, grid=grid, history=history, **setup.model_dump(include=set(ExamOptions.model_fields))
-        )
+        options = setup.model_dump(include=set(ExamOptions.model_fields))
+        exam = Exam(setup.strategy, grid=setup.chosen_grid(), history=history, **options)
         exam.replay(map(vars, self.answers))
         return exam
 
@@ -240,8 +246,10 @@ class Transcript:
         return record._replace(
             source=source,
             id=setup.patient,
+            size=setup.size,
             date=self.heading.started.date(),
             time=self.heading.started.time(),
+            zone=_zone(self.heading.started),
             kind="synthetic" if simulated else "demonstration" if setup.demonstration else record.kind,
             seconds=self.outcome.seconds if self.outcome else self.seconds,
         )
@@ -275,6 +283,10 @@ class Transcript:
             db_range=setup.whole_range(),
             minutes=setup.minutes,
         )
+
+
+def _zone(moment: dt.datetime) -> str:
+    return "" if (offset := moment.utcoffset()) is None else dt.timezone(offset).tzname(None)
 
 
 def plain(db: Floats, digits: int = 2) -> list[float | None]:

@@ -26,10 +26,12 @@ class Device(Stored):
     settings_folder: str = SETTINGS_FOLDER
     truth: tuple[tuple[float, float, float], ...] = ()
     observer: str = "clinic"
+    interleaved: bool = False
+    """The other eye was tested in the same run of flashes."""
 
-    def perimeter(self, seed: int, timeout: float) -> Perimeter:
+    def perimeter(self, timeout: float) -> Perimeter:
         if self.kind == "simulated":
-            return SimulatedPatient(self.truth, observer_named(self.observer), seed)
+            return SimulatedPatient(self.truth, observer_named(self.observer))
         link = Link(self.host, self.port, timeout)
         return OpiServer(link) if self.kind == "opi" else Octopus(link, self.scale, self.settings_folder)
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 
 from wherenext.files.errors import InputError
+from wherenext.perimetry.clinic.devices.display import Display
 from wherenext.perimetry.clinic.devices.link import Link
 from wherenext.perimetry.clinic.devices.perimeter import DeviceError, NotShown, Response
 from wherenext.perimetry.core.scale import FLASH_MS, RESPONSE_WINDOW_MS, ZERO_DB_ASB, db_between
-from wherenext.perimetry.io.exam_file import Flash
+from wherenext.perimetry.io.exam_file import Flash, Setup
 
 SETTINGS_FOLDER = "C:/ProgramData/Haag-Streit/EyeSuite/"
 SCALES = (ZERO_DB_ASB, 4000)
 """What the device may be told to call 0 dB, in asb."""
 
-_GOLDMANN_III, _FIXATION_PERCENT = 3, 50
+_GOLDMANN = {"III": 3, "V": 5}
+_FIXATION_PERCENT = 50
 _NUMBER = re.compile(r"-?\d{1,9}([.,]\d{1,20})?", re.ASCII)
 
 
@@ -29,18 +32,20 @@ class Octopus:
         self._folder = settings_folder.replace("\\", "/").removesuffix("/") + "/"
         self._shift = db_between(ZERO_DB_ASB, scale)
 
-    def open(self, eye: str) -> int:
+    def open(self, setups: Sequence[Setup]) -> Display:
+        (setup,) = setups
         self._link.connect()
-        side, full_scale = "left" if eye == "OS" else "right", int(self._scale == ZERO_DB_ASB)
+        side, full_scale = "left" if setup.eye == "OS" else "right", int(self._scale == ZERO_DB_ASB)
         self._order(f'OPI_INITIALIZE "{self._folder}" {side} 0 0 {full_scale} NA')
         self._white, *background = map(self._constant, ("STIM_WHITE", "BG_WHITE", "BG_10", "FIX_CENTRE"))
         self._order(_words("OPI_SET_BACKGROUND", *background, _FIXATION_PERCENT))
-        return math.ceil(self._shift)
+        return Display(brightest=math.ceil(self._shift))
 
-    def show(self, flash: Flash) -> Response:
+    def show(self, flash: Flash, setup: Setup) -> Response:
         x, y, db = (round(10 * value) for value in (flash.x, flash.y, flash.db - self._shift))
+        size = _GOLDMANN[setup.size]
         # The next place depends on this answer, so the projector is told to stay where it is.
-        request = _words("OPI_PRESENT_STATIC", x, y, db, _GOLDMANN_III, FLASH_MS, RESPONSE_WINDOW_MS, self._white, x, y)
+        request = _words("OPI_PRESENT_STATIC", x, y, db, size, FLASH_MS, RESPONSE_WINDOW_MS, self._white, x, y)
         reply = self._link.ask(request, RESPONSE_WINDOW_MS / 1000)
         error, *rest = (part.strip() for part in reply.split("|||"))
         if rest and error != "0":

@@ -5,39 +5,77 @@ from __future__ import annotations
 import json
 import math
 import time
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, PositiveFloat, ValidationError
+
+from wherenext.perimetry.clinic.devices.display import DIAMETERS, Display
 from wherenext.perimetry.clinic.devices.link import Link
 from wherenext.perimetry.clinic.devices.perimeter import DeviceError, NotShown, Response
-from wherenext.perimetry.core.scale import BACKGROUND, FLASH_MS, RESPONSE_WINDOW_MS, SIZE_III, db_between, increment
-from wherenext.perimetry.io.exam_file import Flash
+from wherenext.perimetry.core.scale import BACKGROUND, FLASH_MS, MAX_DB, RESPONSE_WINDOW_MS, db_between, increment
+from wherenext.perimetry.io.exam_file import Flash, Setup
 
 _RETRY_SECONDS = 0.25
+_SIDES = {"OD": "right", "OS": "left"}
+_MOST_ROUNDING_DB = 0.5
+"""A stimulus that is rounded by less is still nearer to its own dB than to the next."""
+
+
+class _Report(BaseModel):
+    """What the server says of its display. Older ones leave some of it out."""
+
+    brightest: FiniteFloat = Field(alias="maxLum", gt=BACKGROUND)
+    decimals: int | None = Field(None, alias="lumPrecision", ge=-3, le=300)
+    """Luminance is rounded to this many."""
+    fov: tuple[PositiveFloat, PositiveFloat] | None = None
+    view: Annotated[Literal["MONO", "STEREO"], BeforeValidator(lambda mode: str(mode).upper())] | None = Field(
+        None, alias="viewMode"
+    )
+
+    def display(self) -> Display:
+        """The server clamps and rounds what it can't show and doesn't say so, so that must never be asked for."""
+        brightest = max(math.ceil(db_between(increment(0), self.brightest - BACKGROUND) - 1e-9), 0)
+        dimmest = next((db - 1 for db in range(brightest, MAX_DB + 1) if not self._survives_rounding(db)), MAX_DB)
+        return Display(brightest, dimmest, self.fov or (math.inf, math.inf), self.view == "STEREO")
+
+    def _survives_rounding(self, db: int) -> bool:
+        if self.decimals is None:
+            return True
+        shown = round(BACKGROUND + increment(db), self.decimals) - BACKGROUND
+        return shown > 0 and abs(db_between(shown, increment(db))) < _MOST_ROUNDING_DB
 
 
 class OpiServer:
     def __init__(self, link: Link) -> None:
-        self._link, self._eye = link, ""
+        self._link = link
 
-    def open(self, eye: str) -> int:
-        self._eye = "left" if eye == "OS" else "right"
+    def open(self, setups: Sequence[Setup]) -> Display:
         self._link.connect()
         self._call({"command": "initialize", "ip": self._link.host, "port": self._link.port})
         about = self._call({"command": "query"})
-        self._call({"command": "setup", "eye": self._eye, "bgLum": BACKGROUND})
-        # The server clamps what it can't show and doesn't say so, so such a stimulus must never be asked for.
-        brightest = about.get("maxLum")
-        if not isinstance(brightest, int | float) or not BACKGROUND < brightest < math.inf:
-            raise DeviceError(f"the perimeter's maxLum is {brightest!r:.40}, and must be over {BACKGROUND:g} cd/m^2")
-        return max(math.ceil(db_between(increment(0), brightest - BACKGROUND) - 1e-9), 0)
+        about |= self._call({"command": "setup", "eye": "both", "bgLum": BACKGROUND})  # or one eye sees full white
+        try:
+            report = _Report.model_validate(about)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = str(fault["loc"][0])
+            raise DeviceError(f"the perimeter's {key} is {about.get(key)!r:.40}: {fault['msg'].lower()}") from None
+        if not report.fov:
+            warnings.warn("the perimeter doesn't give its field of view, so check that the grid fits", stacklevel=1)
+        if report.view != "STEREO" and not setups[1:]:
+            other = _SIDES["OS" if setups[0].eye == "OD" else "OD"]
+            warnings.warn(f"both eyes can see this display, so cover the {other} eye", stacklevel=1)
+        return report.display()
 
-    def show(self, flash: Flash) -> Response:
+    def show(self, flash: Flash, setup: Setup) -> Response:
         stimulus = {
-            "eye": self._eye,
+            "eye": _SIDES[setup.eye],
             "x": flash.x,
             "y": flash.y,
-            "sx": SIZE_III,
-            "sy": SIZE_III,
+            "sx": DIAMETERS[setup.size],
+            "sy": DIAMETERS[setup.size],
             "lum": BACKGROUND + increment(flash.db),  # the server adds no background
             "t": FLASH_MS,
             "color1": [1, 1, 1],

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from wherenext.files.errors import NothingWorked
-from wherenext.perimetry.io.exam_file import Flash
+from wherenext.perimetry.clinic.devices.display import Display
+from wherenext.perimetry.io.exam_file import Flash, Setup
 
 
 class DeviceError(NothingWorked):
@@ -24,10 +26,11 @@ class Response(NamedTuple):
 
 
 class Perimeter(Protocol):
-    def open(self, eye: str) -> int:
-        """Get ready to test OD or OS. Returns the brightest whole dB that can be shown."""
+    def open(self, setups: Sequence[Setup]) -> Display:
+        """Get ready for one eye's exam, or for one of each eye."""
 
-    def show(self, flash: Flash) -> Response: ...
+    def show(self, flash: Flash, setup: Setup) -> Response:
+        """Show a flash of the exam that has this setup."""
 
     def close(self) -> None:
         """Never raises, and may be called at any time."""

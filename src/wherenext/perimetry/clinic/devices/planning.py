@@ -27,14 +27,26 @@ FIXATION_CHECKS = 10
 _ONLY_FOR = {"truth": "simulated", "observer": "simulated", "scale": "octopus", "settings_folder": "octopus"}
 
 
-def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
-    """Each holds the flags that were given, under the names of `Setup` and of `Device`."""
+def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[list[Setup], Device]:
+    """A setup for each eye. The arguments hold the flags that were given, under the names of `Setup` and `Device`."""
+    if exam.get("eye", "").strip().casefold() not in ("both", "ou"):
+        setup, described = _plan_one(exam, device)
+        return [setup], described
+    if device["kind"] == "octopus":
+        raise InputError("the Octopus tests one eye at a time; give --eye OD or --eye OS")
+    # With one seed, the second eye's flashes would mirror the first's.
+    left = {"eye": "OS"} | ({"seed": exam["seed"] + 1} if "seed" in exam else {})
+    plans = [_plan_one(exam | own, device | {"interleaved": True}) for own in ({"eye": "OD"}, left)]
+    return [setup for setup, _ in plans], plans[0][1]
+
+
+def _plan_one(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
     exam, device = dict(exam), dict(device)
     for name, kind in _ONLY_FOR.items():
         if name in device and device["kind"] != kind:
             raise InputError(f"--{name.replace('_', '-')} is only for --perimeter {kind}")
     if "eye" not in exam and device["kind"] != "simulated":
-        raise InputError("say which eye is tested, with --eye OD or --eye OS")
+        raise InputError("say which eye is tested, with --eye OD, OS or both")
     exam["eye"] = eye_named(exam.get("eye", "OD"))
     named = read_grid(exam.pop("grid")) if "grid" in exam else None
     name = exam.get("strategy", "standard")
@@ -60,7 +72,8 @@ def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Device]:
 def _previous(records: list[Record], exam: dict[str, Any], grid: Grid) -> list[float | None]:
     """The last test of this eye. Someone else's would mislead the exam, so it must be plain whose it is."""
     path, eye, patient = exam["previous"], exam["eye"], exam.get("patient")
-    records = [fitted for record in records if (fitted := record.on(grid))]
+    stimulus = f"white size {exam.get('size', 'III')}"
+    records = [fitted for record in records if record.stimulus == stimulus and (fitted := record.on(grid))]
     eyes = by_eye([record for record in records if record.eye in (eye, "")])
     if patient and not (len(eyes) == 1 and eyes[0][0].id.startswith(UNNAMED)):
         eyes = [series for series in eyes if series[0].id.casefold() == patient.casefold()]
@@ -69,7 +82,7 @@ def _previous(records: list[Record], exam: dict[str, Any], grid: Grid) -> list[f
         cause = (
             "it holds several patients; say which with --id"
             if eyes
-            else f"it has no {eye} field{whose} on the {grid.name}"
+            else f"it has no {eye} field{whose} on the {grid.name}, with a {stimulus} stimulus"
         )
         raise InputError(cause, path)
     return plain(eyes[0][-1].threshold)

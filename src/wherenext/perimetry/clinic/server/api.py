@@ -1,93 +1,76 @@
-"""The routes."""
+"""The routes. Their docstrings are the text of `/docs`."""
 
-import threading
-from datetime import datetime
+import hashlib
+import re
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Literal
+from urllib.parse import quote
+from uuid import UUID
 
-from fastapi import APIRouter, Query
-from fastapi.responses import HTMLResponse, Response
-from pydantic import BaseModel, Field, FiniteFloat, StrictBool
+from fastapi import APIRouter, Depends, Header, Query, Request, Security
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.security import HTTPBearer
 
-from wherenext.perimetry.analysis.eye import Analysis
-from wherenext.perimetry.clinic.server.clinic import Clinic, Progress, Refusal
+from wherenext.files.suggest import look_up
+from wherenext.perimetry.clinic.server import reports
+from wherenext.perimetry.clinic.server.clinic import Clinic, Progress
+from wherenext.perimetry.clinic.server.drawing import Drawer
+from wherenext.perimetry.clinic.server.entries import Entry, Patient
+from wherenext.perimetry.clinic.server.guard import NO_TOKEN, has_token
+from wherenext.perimetry.clinic.server.messages import Choices, Details, Erasing, Listed, Problem, Reply, Start, State
+from wherenext.perimetry.clinic.server.refusal import Refusal
 from wherenext.perimetry.clinic.server.watching import Animation, Severity, simulation
-from wherenext.perimetry.core.reliability import Status
-from wherenext.perimetry.io.exam_file import Flash, Outcome, Setup, Stored
-from wherenext.perimetry.printout import documents
+from wherenext.perimetry.core.grid import NAMED_GRIDS
+from wherenext.perimetry.io.exam_file import Outcome
+from wherenext.perimetry.strategies.registry import BUILT_IN, NAMES, find_strategy
 
-_MOST_WAITING = 8
-"""Printouts and simulations take about a second each, and are made one at a time so that exams keep their pace."""
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most to list.")]
+Skip = Annotated[int, Query(ge=0, le=2**31, description="How many to pass over first.")]
+Partial = Annotated[bool, Query(description="Take an unfinished exam as far as it goes.")]
+Eye = Literal["OD", "OS"]
 
-
-class State(Stored):
-    """Where an exam stands."""
-
-    id: str
-    """Names the exam in later requests."""
-    answered: int
-    """How many stimuli have an answer."""
-    stimulus: Flash | None
-    """What to show next, or null once the exam is over. It stays the same until it is answered."""
-    status: Status
-    """How the patient is doing now."""
+BEARER = Security(HTTPBearer(auto_error=False))
+"""The guard checks the token. This only declares it to whoever generates a client."""
+_MEDIA = {"html": "text/html", "pdf": "application/pdf", "jsonl": "application/jsonl"}
+_STILL_ON_DISK = (
+    "The exam is gone from the server, but not yet from its files: another program is reading the database, or the "
+    "disk is full. The server finishes erasing it as soon as it can."
+)
 
 
-class Reply(Stored):
-    """The patient's answer to a stimulus."""
-
-    number: int = Field(ge=1)
-    """The stimulus's number."""
-    seen: StrictBool | None
-    """Null if the flash was spoilt, as by a blink."""
-    response_ms: FiniteFloat | None = Field(None, ge=0)
-    """From the flash's onset to the press. Our strategy takes it as evidence."""
+def routes(clinic: Clinic, draw: Drawer) -> APIRouter:
+    api = APIRouter(prefix="/api", responses={"4XX": {"model": Problem}}, dependencies=[Depends(_known_keys_only)])
+    api.include_router(_giving(clinic))
+    api.include_router(_of_one_exam(clinic, draw))
+    api.include_router(_of_patients(clinic, draw), dependencies=[BEARER, Depends(_token_only)])
+    api.include_router(_for_the_page(clinic, draw))
+    return api
 
 
-class Listed(BaseModel):
-    id: str
-    started: datetime
-    patient: str
-    eye: str
-    finished: bool
-
-
-class Problem(BaseModel):
-    """Why a request was refused."""
-
-    error: str
-
-
-class _SlowLane:
-    def __init__(self) -> None:
-        self._places, self._turn = threading.Semaphore(_MOST_WAITING), threading.Lock()
-
-    def __enter__(self) -> None:
-        if not self._places.acquire(blocking=False):
-            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "too many printouts and simulations are waiting; try again")
-        self._turn.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self._turn.release()
-        self._places.release()
-
-
-def routes(clinic: Clinic) -> APIRouter:
-    api, slowly = APIRouter(prefix="/api", responses={"4XX": {"model": Problem}}), _SlowLane()
+def _giving(clinic: Clinic) -> APIRouter:
+    api = APIRouter()
 
     def state(exam: str, progress: Progress) -> State:
         return State(id=exam, answered=progress.answered, stimulus=progress.flash, status=progress.status)
 
-    def analysis(exam: str, partial: bool) -> Analysis:
-        if not ((transcript := clinic.transcript(exam)).outcome or partial):
-            raise Refusal(HTTPStatus.CONFLICT, "the exam isn't over; add ?partial=true to print it as unfinished")
-        record = transcript.record(f"exam {exam}")
-        return Analysis([record])
-
     @api.post("/exams", status_code=HTTPStatus.CREATED)
-    def start_exam(setup: Setup) -> State:
-        """Start an exam, and get its first stimulus."""
-        return state(*clinic.start(setup))
+    def start_exam(
+        start: Start,
+        request: Request,
+        idempotency_key: Annotated[
+            UUID | None, Header(description="A new random UUID. The same request with the same key starts one exam.")
+        ] = None,
+    ) -> State:
+        """Start an exam, and get its first stimulus. A patient's stored history is used only if the token is sent."""
+        history = start.history
+        if history is None and not has_token(request):
+            if start.patient and "authorization" in request.headers:
+                raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)  # or a follow-up would lose its history in silence
+            history = []
+        exam = None
+        if idempotency_key:
+            exam = hashlib.sha256(idempotency_key.bytes + start.model_dump_json().encode()).hexdigest()[:32]
+        return state(*clinic.start(start.setup(), history, exam))
 
     @api.get("/exams/{id}")
     def next_stimulus(id: str) -> State:
@@ -102,47 +85,138 @@ def routes(clinic: Clinic) -> APIRouter:
         return state(id, clinic.answer(id, reply.number, reply.seen, reply.response_ms))
 
     @api.get("/exams/{id}/result")
-    def result(id: str, partial: bool = False) -> Outcome:
-        """Get the field. With partial=true, it is the field so far."""
+    def result(id: str, partial: Partial = False) -> Outcome:
+        """Get the field."""
         return clinic.outcome(id, partial)
 
+    return api
+
+
+def _of_one_exam(clinic: Clinic, draw: Drawer) -> APIRouter:
+    api = APIRouter()
+
+    def entry_of(exam: str) -> tuple[Entry, int]:
+        if not (found := clinic.store.entries(exams=[exam])):
+            raise Refusal(HTTPStatus.NOT_FOUND, "there is no such exam")
+        return found[0]
+
+    def drawn(exam: str, partial: bool, form: reports.Form) -> Response:
+        if not ((transcript := clinic.transcript(exam)).outcome or partial):
+            raise Refusal(HTTPStatus.CONFLICT, "the exam isn't over; add ?partial=true to print it as unfinished")
+        return _file(draw(reports.printout, transcript, form), entry_of(exam)[0], form)
+
+    @api.get("/exams/{id}/details")
+    def details(id: str) -> Details:
+        """Get whose exam it is, how it is given, and how far it has come."""
+        (listed,) = _listed(clinic, [entry_of(id)])
+        return Details(**vars(listed), earlier=len(clinic.store.history_of(id)))
+
     @api.get("/exams/{id}/printout", response_class=HTMLResponse)
-    def printout(id: str, partial: bool = False) -> HTMLResponse:
-        """Get the printout as a web page. With partial=true, an unfinished exam prints as unfinished."""
-        with slowly:
-            return HTMLResponse(documents.page(analysis(id, partial)).html())
+    def printout(id: str, partial: Partial = False) -> Response:
+        """Get the printout as a web page."""
+        return drawn(id, partial, "html")
 
     @api.get("/exams/{id}/printout.pdf", response_class=Response)
-    def printout_pdf(id: str, partial: bool = False) -> Response:
+    def printout_pdf(id: str, partial: Partial = False) -> Response:
         """Get the printout as a one-page PDF."""
-        with slowly:
-            return Response(documents.pdf(analysis(id, partial)), media_type="application/pdf")
+        return drawn(id, partial, "pdf")
 
     @api.get("/exams/{id}/exam.jsonl", response_class=Response)
     def exam_file(id: str) -> Response:
         """Get every answer, as the file that `perimetry report` and `perimetry convert` read."""
-        return Response(clinic.transcript(id).text(), media_type="application/jsonl")
+        return _file(clinic.text(id), entry_of(id)[0], "jsonl")
 
-    @api.delete("/exams/{id}", status_code=HTTPStatus.NO_CONTENT)
-    def delete_exam(id: str) -> None:
-        """Erase an exam."""
-        clinic.delete(id)
+    @api.delete("/exams/{id}", status_code=HTTPStatus.NO_CONTENT, responses={202: {"model": Erasing}})
+    def erase_exam(id: str) -> Response:
+        """Erase an exam, and the copies of it in later exams' histories. If that can't finish now, the status is 202
+        and the server finishes later. Sending it again gives 202 until then, and 404 afterwards.
+        """
+        if clinic.erase(id):
+            return Response(status_code=HTTPStatus.NO_CONTENT)
+        return JSONResponse(Erasing(notice=_STILL_ON_DISK).model_dump(), HTTPStatus.ACCEPTED)
+
+    return api
+
+
+def _of_patients(clinic: Clinic, draw: Drawer) -> APIRouter:
+    api = APIRouter()
 
     @api.get("/exams")
     def list_exams(
-        limit: Annotated[int, Query(ge=1, le=1000)] = 100, skip: Annotated[int, Query(ge=0, le=2**31)] = 0
+        patient: Annotated[str | None, Query(description="Only this patient's, or if it is empty, nobody's.")] = None,
+        eye: Annotated[Eye | None, Query(description="Only this eye's.")] = None,
+        open: Annotated[bool, Query(description="Only those that are open.")] = False,
+        limit: Limit = 100,
+        skip: Skip = 0,
     ) -> list[Listed]:
         """List exams, newest first."""
-        return [
-            Listed(
-                id=exam, started=heading.started, patient=heading.setup.patient, eye=heading.setup.eye, finished=done
-            )
-            for exam, heading, done in clinic.store.latest(limit, skip)
-        ]
+        exams = list(clinic.places.open()) if open else None
+        return _listed(clinic, clinic.store.entries(exams=exams, patient=patient, eye=eye, limit=limit, skip=skip))
 
-    @api.get("/simulation", include_in_schema=False)
-    def watch(severity: Severity = "moderate", seed: Annotated[int, Query(ge=0, lt=2**32)] = 0) -> Animation:
-        with slowly:
-            return simulation(severity, seed)
+    @api.get("/patients")
+    def list_patients(
+        search: Annotated[str, Query(description="Only those whose id has this in it.")] = "",
+        limit: Limit = 100,
+        skip: Skip = 0,
+    ) -> list[Patient]:
+        """List patients, with the latest to be examined first."""
+        return clinic.store.patients(search, limit, skip)
 
     return api
+
+
+def _for_the_page(clinic: Clinic, draw: Drawer) -> APIRouter:
+    api = APIRouter()
+
+    @api.get("/choices")
+    def choices() -> Choices:
+        """Get the strategies and the grids that a form may offer."""
+        offered = {name: own for name, own in clinic.strategies.items() if name in NAMES or name not in BUILT_IN}
+        return Choices(
+            strategies={name: getattr(find_strategy(own), "keeps_to_budget", False) for name, own in offered.items()},
+            grids={grid.name: bool(grid.blind_spot) for grid in NAMED_GRIDS.values()},
+        )
+
+    @api.get("/simulation", include_in_schema=False)
+    def watch(
+        strategy: str = "standard", severity: Severity = "moderate", seed: Annotated[int, Query(ge=0, lt=2**32)] = 0
+    ) -> Animation:
+        return draw(simulation, look_up("strategy", strategy, clinic.strategies), severity, seed)
+
+    return api
+
+
+async def _known_keys_only(request: Request) -> None:
+    """A filter that was passed over would look as if it had been applied."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for key in request.query_params:
+        if key not in known:
+            takes = f"takes only {', '.join(known)}" if known else "takes none"
+            raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, f"unknown query key {key[:100]!r}; this route {takes}")
+        if len(request.query_params.getlist(key)) > 1:
+            raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, f"the query key {key} is given twice")
+
+
+async def _token_only(request: Request) -> None:
+    if not has_token(request):
+        raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)
+
+
+def _listed(clinic: Clinic, entries: list[tuple[Entry, int]]) -> list[Listed]:
+    places = clinic.places.open()
+
+    def listed(entry: Entry, answered: int) -> Listed:
+        own = places.get(entry.id)
+        idle, status = (round(own.idle, 1), own.status) if own else (None, None)
+        return Listed(**vars(entry), answered=answered, idle=idle, status=status)
+
+    return [listed(*found) for found in entries]
+
+
+def _file(content: str | bytes, exam: Entry, form: str, kind: str = "") -> Response:
+    """It is named by patient, eye and date."""
+    words = [*re.findall(r"[^\W_]+", exam.patient), exam.eye, exam.started and f"{exam.started:%Y-%m-%d}", kind]
+    name = f"{'-'.join(filter(None, words)) or exam.id}.{form}"
+    return Response(
+        content, media_type=_MEDIA[form], headers={"content-disposition": f"inline; filename*=UTF-8''{quote(name)}"}
+    )

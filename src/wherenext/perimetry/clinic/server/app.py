@@ -7,37 +7,37 @@ from http import HTTPStatus
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
-from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from wherenext.files.errors import InputError, printable
-from wherenext.perimetry.clinic.server.api import routes
-from wherenext.perimetry.clinic.server.clinic import Clinic, Refusal
-from wherenext.perimetry.clinic.server.guard import Guard
+from wherenext.files.errors import InputError
+from wherenext.perimetry.clinic.server.api import BEARER, routes
+from wherenext.perimetry.clinic.server.clinic import Clinic
+from wherenext.perimetry.clinic.server.drawing import Drawer
+from wherenext.perimetry.clinic.server.guard import Guard, Token, refusal
 from wherenext.perimetry.clinic.server.reference import reference
+from wherenext.perimetry.clinic.server.refusal import Refusal
 from wherenext.study.disclaimer import DISCLAIMER
 
 _PAGE = Path(__file__).parent / "page"
 
 
-def application(clinic: Clinic, token: str | None) -> Guard:
+def application(clinic: Clinic, draw: Drawer, token: Token) -> Guard:
     about = (
-        "Start an exam, show each stimulus, answer it, and fetch the result. A stimulus is a white Goldmann III spot, "
-        f"shown for 200 ms on 10 cd/m², and adds 3183 x 10^(-dB/10) cd/m² to that background. {DISCLAIMER}"
+        "Start an exam, show each stimulus, answer it, and fetch the result. A stimulus is a white spot of the exam's "
+        f"size, shown for 200 ms on 10 cd/m², and adds 3183 x 10^(-dB/10) cd/m² to that background. {DISCLAIMER}"
     )
     app = FastAPI(
         title="wherenext perimetry API", description=about, version=version("wherenext"), docs_url=None, redoc_url=None
     )
-    # The guard checks the token. This only declares it to whoever generates a client.
-    app.include_router(routes(clinic), dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
+    app.include_router(routes(clinic, draw), dependencies=[BEARER] * token.everywhere)
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
-        return HTMLResponse(reference(app.openapi()).html())
+        return HTMLResponse(reference(app.openapi(), token.everywhere, clinic.places.count).html())
 
     @app.get("/", include_in_schema=False)
     def home() -> HTMLResponse:
@@ -62,4 +62,4 @@ async def _refuse(_: Request, error: Exception) -> JSONResponse:
             cause = f"{place[:100]}: {fault['msg']}"
         case sqlite3.Error():
             status, cause = HTTPStatus.SERVICE_UNAVAILABLE, f"the database failed, so send this again: {error}"
-    return JSONResponse({"error": printable(cause)}, status)
+    return refusal(status, cause)

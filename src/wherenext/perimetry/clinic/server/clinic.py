@@ -6,7 +6,7 @@ import secrets
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,27 +14,15 @@ from http import HTTPStatus
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
+from wherenext.perimetry.clinic.server.places import Loaded, Places
+from wherenext.perimetry.clinic.server.refusal import Refusal
 from wherenext.perimetry.clinic.server.store import Store
 from wherenext.perimetry.clinic.session import Session, new_transcript
 from wherenext.perimetry.core.reliability import Status
-from wherenext.perimetry.io.exam_file import Flash, Outcome, Setup, Transcript
+from wherenext.perimetry.io.exam_file import Flash, Outcome, Setup, Transcript, parse_transcript
 
-IDLE_SECONDS = 15 * 60
-"""An exam that is left this long gives up its place, and is played again if it goes on."""
 _LONGEST_FLASH = 5.0
 """Seconds. A longer wait for an answer is a pause, and only this much of it counts in the duration."""
-
-
-class Refusal(Exception):
-    def __init__(self, status: HTTPStatus, cause: str) -> None:
-        super().__init__(cause)
-        self.status = status
-
-
-@dataclass
-class _Open:
-    session: Session
-    touched: float
 
 
 @dataclass(frozen=True)
@@ -44,9 +32,9 @@ class Progress:
     status: Status
 
     @classmethod
-    def of(cls, transcript: Transcript, own: _Open | None) -> Progress:
+    def of(cls, transcript: Transcript, own: Loaded | None) -> Progress:
         if own:
-            return cls(len(transcript.answers), own.session.flash, own.session.status)
+            return cls(len(transcript.answers), own.session.flash, own.status)
         return cls(len(transcript.answers), None, transcript.outcome.status if transcript.outcome else Status.OK)
 
 
@@ -54,24 +42,27 @@ class Clinic:
     """`strategies` gives what each name that a client may use stands for. A client never names a file."""
 
     def __init__(self, store: Store, strategies: Mapping[str, str], most_open: int) -> None:
-        self.store, self.strategies, self._most_open = store, strategies, most_open
-        self._open: dict[str, _Open] = {}
-        self._lock, self._starting = threading.Lock(), threading.Lock()
+        self.store, self.strategies, self.places = store, strategies, Places(most_open)
+        self._lock = threading.Lock()
+        self._roll = threading.Lock()
+        """Held while an exam is started or erased, so that none is copied into a history as it goes."""
         self._turns: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
 
-    def start(self, setup: Setup) -> tuple[str, Progress]:
-        strategy = look_up("strategy", setup.strategy, self.strategies)
-        exam, transcript = secrets.token_hex(16), new_transcript(setup.model_copy(update={"strategy": strategy}))
-        with self._turn(exam), self._starting:
-            self._make_room()
-            session = self._admit(exam, transcript).session
-            self.store.add(exam, transcript.heading)
-        return exam, Progress(0, session.flash, Status.OK)
+    def start(self, setup: Setup, history: Sequence[str] | None = (), exam: str | None = None) -> tuple[str, Progress]:
+        """A `history` of `None` is all of the patient's. If `exam` is the id of one that exists, nothing is started."""
+        exam = exam or secrets.token_hex(16)
+        setup = setup.model_copy(update={"strategy": look_up("strategy", setup.strategy, self.strategies)})
+        with self._turn(exam), self._roll:
+            if not self.store.entries(exams=[exam]):
+                self.places.check_room()
+                own = self._load(exam, transcript := new_transcript(setup))
+                self.store.begin(exam, transcript.heading)
+                self.places.hold(exam, own)
+        return exam, self.progress(exam)
 
     def progress(self, exam: str) -> Progress:
         with self._turn(exam):
-            transcript, own = self._find(exam)
-            return Progress.of(transcript, own)
+            return Progress.of(*self._find(exam))
 
     def answer(self, exam: str, number: int, seen: bool | None, response_ms: float | None) -> Progress:
         """An answer that is sent again, as after a lost reply, counts once."""
@@ -87,9 +78,10 @@ class Clinic:
             else:
                 now = time.monotonic()
                 own.session.answer(seen, response_ms, min(now - own.touched, _LONGEST_FLASH))
-                own.touched = now
+                own.touched, own.status = now, own.session.status
+                self.places.hold(exam, own)
             if transcript.outcome:
-                self._release(exam)
+                self.places.release(exam)
             return Progress.of(transcript, own)
 
     def outcome(self, exam: str, partial: bool) -> Outcome:
@@ -101,16 +93,31 @@ class Clinic:
                 raise Refusal(HTTPStatus.CONFLICT, "the exam isn't over; add ?partial=true for the field so far")
             return own.session.outcome()
 
-    def transcript(self, exam: str) -> Transcript:
-        if transcript := self.store.transcript(exam):
-            return transcript
+    def text(self, exam: str) -> str:
+        if text := self.store.text(exam):
+            return text
         raise Refusal(HTTPStatus.NOT_FOUND, "there is no such exam")
 
-    def delete(self, exam: str) -> None:
-        with self._turn(exam):
-            self.transcript(exam)
-            self.store.delete(exam)
-            self._release(exam)
+    def transcript(self, exam: str) -> Transcript:
+        try:
+            return parse_transcript(self.text(exam), f"exam {exam}")
+        except InputError as error:
+            cause = ", ".join(filter(None, [error.cause, error.place]))
+            raise Refusal(HTTPStatus.CONFLICT, f"the stored exam is damaged ({cause})") from None
+
+    def erase(self, exam: str) -> bool:
+        """Whether the exam has left the disk. If it hasn't, it is gone from the server, and will leave when it can."""
+        with self._turn(exam), self._roll:
+            if not self.store.still_holds(exam):
+                if not self.store.entries(exams=[exam]):
+                    self.text(exam)  # damage may have left lines with no entry
+                for follow_up, _ in self.store.entries(exams=self.store.follow_ups_of(exam)):
+                    if follow_up.started and not follow_up.finished:
+                        cause = f"the unfinished exam of {follow_up.started:%Y-%m-%d %H:%M %Z} chooses its flashes"
+                        raise Refusal(HTTPStatus.CONFLICT, f"{cause} from this one; finish or erase that first")
+                self.store.erase(exam)
+                self.places.release(exam)
+            return not self.store.still_holds(exam)
 
     @contextmanager
     def _turn(self, exam: str) -> Iterator[None]:
@@ -123,38 +130,22 @@ class Clinic:
             except Refusal:
                 raise
             except Exception:
-                self._release(exam)
+                self.places.release(exam)
                 raise
 
-    def _find(self, exam: str) -> tuple[Transcript, _Open | None]:
-        if not (own := self._open.get(exam)):
-            transcript = self.transcript(exam)
-            try:
-                own = None if transcript.outcome else self._admit(exam, transcript)
-            except InputError as error:
-                raise Refusal(HTTPStatus.CONFLICT, error.cause) from None
-        return (own.session.transcript, own) if own else (transcript, None)
+    def _find(self, exam: str) -> tuple[Transcript, Loaded | None]:
+        if own := self.places.get(exam):
+            return own.session.transcript, own
+        if (transcript := self.transcript(exam)).outcome:
+            return transcript, None
+        try:
+            own = self._load(exam, transcript)
+        except InputError as error:
+            raise Refusal(HTTPStatus.CONFLICT, error.cause) from None
+        if own.session.flash:
+            self.places.remember(exam, own)
+        return transcript, own
 
-    def _admit(self, exam: str, transcript: Transcript) -> _Open:
-        own = _Open(Session(transcript, partial(self.store.add, exam)), time.monotonic())
-        if not transcript.outcome:
-            self._drop_idle()
-            with self._lock:
-                self._open[exam] = own
-        return own
-
-    def _make_room(self) -> None:
-        """Only a new exam is ever refused a place, so a patient in the middle of one can always finish."""
-        self._drop_idle()
-        if len(self._open) >= self._most_open:
-            cause = f"{self._most_open} exams are open, which is the limit; finish or delete one, or try later"
-            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, cause)
-
-    def _drop_idle(self) -> None:
-        since = time.monotonic() - IDLE_SECONDS
-        with self._lock:
-            self._open = {exam: own for exam, own in self._open.items() if own.touched > since}
-
-    def _release(self, exam: str) -> None:
-        with self._lock:
-            self._open.pop(exam, None)
+    def _load(self, exam: str, transcript: Transcript) -> Loaded:
+        session = Session(transcript, partial(self.store.add, exam, transcript.heading))
+        return Loaded(session, session.status)

@@ -5,15 +5,19 @@ from __future__ import annotations
 import ipaddress
 import secrets
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wherenext.perimetry.clinic.server.clinic import Refusal
+from wherenext.files.errors import printable
+from wherenext.perimetry.clinic.server.refusal import Refusal
 
 MAX_BODY_BYTES = 16 * 1024
+NO_TOKEN = "send the server's token, as Authorization: Bearer TOKEN"
 
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 _SAFETY = [
@@ -22,6 +26,26 @@ _SAFETY = [
     (b"referrer-policy", b"same-origin"),
     (b"cache-control", b"no-store"),
 ]
+
+
+class Token(NamedTuple):
+    secret: str
+    everywhere: bool
+    """Every route needs it. Otherwise the server answers only to loopback, and each route says whether it does."""
+
+    @classmethod
+    def of(cls, chosen: str | None) -> Token:
+        """One that the user chose guards everything, as a proxy may be in front. Failing that, one is made."""
+        return cls(chosen or secrets.token_urlsafe(24), everywhere=bool(chosen))
+
+
+def has_token(request: Request) -> bool:
+    return bool(request.scope["auth"])
+
+
+def refusal(status: int, cause: str) -> JSONResponse:
+    challenge = {"www-authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    return JSONResponse({"error": printable(cause)}, status, challenge)
 
 
 def is_loopback(host: str) -> bool:
@@ -37,7 +61,7 @@ class Guard:
     The page's own files hold nothing private, so only `/api` needs the token.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: Token) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,11 +71,12 @@ class Guard:
             await send(message)
 
         try:
-            self._check(scope, headers := Headers(scope=scope))
+            scope["auth"] = self._has_token(headers := Headers(scope=scope))
+            self._check(scope, headers)
             waiting = [await _whole_body(headers, receive)]
-        except Refusal as refusal:
-            challenge = {"www-authenticate": "Bearer"} if refusal.status == HTTPStatus.UNAUTHORIZED else {}
-            response = JSONResponse({"error": str(refusal)}, refusal.status, challenge | {"connection": "close"})
+        except Refusal as error:
+            response = refusal(error.status, str(error))
+            response.headers["connection"] = "close"
             await response(scope, receive, send_safely)
             return
 
@@ -60,21 +85,22 @@ class Guard:
 
         await self._app(scope, receive_again, send_safely)
 
+    def _has_token(self, headers: Headers) -> bool:
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        return scheme.casefold() == "bearer" and secrets.compare_digest(given.encode(), self._token.secret.encode())
+
     def _check(self, scope: Scope, headers: Headers) -> None:
         host = headers.get("host", "")
         # A hostile site can point its own name at 127.0.0.1, but it can't make the browser hide that name.
-        if not self._token and not is_loopback(_name_in(host)):
-            raise Refusal(HTTPStatus.FORBIDDEN, "without a token, the server answers only to localhost")
+        if not self._token.everywhere and not is_loopback(_name_in(host)):
+            raise Refusal(HTTPStatus.FORBIDDEN, "without WHERENEXT_TOKEN, the server answers only to localhost")
         if not scope["path"].startswith("/api"):
             return
         origin, site = headers.get("origin"), headers.get("sec-fetch-site", "none")
         if site not in ("none", "same-origin") or origin not in (None, f"http://{host}", f"https://{host}"):
             raise Refusal(HTTPStatus.FORBIDDEN, "another site's page may not use this server")
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if self._token and not (
-            scheme.casefold() == "bearer" and secrets.compare_digest(given.encode(), self._token.encode())
-        ):
-            raise Refusal(HTTPStatus.UNAUTHORIZED, "send the server's token, as Authorization: Bearer TOKEN")
+        if self._token.everywhere and not scope["auth"]:
+            raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)
         if (
             scope["method"] == "POST"
             and headers.get("content-type", "").partition(";")[0].strip().casefold() != "application/json"

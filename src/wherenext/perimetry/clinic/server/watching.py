@@ -1,8 +1,9 @@
-"""A simulated eye examined by our strategy and by ZEST, with each one's belief after every flash."""
+"""A simulated eye examined by a chosen strategy and by ZEST, with each one's belief after every flash."""
 
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from wherenext.perimetry.io.exam_file import plain
 from wherenext.perimetry.simulation.cohort import synthetic_cohort
 from wherenext.perimetry.simulation.observers import OBSERVERS
 from wherenext.perimetry.simulation.simulate import Scenario, Simulation, batches, filled
-from wherenext.perimetry.strategies.registry import find_strategy
+from wherenext.perimetry.strategies.registry import find_strategy, grid_for
 
 Severity = Literal["mild", "moderate", "severe"]
 
@@ -36,12 +37,12 @@ class Animation(BaseModel):
     frames: dict[str, list[Frame]]
 
 
-def simulation(severity: Severity, seed: int) -> Animation:
+def simulation(strategy: str, severity: Severity, seed: int) -> Animation:
     eyes = _eyes()
     ranked = eyes.fields.mean(axis=1).argsort()
     low, high = (int(share * len(eyes)) for share in _SHARES[severity])
     eye = eyes[ranked[low + np.random.default_rng(seed).integers(high - low, size=1)]]
-    frames = {name: _frames(name, eye, seed) for name in ("standard", "zest")}
+    frames = {"chosen": _frames(strategy, eye, seed), "zest": _frames("zest", eye, seed)}
     return Animation(points=eye.grid.xy.tolist(), truth=eye.fields[0].tolist(), frames=frames)
 
 
@@ -53,7 +54,10 @@ def _eyes() -> Cohort:
 def _frames(strategy: str, eye: Cohort, seed: int) -> list[Frame]:
     """Before any flash, and then after each."""
     eyes = next(batches(eye))
-    exam = Simulation(find_strategy(strategy), eye.grid, eyes, Scenario(OBSERVERS["clinic"], seed=seed))
+    found = find_strategy(strategy)
+    exam = Simulation(
+        found, grid_for(found, eye.grid, Path(strategy).name), eyes, Scenario(OBSERVERS["clinic"], seed=seed)
+    )
 
     def frame(location: int | None = None, db: int | None = None, seen: bool | None = None) -> Frame:
         threshold, low, high = (values[0] for values in exam.estimate()[:3])

@@ -1,86 +1,158 @@
 // The screen as a perimeter. Nothing here is calibrated: it assumes a white of 200 cd/m² and a gamma of 2.2.
 import { sleep } from "./api.js";
+import { byId, element } from "./dom.js";
 
 const WHITE = 200, GAMMA = 2.2, BACKGROUND = 10, ZERO_DB = 10000 / Math.PI;
-const SIZE_III = 0.43, FLASH_MS = 200, WINDOW_MS = 1500, GAP_MS = [300, 900];
+const FLASH_MS = 200, WINDOW_MS = 1500, GAP_MS = [300, 900];
 const QUICKEST_MS = 150; // a press before this can't be an answer to the flash
-const REACH = { x: 28, y: 22 }; // degrees that must fit on the screen
+const DEAF_MS = 400; // so that a late answer isn't taken for the reply to a prompt
+const SETTLE_MS = 600; // for the window to reach its size in full screen
+const LEAST_REACH = [28, 22]; // degrees that fit on the screen, whatever the grid
 
 /** From white to a few grey levels above the background. */
 export const DB_RANGE = [Math.ceil(10 * Math.log10(ZERO_DB / (WHITE - BACKGROUND))), 36];
+export const DIAMETERS = { III: 0.43, V: 1.72 };
+export const canShow = ([brightest, dimmest]) => brightest >= DB_RANGE[0] && dimmest <= DB_RANGE[1];
 
-const [stage, spot, prompt] = ["stage", "spot", "prompt"].map((id) => document.getElementById(id));
+const [desk, stage, spot, prompt, choices, corner] = ["desk", "stage", "spot", "prompt", "choices", "corner"].map(byId);
 const tan = (degrees) => Math.tan(degrees * Math.PI / 180);
 const grey = (luminance) => `rgb(${Array(3).fill(Math.round(255 * (luminance / WHITE) ** (1 / GAMMA)))})`;
 
-export class Stopped extends Error {}
-
 export class Stage {
-  #onKey = () => {};
-  #size;
-  /** The visitor pressed Escape, left the tab or resized the window since the last prompt. */
-  disturbed = false;
+  #closing = new AbortController();
+  #onInput = () => {};
+  #reach;
+  /** Why the flashes must halt, since the last prompt: "pause", "stop" or nothing. */
+  halt = "";
 
-  async open() {
+  /** The stage closes when `signal` aborts, and then whatever waits on it throws. */
+  constructor(points, signal) {
+    this.#reach = LEAST_REACH.map((least, axis) => Math.max(least, ...points.map((point) => Math.abs(point[axis]) + 1)));
+    this.signal = AbortSignal.any([signal, this.#closing.signal]);
+    const on = (target, type, listener) => target.addEventListener(type, listener, { signal: this.signal });
+    on(window, "keydown", (event) => this.#key(event));
+    // A press counts as the finger lands, but only a whole tap lets a prompt go back to full screen.
+    on(stage, "pointerdown", (event) => event.target.closest("button") || this.#input("touch"));
+    on(stage, "click", (event) => event.target.closest("button") || this.#input("tap"));
+    on(stage, "contextmenu", (event) => event.preventDefault());
+    on(byId("pause"), "click", () => this.#input("pause"));
+    on(byId("stop"), "click", () => this.#input("stop"));
+    // In full screen the browser keeps Escape for itself, so leaving full screen is the only sign of it.
+    on(document, "fullscreenchange", () => document.fullscreenElement || this.#input("away"));
+    on(document, "visibilitychange", () => this.#input("away"));
+    on(window, "blur", () => this.#input("away"));
+    on(window, "resize", () => { this.halt ||= "pause"; });
+    this.signal.addEventListener("abort", () => {
+      this.#show(false);
+      if (document.fullscreenElement) document.exitFullscreen();
+    });
     stage.style.background = grey(BACKGROUND);
-    stage.hidden = false;
-    await stage.requestFullscreen?.().catch(() => {});
-    stage.focus();
-    stage.onkeydown = (event) => {
-      if (![" ", "Escape"].includes(event.key) || event.repeat) return;
-      event.preventDefault();
-      if (event.key === "Escape") this.disturbed = true;
-      this.#onKey(event.key);
-    };
-    stage.onpointerdown = () => this.#onKey(" ");
-    stage.onblur = () => { this.disturbed = true; };
+    this.#show(true);
   }
 
-  async close() {
-    stage.hidden = true;
-    if (document.fullscreenElement) await document.exitFullscreen();
-  }
+  close() { this.#closing.abort(); }
 
-  /** Whether the window has changed size since the last prompt, so that the viewing distance no longer holds. */
-  get resized() { return this.#size !== `${innerWidth} ${innerHeight}`; }
+  /** It changes with the window, and the viewing distance then no longer holds. */
+  get size() { return `${innerWidth} ${innerHeight} ${devicePixelRatio}`; }
+
+  async fillScreen() {
+    if (document.fullscreenElement || !stage.requestFullscreen) return;
+    await stage.requestFullscreen().then(() => sleep(SETTLE_MS, this.signal), () => {});
+    this.halt = document.fullscreenElement ? "" : this.halt;
+  }
 
   say(text) { prompt.textContent = text; }
 
-  /** Show some text, and perhaps a steady spot, until the space bar. Escape stops the exam. */
-  async ask(text, steady) {
-    this.say(`${text}\nEscape stops.`);
-    const place = () => steady && this.#light(steady);
+  /**
+   * Show some text with its buttons, and perhaps a steady spot. Gives the key of the button that was chosen. The space
+   * bar or a tap gives "go", Escape gives "escape", and leaving full screen or the window gives "away".
+   */
+  async ask(text, buttons, steady) {
+    const place = () => steady && this.#light(steady), asked = performance.now();
+    this.say(text);
+    choices.replaceChildren(...Object.entries(buttons).map(([key, label]) =>
+      element("button", { onclick: () => this.#input(key) }, label)));
+    corner.hidden = true;
     place();
     addEventListener("resize", place);
-    await sleep(400); // so that a late answer isn't taken for this press
-    const key = await new Promise((resolve) => { this.#onKey = resolve; });
-    removeEventListener("resize", place);
-    this.say("");
-    spot.hidden = true;
-    this.disturbed = false;
-    this.#size = `${innerWidth} ${innerHeight}`;
-    if (key === "Escape") throw new Stopped();
+    try {
+      const early = (input) => ["space", "tap", "escape"].includes(input) && performance.now() - asked < DEAF_MS;
+      const input = await this.#next((own) => own !== "touch" && !early(own));
+      return ["space", "tap"].includes(input) ? "go" : input;
+    } finally {
+      removeEventListener("resize", place);
+      this.halt = "";
+      if (!this.signal.aborted) this.#clear();
+    }
   }
 
-  /** After a random gap, flash a stimulus. `seen` is null if the flash was spoilt. */
+  /** After a random gap, flash a stimulus. Gives the answer, which is null if it was spoilt, or nothing if it wasn't shown. */
   async flash(stimulus) {
-    await sleep(GAP_MS[0] + Math.random() * (GAP_MS[1] - GAP_MS[0]));
-    await new Promise(requestAnimationFrame);
+    await this.#next(() => this.halt, GAP_MS[0] + Math.random() * (GAP_MS[1] - GAP_MS[0]));
+    if (!this.halt) await new Promise(requestAnimationFrame);
+    this.signal.throwIfAborted();
+    if (this.halt) return undefined;
     this.#light(stimulus);
-    const began = performance.now();
+    const began = performance.now(), elapsed = () => performance.now() - began;
     const shown = sleep(FLASH_MS).then(() => { spot.hidden = true; });
-    const pressed = new Promise((resolve) => {
-      sleep(QUICKEST_MS).then(() => { this.#onKey = () => resolve(Math.round(performance.now() - began)); });
-    });
-    const ms = await Promise.race([pressed, sleep(WINDOW_MS)]);
+    const isPress = (input) => ["space", "touch"].includes(input) && elapsed() >= QUICKEST_MS;
+    const input = await this.#next((own) => this.halt || isPress(own), WINDOW_MS), ms = Math.round(elapsed());
+    const answer = this.halt ? { seen: null } : input ? { seen: true, response_ms: ms } : { seen: false };
     await shown;
-    this.disturbed ||= this.resized;
-    return this.disturbed ? { seen: null } : { seen: ms !== undefined, response_ms: ms };
+    return answer;
   }
 
-  #light({ x, y, db, size = SIZE_III }) {
+  /** Resolves when the person asks to stop, while neither a flash nor a prompt is waiting for them. */
+  stopAsked() { return this.#next((input) => ["escape", "stop"].includes(input)); }
+
+  /** The next input that is wanted, or nothing after `ms`. */
+  #next(wanted, ms) {
+    return new Promise((resolve, reject) => {
+      this.signal.throwIfAborted();
+      const abort = () => reject(this.signal.reason);
+      const end = (input) => {
+        this.signal.removeEventListener("abort", abort);
+        resolve(input);
+      };
+      this.signal.addEventListener("abort", abort);
+      this.#onInput = (input) => wanted(input) && end(input);
+      if (ms) setTimeout(end, ms);
+    });
+  }
+
+  #input(input) {
+    if (input === "stop") this.halt = "stop";
+    else if (["pause", "escape", "away"].includes(input)) this.halt ||= "pause";
+    this.#onInput(input);
+  }
+
+  /** Tab goes round a prompt's buttons and never leaves the stage, so the keys always work. */
+  #key(event) {
+    const buttons = [...choices.children], focused = buttons.indexOf(document.activeElement);
+    if (event.key === "Tab") buttons.at(event.shiftKey ? Math.max(focused, 0) - 1 : (focused + 1) % buttons.length)?.focus();
+    else if (event.key === "Escape") event.repeat || this.#input("escape");
+    else if (event.key === " " && focused < 0) event.repeat || this.#input("space");
+    else return;
+    event.preventDefault();
+  }
+
+  #show(shown) {
+    stage.hidden = !shown;
+    desk.inert = shown;
+    this.#clear();
+  }
+
+  #clear() {
+    this.say("");
+    choices.replaceChildren();
+    spot.hidden = true;
+    corner.hidden = false;
+    stage.focus();
+  }
+
+  #light({ x, y, db, size }) {
     // The viewing distance, in pixels, at which the field just fits. The blind-spot check puts the eye there.
-    const distance = Math.min(innerWidth / 2 / tan(REACH.x), innerHeight / 2 / tan(REACH.y));
+    const distance = Math.min(innerWidth / 2 / tan(this.#reach[0]), innerHeight / 2 / tan(this.#reach[1]));
     Object.assign(spot.style, {
       left: `calc(50% + ${distance * tan(x)}px)`,
       top: `calc(50% - ${distance * tan(y)}px)`,

@@ -1,107 +1,104 @@
-// Plays back a simulated exam by each strategy, side by side.
-import { json, reporting } from "./api.js";
+// Plays back a simulated exam by a chosen strategy and by ZEST, side by side.
+import { query } from "./api.js";
+import { options, reporting, template, update } from "./dom.js";
+import { drawField, shape } from "./field.js";
 
-const FRAME_MS = 70, SPACING = 6, WHITE_DB = 38;
-const NAMES = { standard: "wherenext", zest: "ZEST" };
-const CHART = { left: 50, right: 800, top: 24, bottom: 140 };
-const [severity, another, play, step, count, errors] =
-  ["severity", "another", "play", "step", "count", "errors"].map((id) => document.getElementById(id));
+const FRAME_MS = 70, SAME_DB = 0.1;
+const CHART = { left: 50, right: 790, top: 24, bottom: 140 };
 
-let simulation, timer, seed = 0;
-
-function shape(tag, attributes, text = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.textContent = text;
-  return element;
+/** Which did better, from each one's name, flashes and final error. */
+export function verdict(ours, zest) {
+  const quicker = Math.sign(zest.flashes - ours.flashes);
+  const closer = Math.abs(zest.rmse - ours.rmse) < SAME_DB ? 0 : Math.sign(zest.rmse - ours.rmse);
+  const name = (side) => side > 0 ? ours.name : zest.name;
+  const outcome = quicker + closer ? `${name(quicker + closer)} did better`
+    : quicker ? `${name(quicker)} was quicker, and ${name(closer)} was closer to the truth` : "the two did as well";
+  const figures = [ours, zest].map((own) => `${own.name} took ${own.flashes} flashes, with an error of ${own.rmse.toFixed(1)} dB`);
+  return `On this eye, ${outcome}: ${figures.join("; ")}. One eye proves little, so try another.`;
 }
 
-function drawField(id, { threshold, spread, location, seen }, caption) {
-  const shapes = simulation.points.flatMap(([x, y], index) => {
-    const db = threshold[index], side = SPACING - 0.3;
-    const square = shape("rect", { x: x - side / 2, y: -y - side / 2, width: side, height: side });
-    if (db === null) {
-      square.style.cssText = "fill: none; stroke: #c8c8c8; stroke-width: .15; stroke-dasharray: .5";
-      return [square];
-    }
-    const doubt = Math.min(Math.max((spread?.[index] ?? 0) - 3.5, 0) / 7, 1);
-    square.style.fill = `hsl(0 0% ${Math.min(db / WHITE_DB, 1) * 100}%)`;
-    if (doubt) square.style.filter = `blur(${1.3 * doubt}px)`;
-    const ink = { x, y: -y, fill: db < WHITE_DB / 2 ? "#fff" : "#000", opacity: 1 - 0.8 * doubt };
-    return [square, shape("text", ink, Math.round(db))];
-  });
-  if (Number.isInteger(location)) {
-    const [x, y] = simulation.points[location];
-    shapes.push(shape("circle", { cx: x, cy: -y, r: 3, class: seen ? "seen" : "missed" }));
-  }
-  const picture = document.querySelector(`#${id} svg`);
-  picture.setAttribute("viewBox", "-32 -26 58 52");
-  picture.replaceChildren(...shapes);
-  document.querySelector(`#${id} figcaption`).textContent = caption;
-}
-
-function drawErrors(flash) {
+function drawErrors(chart, runs, flash, most) {
   const { left, right, top, bottom } = CHART;
-  const worst = Math.max(...Object.values(simulation.frames).flat().map((frame) => frame.rmse));
-  const x = (number) => left + (right - left) * number / step.max, y = (db) => bottom - (bottom - top) * db / worst;
+  const worst = Math.max(...runs.flatMap(({ frames }) => frames.map((frame) => frame.rmse)));
+  const x = (number) => left + (right - left) * number / most, y = (db) => bottom - (bottom - top) * db / worst;
   const shapes = [shape("text", { x: left, y: 13 }, "Error (dB, root mean square) against flashes")];
   for (let db = 0; db <= worst; db += worst > 10 ? 5 : 2) {
     shapes.push(shape("line", { x1: left, x2: right, y1: y(db), y2: y(db) }));
     shapes.push(shape("text", { x: left - 8, y: y(db) + 4, "text-anchor": "end" }, db));
   }
-  for (let number = 0; number <= step.max; number += 50) {
+  for (let number = 0; number <= most; number += 50) {
     shapes.push(shape("text", { x: x(number), y: bottom + 20, "text-anchor": "middle" }, number));
   }
-  for (const [name, frames] of Object.entries(simulation.frames)) {
+  for (const { id, name, frames } of runs) {
     const points = frames.slice(0, flash + 1).map((frame, number) => [x(number), y(frame.rmse)]);
     const [endX, endY] = points.at(-1);
-    shapes.push(shape("polyline", { class: name, points: points.join(" ") }));
-    shapes.push(shape("text", { class: name, x: endX + 6, y: endY + (name === "zest" ? -5 : 12) }, NAMES[name]));
+    shapes.push(shape("polyline", { class: id, points: points.join(" ") }));
+    shapes.push(shape("text", { class: id, x: endX + 6, y: endY + (id === "zest" ? -5 : 12) }, name));
   }
-  errors.replaceChildren(...shapes);
+  chart.replaceChildren(...shapes);
 }
 
-function draw() {
-  const flash = step.valueAsNumber;
-  count.value = flash;
-  for (const [name, frames] of Object.entries(simulation.frames)) {
-    const last = frames.length - 1, frame = frames[Math.min(flash, last)], over = flash >= last;
-    const caption = `${over ? `Finished in ${last}` : flash} flashes, error ${frame.rmse.toFixed(1)} dB`;
-    drawField(name, over ? { ...frame, location: null } : frame, caption);
-  }
-  drawErrors(flash);
-}
+export async function watchView({ root, server, signal }) {
+  root.append(template("watch"));
+  const find = (selector) => root.querySelector(selector);
+  const [rival, severity, another, play, step] = ["#rival", "#severity", "#another", "#play", "#step"].map(find);
+  let points, runs, timer, seed = 0;
 
-function playing(on) {
-  clearInterval(timer);
-  play.textContent = on ? "Pause" : "Play";
-  if (!on) return;
-  if (step.value === step.max) step.value = 0;
-  timer = setInterval(() => {
-    step.stepUp();
+  function show(id, frame, caption) {
+    drawField(find(`#${id} svg`), points, frame);
+    find(`#${id} figcaption`).textContent = caption;
+  }
+
+  function draw() {
+    const flash = find("#count").value = step.valueAsNumber;
+    for (const { id, frames, flashes } of runs) {
+      const frame = frames[Math.min(flash, flashes)], over = flash >= flashes;
+      const caption = `${over ? `Finished in ${flashes}` : flash} flashes, error ${frame.rmse.toFixed(1)} dB`;
+      show(id, over ? { ...frame, location: null } : frame, caption);
+    }
+    drawErrors(find("#errors"), runs, flash, step.max);
+    update(find("#verdict"), step.value === step.max ? verdict(...runs) : "");
+  }
+
+  function playing(on) {
+    clearInterval(timer);
+    play.textContent = on ? "Pause" : "Play";
+    if (!on) return;
+    if (step.value === step.max) step.value = 0;
+    timer = setInterval(() => {
+      step.stepUp();
+      draw();
+      if (step.value === step.max) playing(false);
+    }, FRAME_MS);
+  }
+
+  async function load() {
+    playing(false);
+    const inputs = [rival, severity, another, play], names = { chosen: rival.value, zest: "ZEST" };
+    inputs.forEach((input) => { input.disabled = true; });
+    try {
+      const { blob } = await server.drawing(`simulation${query({ strategy: rival.value, severity: severity.value, seed })}`);
+      const simulation = JSON.parse(await blob.text());
+      points = simulation.points;
+      runs = Object.entries(simulation.frames)
+        .map(([id, frames]) => ({ id, name: names[id], frames, flashes: frames.length - 1, rmse: frames.at(-1).rmse }));
+      show("truth", { threshold: simulation.truth }, "A synthetic right eye");
+    } finally {
+      inputs.forEach((input) => { input.disabled = input === play && !runs; });
+    }
+    find("#chosen h3").textContent = names.chosen;
+    step.max = Math.max(...runs.map((run) => run.flashes));
+    step.value = 0;
     draw();
-    if (step.value === step.max) playing(false);
-  }, FRAME_MS);
-}
-
-const load = reporting(async () => {
-  playing(false);
-  another.disabled = play.disabled = severity.disabled = true;
-  try {
-    simulation = await json(`simulation?severity=${severity.value}&seed=${seed++}`);
-  } finally {
-    another.disabled = severity.disabled = false;
-    play.disabled = !simulation;
+    playing(!signal.aborted && !matchMedia("(prefers-reduced-motion: reduce)").matches);
   }
-  step.max = Math.max(...Object.values(simulation.frames).map((frames) => frames.length - 1));
-  step.value = 0;
-  drawField("truth", { threshold: simulation.truth }, "A synthetic right eye");
-  draw();
-  playing(!matchMedia("(prefers-reduced-motion: reduce)").matches);
-});
 
-another.onclick = severity.onchange = load;
-play.onclick = () => playing(play.textContent === "Play");
-step.oninput = () => { playing(false); if (simulation) draw(); };
-document.getElementById("setup").addEventListener("submit", () => playing(false));
-load();
+  rival.onchange = severity.onchange = reporting(load);
+  another.onclick = reporting(() => { seed++; return load(); });
+  play.onclick = () => playing(play.textContent === "Play");
+  step.oninput = () => { playing(false); if (runs) draw(); };
+  signal.addEventListener("abort", () => playing(false));
+  const { strategies } = await server.get("choices");
+  rival.append(...options(Object.keys(strategies).filter((name) => name !== "zest"), "standard"));
+  await load();
+}

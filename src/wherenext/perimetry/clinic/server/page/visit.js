@@ -1,0 +1,70 @@
+// The form that starts a visit: an exam for each eye, on this screen or for a headset.
+import { query, token } from "./api.js";
+import { element, link, options, reporting, template } from "./dom.js";
+import { beginOnArrival } from "./exam.js";
+import { DB_RANGE } from "./stage.js";
+import { capital, examAddress, EYES, when } from "./words.js";
+
+const FIXATION_CHECKS = 8, YEAR_MS = 365.25 * 24 * 3600 * 1000;
+
+/** A visitor can't list exams, so the tab remembers the addresses of its own. */
+const remembered = () => JSON.parse(sessionStorage.getItem("exams") ?? "[]");
+const remember = (exams) => sessionStorage.setItem("exams", JSON.stringify([...exams, ...remembered()]));
+
+/** A follow-up is given as the last exam was, so that the two can be compared. */
+function follow(fields, last) {
+  if (last.age !== null) fields.age.value = +(last.age + (Date.now() - new Date(last.started)) / YEAR_MS).toFixed(1);
+  const place = last.demonstration ? "screen" : "headset";
+  for (const [name, value] of Object.entries({ strategy: last.strategy, grid: last.grid, size: last.size, place })) {
+    if ([...fields[name].options].some((option) => option.value === value)) fields[name].value = value;
+  }
+}
+
+export async function visitView({ root, server, keys }) {
+  const [{ strategies, grids }, exams] = await Promise.all([
+    server.get("choices"),
+    keys.patient ? server.get(`exams${query({ patient: keys.patient, limit: 1 })}`) : [],
+  ]);
+  root.append(template("visit"));
+  const form = root.querySelector("form"), fields = form.elements, begin = form.querySelector("button");
+  fields.strategy.append(...options(Object.keys(strategies), "standard"));
+  fields.grid.append(...options(Object.keys(grids), "24-2"));
+  fields.patient.value = keys.patient ?? "";
+  if (exams[0]) follow(fields, exams[0]);
+  if (!token.get() && remembered().length) {
+    const items = remembered().map(({ address, eye, at }) => link(address, `${capital(EYES[eye])}, ${when(at)}`));
+    root.append(element("h2", {}, "Exams started in this tab"), element("ul", {}, ...items.map((own) => element("li", {}, own))));
+  }
+
+  form.oninput = () => {
+    fields.minutes.disabled = !strategies[fields.strategy.value];
+    form.querySelector("#uncalibrated").hidden = fields.place.value !== "screen";
+    form.querySelector("#unlinked").hidden = !fields.patient.value || Boolean(token.get());
+  };
+  form.oninput();
+
+  form.onsubmit = reporting(async (event) => {
+    event.preventDefault();
+    const { patient, age, eye, strategy, grid, size, minutes, place } = Object.fromEntries(new FormData(form));
+    const setup = {
+      patient: patient.trim(), age: +age, strategy, grid, size,
+      minutes: minutes ? +minutes : null,
+      fixation_checks: grids[grid] ? FIXATION_CHECKS : 0,
+      ...(place === "screen" && { db_range: DB_RANGE, demonstration: true }),
+    };
+    const eyes = eye.split(" "), ids = [];
+    begin.disabled = true;
+    try {
+      for (const eye of eyes) ids.push((await server.post("exams", { ...setup, eye })).id);
+    } catch (error) {
+      if (error.status) await Promise.all(ids.map((id) => server.erase(`exams/${id}`))); // half a visit is no use
+      throw error;
+    } finally {
+      begin.disabled = false;
+    }
+    const addresses = ids.map((id, place) => examAddress(id, ids[1 - place]));
+    if (!token.get()) remember(eyes.map((eye, place) => ({ address: addresses[place], eye, at: Date.now() })));
+    if (place === "screen") beginOnArrival(ids[0]);
+    location.hash = addresses[0];
+  });
+}

@@ -1,0 +1,32 @@
+// How exams and their addresses are written.
+import { query } from "./api.js";
+
+const PAUSED_SECONDS = 20;
+const WHEN = { year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" };
+
+export const EYES = { OD: "right eye", OS: "left eye" };
+
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const counted = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
+export const when = (moment) => moment ? new Date(moment).toLocaleString(undefined, WHEN) : "Unknown date";
+export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+
+/** `other` is the exam of the visit's other eye. */
+export const examAddress = (id, other) => `#/exam${query({ id, ...(other && { other }) })}`;
+export const patientAddress = (patient) => `#/patient${query({ patient })}`;
+
+export const method = (exam) => [
+  exam.strategy,
+  exam.grid,
+  exam.size !== "III" && `size ${exam.size}`,
+  exam.minutes && `${exam.minutes} min budget`,
+  exam.demonstration && "demonstration",
+].filter(Boolean).join(", ");
+
+export function standing({ damaged, finished, reliable, answered, idle }) {
+  const flashes = counted(answered, "flash", "flashes");
+  if (damaged) return "Damaged";
+  if (finished) return reliable === false ? "Finished, low reliability" : "Finished";
+  if (!answered) return "Waiting for the first answer";
+  return idle !== null && idle < PAUSED_SECONDS ? `Running: ${flashes}` : `Paused after ${flashes}`;
+}

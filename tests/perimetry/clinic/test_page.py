@@ -1,0 +1,335 @@
+"""The page in Chromium, against the real command."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+PATIENCE_MS = 90_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"needs {name} on the PATH")
+
+
+@contextmanager
+def running(*command, **options):
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def launch():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield lambda **options: closing(playwright.chromium.launch(executable_path=path, args=QUIET, **options))
+
+
+@pytest.fixture(scope="module")
+def browser(launch):
+    with launch() as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
+def server(serve, tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("server")) as own:
+        yield own
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Opens an address in a new tab. A script's error, or a request to anywhere else, fails the test."""
+    faults = []
+    with ExitStack() as tabs:
+
+        def opened(address, browser=browser, **options):
+            size = {} if "no_viewport" in options else {"viewport": {"width": 1000, "height": 640}}
+            page = tabs.enter_context(closing(browser.new_page(reduced_motion="reduce", **size | options)))
+            address = address if address.startswith("http") else f"{server.url}/{address}"
+            ours = address.partition("#")[0], "data:", "blob:"
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda own: "Content Security" in own.text and faults.append(own.text))
+            page.on("request", lambda own: own.url.startswith(ours) or faults.append(own.url))
+            page.set_default_timeout(PATIENCE_MS)
+            page.add_init_script(path=Path(__file__).with_name("visitor.js"))
+            page.goto(address)
+            return page
+
+        yield opened
+    assert not faults
+
+
+def begin(page, flashes=5, **fields):
+    """Fill in the form, and wait for that many flashes. From then on they come at a person's pace."""
+    for name, value in ({"age": "55", "strategy": "zest"} | fields).items():
+        field = page.locator(f"[name={name}]")
+        field.fill(value) if name in ("age", "patient", "minutes") else field.select_option(value)
+    page.evaluate("flashes => { visitor.flashes = flashes ?? Infinity }", flashes)
+    page.get_by_role("button", name="Begin").click()
+    page.wait_for_url(re.compile("#/exam"))
+    if flashes:
+        until(page, "visitor.flashes <= 0")
+    return re.search(r"id=(\w+)", page.url)[1]
+
+
+def until(page, condition):
+    page.evaluate(f"async () => {{ while (!({condition})) await new Promise((go) => setTimeout(go, 20)); }}")
+
+
+def prompted(page, words):
+    """A prompt is deaf for a moment, so that a late answer to a flash doesn't pass it."""
+    expect(page.locator("#prompt")).to_contain_text(words)
+    page.wait_for_timeout(450)
+
+
+def goes_on(page, api, exam):
+    before = api.get(f"/api/exams/{exam}").json()["answered"]
+    page.evaluate("visitor.flashes = 3")
+    until(page, "visitor.flashes <= 0")
+    assert api.get(f"/api/exams/{exam}").json()["answered"] > before
+
+
+def distance_checks(page):
+    return sum("Cover your" in prompt for prompt in page.evaluate("visitor.prompts"))
+
+
+def test_a_visitor_watches_a_strategy_of_their_choice_beside_zest(visit):
+    page = visit("#/watch")
+    expect(page.locator("main")).to_contain_text("ZEST (King-Smith")
+    page.locator("#play:enabled").click()
+    page.locator("#zest circle").wait_for()
+    page.locator("#step").fill("0")
+    assert (page.locator("#chosen rect[style*=blur]").count(), page.locator("#verdict").inner_text()) == (52, "")
+    page.locator("#step").press("End")
+    assert page.locator("#chosen rect[style*=blur]").count() < 30
+    ours, zest = (int(page.locator(f"#{name} figcaption").inner_text().split()[2]) for name in ("chosen", "zest"))
+    assert 52 < ours < zest
+    assert f"standard took {ours} flashes" in page.locator("#verdict").inner_text()
+
+    page.select_option("#rival", "four-two")
+    expect(page.locator("#chosen h3")).to_have_text("four-two")
+    script = """async ([flashes, rmse]) => (await import("./page/watch.js"))
+        .verdict({ name: "ours", flashes, rmse }, { name: "ZEST", flashes: 300, rmse: 2 })"""
+    for ours, words in {
+        (150, 1.5): "ours did better",
+        (400, 2.0): "ZEST did better",
+        (150, 3.0): "ours was quicker, and ZEST was closer",
+    }.items():
+        assert words in page.evaluate(script, list(ours))
+
+
+def test_a_visitor_takes_both_eyes_and_keeps_both_printouts(visit, server):
+    page = visit("#/visit", timezone_id="Asia/Tokyo")
+    expect(page.locator("main")).to_contain_text("a demonstration and not a measurement")
+    page.evaluate("visitor.tooFar = true")
+    right = begin(page, None, eye="OD OS", strategy="fast", minutes="2", patient="<b>V 1")
+    picture = page.locator("#report img")
+    picture.wait_for()
+    assert any("not in your blind spot yet" in prompt for prompt in page.evaluate("visitor.prompts"))
+    assert picture.evaluate("async (own) => { await own.decode(); return own.naturalHeight }") > 1000
+    for words in ("uncalibrated screen", "Hemifields"):
+        assert page.locator("#report").get_by_text(words).first.bounding_box()["y"] < picture.bounding_box()["y"]
+    assert re.search(r"Patient <b>V 1, right eye\s+.*GMT\+9", page.locator("main").inner_text())
+    with page.expect_download() as download:
+        page.get_by_text("Download the PDF").click()
+    assert re.fullmatch(r"b-V-1-OD-\d{4}-\d\d-\d\d\.pdf", download.value.suggested_filename)
+    assert download.value.path().read_bytes().startswith(b"%PDF")
+
+    page.get_by_text("The left eye of this visit").click()
+    page.get_by_text("Begin on this screen").click()
+    expect(page.locator("#report")).to_contain_text("Hemifields")
+    left = re.search(r"id=(\w+)", page.url)[1]
+    page.go_back()
+    expect(page.locator("h1")).to_contain_text("right eye")
+    picture.wait_for()
+
+    for exam, side in ((right, 1), (left, -1)):
+        result = server.api.get(f"/api/exams/{exam}/result").json()
+        field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
+        assert field[9 * side, 9] < 15 < 22 < min(field[-9 * side, 9], field[9, -9])  # in right-eye form
+        assert (result["fixation_checks"] > 0, result["fixation_losses"]) == (True, 0)
+        assert result["presentations"] <= 2 * 60 / 1.4
+
+
+def test_a_reload_or_back_in_mid_exam_loses_nothing(visit, server):
+    page = visit("#/visit")
+    exam = begin(page)
+    page.go_back()
+    expect(page.locator("#stage")).to_be_hidden()
+    page.get_by_role("link", name="Right eye").click()
+    page.get_by_text("Go on on this screen").click()
+    goes_on(page, server.api, exam)
+    page.reload()
+    page.evaluate("visitor.flashes = 3")
+    page.get_by_text("Go on on this screen").click()
+    goes_on(page, server.api, exam)
+
+
+def test_no_passing_failure_ends_the_exam_or_counts_an_answer_twice(visit, server):
+    page, sent, held = visit("#/visit"), [], []
+    faults = [
+        lambda route: route.fulfill(status=503, json={"error": "the database failed"}),
+        lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"),
+        lambda route: route.abort(),
+        lambda route: (route.fetch(), route.abort()),  # only the reply is lost
+        held.append,
+    ]
+    page.route("**/api/exams", lambda route: (route.fetch(), route.abort()), times=1)
+    exam = begin(page, patient="Unlucky")
+    assert len(server.api.get("/api/exams?patient=Unlucky").json()) == 1
+    page.evaluate("visitor.timeout = 1500")
+    for fault in faults:
+        page.route("**/answers", lambda route, _, own=fault: (sent.append(route.request), own(route)), times=1)
+        page.evaluate("visitor.prompts = []; visitor.flashes = Infinity")
+        expect(page.locator("#prompt")).to_contain_text("Paused")
+        assert re.search(r"Trying again.*\nYour answers are kept", "".join(page.evaluate("visitor.prompts")))
+        assert server.api.get(f"/api/exams/{exam}").json()["answered"] == sent[-1].post_data_json["number"]
+        page.evaluate("visitor.flashes = 0")
+        page.get_by_role("button", name="Go on", exact=True).click()
+    held[0].abort()
+    goes_on(page, server.api, exam)
+
+    page.route("**/answers", lambda route: route.abort())
+    prompted(page, "Trying again")
+    page.keyboard.press("Escape")
+    page.get_by_text("Stop the exam").click()
+    expect(page.locator("#take")).to_have_text("Go on on this screen")
+
+
+def test_tab_leaves_the_keys_working_and_stopping_is_a_question(visit, server):
+    page = visit("#/visit")
+    exam = begin(page)
+    for _ in range(3):
+        page.keyboard.press("Tab")
+    page.keyboard.press("Escape")
+    prompted(page, "Paused. Your answers are kept.")
+    for key in ("Tab", "Tab", "Tab", " "):
+        page.keyboard.press(key)
+    goes_on(page, server.api, exam)
+    for words in ("Paused", "Stop this exam?", "Paused", "Stop this exam?"):
+        page.keyboard.press("Escape")
+        prompted(page, words)
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#stage")).to_be_hidden()
+    expect(page.locator("#standing")).to_contain_text(f"{server.api.get(f'/api/exams/{exam}').json()['answered']} fl")
+    assert distance_checks(page) == 1
+
+
+def test_a_touch_screen_has_its_own_words_and_controls(visit, server):
+    page = visit("#/visit", has_touch=True, is_mobile=True, viewport={"width": 800, "height": 400})
+    exam = begin(page)
+    page.locator("#pause").tap()
+    prompted(page, "Paused. Your answers are kept.\nTap the screen")
+    page.touchscreen.tap(100, 100)
+    goes_on(page, server.api, exam)
+    assert not re.search("space bar|Escape", "".join(page.evaluate("visitor.prompts")))
+    page.locator("#stop").tap()
+    page.get_by_text("Stop the exam").tap()
+    expect(page.locator("#take")).to_be_visible()
+
+
+def test_escape_in_a_real_window_pauses_and_keeps_the_distance(launch, visit, server):
+    screen = program("Xvfb"), "-displayfd", "1", "-screen", "0", "1100x700x24", "-nolisten", "tcp"
+    manager, xdotool = program("openbox"), program("xdotool")
+    with running(*screen, stdout=subprocess.PIPE) as xvfb:
+        environment = os.environ | {"DISPLAY": f":{int(xvfb.stdout.readline())}", "XDG_CACHE_HOME": str(Path.cwd())}
+
+        def press(key):
+            subprocess.run([xdotool, "key", key], env=environment, check=True)
+
+        with running(manager, env=environment), launch(headless=False, env=environment) as browser:
+            page = visit("#/visit", browser, no_viewport=True)
+            exam = begin(page)
+            assert page.evaluate("[innerWidth, innerHeight]") == [1100, 700]
+            press("Escape")
+            prompted(page, "Paused. Your answers are kept.")
+            until(page, "!document.fullscreenElement && innerHeight < 700")
+            press("Escape")
+            prompted(page, "Stop this exam?")
+            press("space")
+            until(page, "document.fullscreenElement && innerHeight === 700")
+            goes_on(page, server.api, exam)
+            assert distance_checks(page) == 1
+
+
+def test_an_operator_starts_watches_opens_and_erases_a_headsets_exam(visit, server):
+    page = visit("#/patients")
+    page.fill("[name=token]", "a-wrong-token")
+    page.keyboard.press("Enter")
+    expect(page.locator("#error")).to_contain_text("doesn't know that token")
+    page.goto(f"{server.url}/#token={server.token}")
+    page.get_by_text("Start a visit").click()
+    assert server.token not in page.url
+    exam = begin(page, None, patient="H-9", eye="OS", strategy="fast", grid="10-2", place="headset")
+    expect(page.locator("main")).to_contain_text(f"by its id: {exam}")
+    assert not page.locator("#take").count()
+
+    def headset(until, sees):
+        state = server.api.get(f"/api/exams/{exam}").json()
+        while state["stimulus"] and not until(state):
+            reply = {"number": state["stimulus"]["number"], "seen": sees(state["stimulus"])}
+            state = server.api.post(f"/api/exams/{exam}/answers", json=reply).json()
+        return state["answered"]
+
+    answered = headset(lambda state: state["status"] != "ok", lambda flash: False)
+    expect(page.locator("#standing")).to_contain_text(f"{answered} flashes")
+    expect(page.locator("#status")).to_contain_text("No answers")
+    assert page.locator("#live rect").count() == 68
+    page.get_by_role("link", name="Patients").click()
+    row = page.locator("#open tr", has_text="H-9")
+    expect(row).to_contain_text("no answers")
+    row.get_by_role("link").click()
+    page.locator("#standing").wait_for()
+    headset(lambda state: False, lambda flash: flash["db"] <= 28)
+    page.locator("#report img").wait_for()
+
+    page.get_by_role("link", name="Patients").click()
+    page.get_by_label("Find").fill("h-")
+    expect(page.locator("#patients tbody tr")).to_have_count(1)
+    page.locator("#patients a").click()
+    page.locator("tr", has_text="fast, 10-2").get_by_role("link").click()
+    page.get_by_role("button", name="Erase").click()  # and the question is dismissed
+    assert server.api.get(f"/api/exams/{exam}").status_code == 200
+    page.once("dialog", lambda question: question.accept())
+    page.get_by_role("button", name="Erase").click()
+    expect(page.locator("h1")).to_have_text("The exam is erased")
+    assert server.api.get(f"/api/exams/{exam}").status_code == 404
+
+
+def test_behind_nginx_an_exam_outlives_the_server(visit, serve, tmp_path):
+    token, nginx = "a-token-of-enough-letters", program("nginx")
+    manual = (Path(__file__).parents[3] / "docs/server.md").read_text().split("```nginx\n")[1].split("```")[0]
+    with serve(tmp_path, token=token) as first, socket.create_server(("127.0.0.1", 0)) as listener:
+        port, location = listener.getsockname()[1], manual.replace("http://127.0.0.1:8000", first.url)
+        folders = "".join(f"{own}_temp_path {own};" for own in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        Path("nginx.conf").write_text(
+            f"""daemon off; master_process off; pid nginx.pid; events {{}}
+            http {{ access_log off; {folders} server {{ listen 127.0.0.1:{port}; {location} }} }}"""
+        )
+        # It takes over our socket, as it would an older nginx's, so nobody else can get the port first.
+        inherited = {"env": {"NGINX": f"{listener.fileno()};"}, "pass_fds": [listener.fileno()]}
+        listener.setblocking(False)
+        with running(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr", **inherited):
+            page = visit(f"http://127.0.0.1:{port}/clinic/#token={token}")
+            page.get_by_text("Start a visit").click()
+            exam = begin(page)
+            first.process.kill()
+            first.process.wait()
+            prompted(page, "gave error 502")
+            with serve(tmp_path, f"--port={first.api.base_url.port}", token=token) as second:
+                prompted(page, "Paused")
+                page.keyboard.press(" ")
+                goes_on(page, second.api, exam)

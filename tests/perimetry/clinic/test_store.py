@@ -1,0 +1,134 @@
+"""The server's database: erasing, damage, and the files of the last release."""
+
+import json
+import shutil
+import sqlite3
+import stat
+import subprocess
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+
+from wherenext.perimetry.clinic.server.app import application
+from wherenext.perimetry.clinic.server.clinic import Clinic
+from wherenext.perimetry.clinic.server.guard import Token
+from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.strategies.registry import BUILT_IN
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+DATABASE = Path("exams.sqlite")
+NO_TOKEN = {"authorization": ""}
+
+
+@contextmanager
+def opened():
+    with closing(Store(DATABASE)) as store:
+        clinic, token = Clinic(store, {name: name for name in BUILT_IN}, most_open=200), Token.of(None)
+        app = application(clinic, lambda job, *arguments: job(*arguments), token)
+        client = TestClient(app, "http://127.0.0.1/api", headers={"authorization": f"Bearer {token.secret}"})
+        client.clinic = clinic
+        yield client
+
+
+@pytest.fixture
+def api():
+    with opened() as client:
+        yield client
+
+
+def examine(api, answers=1000, **setup):
+    exam = api.post("exams", json=setup).json()["id"]
+    progress = api.clinic.progress(exam)
+    while progress.flash and progress.answered < answers:
+        progress = api.clinic.answer(exam, progress.flash.number, progress.flash.db <= 26, None)
+    return exam
+
+
+def on_disk():
+    """Through another process, as closing a file of the database would drop this one's locks on it."""
+    return subprocess.run(["cat", *Path().glob("exams.sqlite*")], capture_output=True, check=True).stdout
+
+
+def change(statement, *values):
+    with closing(sqlite3.connect(DATABASE)) as database, database:
+        database.execute(statement, values)
+
+
+def test_an_erased_exam_leaves_no_trace_among_many(api):
+    exams = {examine(api, 12, strategy="zest", patient=f"Name{number}x"): number for number in range(60)}
+    for exam in list(exams)[::2]:
+        assert api.delete(f"exams/{exam}").status_code == 204
+    left = on_disk().lower()
+    for exam, number in exams.items():
+        assert (exam.encode() in left) == (f"name{number}x".encode() in left) == bool(number % 2)
+
+
+def test_erasing_beside_a_reader_says_so_and_finishes_later(api):
+    exam, other = (examine(api, 5, strategy="zest", patient=name) for name in ("Erasmus", "Other"))
+    with closing(sqlite3.connect(DATABASE)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM lines").fetchall()
+        for _ in range(2):
+            reply = api.delete(f"exams/{exam}")
+            assert (reply.status_code, "another program" in reply.json()["notice"]) == (202, True)
+        assert b"Erasmus" in on_disk()
+        assert [own["id"] for own in api.get("exams").json()] == [other]
+        assert api.post(f"exams/{other}/answers", json={"number": 6, "seen": True}).status_code == 200
+        reader.rollback()
+        deadline = time.monotonic() + 30
+        while api.delete(f"exams/{exam}").status_code != 404 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert b"Erasmus" not in on_disk()
+        assert exam.encode() not in on_disk()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE lines SET line = '{\"wherenext_exam\": 1' WHERE number = 0 AND exam = ?",
+        "UPDATE lines SET line = CAST(x'ff00fe' AS TEXT) WHERE number = 0 AND exam = ?",
+        "UPDATE lines SET line = x'ff' WHERE number = 3 AND exam = ?",
+        "UPDATE lines SET line = 'junk' WHERE number > 1000 AND exam = ?",
+    ],
+)
+@pytest.mark.parametrize("entry", ["UPDATE entries SET entry = 'junk'", "DELETE FROM entries"])
+def test_a_damaged_exam_stops_no_list_and_can_be_erased(damage, entry):
+    with opened() as api:
+        sound, damaged = (examine(api, strategy="zest", cap=5, patient=name) for name in "AB")
+    change(damage, damaged)
+    change(f"{entry} WHERE exam = ?", damaged)
+    with opened() as api:
+        assert {own["id"] for own in api.get("exams").json()} == {sound, damaged}
+        assert "A" in [own["patient"] for own in api.get("patients").json()]
+        reply = api.get(f"exams/{damaged}/result")
+        assert (reply.status_code, "damaged" in reply.json()["error"]) == (409, True)
+        assert api.delete(f"exams/{damaged}").status_code == 204
+        assert [own["id"] for own in api.get("exams").json()] == [sound]
+
+
+@pytest.mark.parametrize("sample", ["exams.sqlite", "perimetry/unfinished.sqlite"])
+def test_a_version_1_database_is_migrated_whole_and_made_private(sample):
+    def contents():
+        with closing(sqlite3.connect(DATABASE)) as database:
+            return database.execute("PRAGMA user_version").fetchone()[0], database.execute(
+                "SELECT * FROM lines"
+            ).fetchall()
+
+    shutil.copyfile(SAMPLES / sample, DATABASE)
+    DATABASE.chmod(0o644)
+    version, lines = contents()
+    headings = {exam: json.loads(line) for exam, number, line in lines if number == 0}
+    for _ in range(2):
+        with opened() as api:
+            listed = api.get("exams").json()
+            assert {stat.S_IMODE(file.stat().st_mode) for file in Path().glob("exams.sqlite*")} == {0o600}
+        assert len(listed) == len(headings) > 1
+        for own in listed:
+            numbers = [number for exam, number, _ in lines if exam == own["id"]]
+            assert own["patient"] == headings[own["id"]]["setup"]["patient"]
+            assert (own["finished"], own["damaged"]) == (max(numbers) > 1000, False)
+            assert own["answered"] == len(numbers) - 1 - own["finished"]
+    assert (version, contents()) == (1, (2, lines))
