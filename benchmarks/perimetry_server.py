@@ -1,14 +1,20 @@
-"""The server under 50 exams at once, and under 20 kills: `python benchmarks/perimetry_server.py [pace kills]`."""
+"""The server in a busy clinic, killed and stopped: `python benchmarks/perimetry_server.py [pace kills stops]`."""
 
 import http.client
 import json
+import os
 import random
+import secrets
+import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
@@ -16,30 +22,52 @@ import numpy as np
 from common import COMMAND, print_markdown
 
 from wherenext.perimetry import GRID_24_2, Observer
+from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.clinic.session import Session, new_transcript
+from wherenext.perimetry.io.exam_file import Setup, line
 from wherenext.perimetry.simulation.cohort import synthetic_cohort
 
-EXAMS, SECONDS, KILLS = 50, 60, 20
+EXAMS, STORED, PATIENTS, SECONDS, STOPS = 50, 5000, 1000, 180, 20
 PACE = (0.6, 1.8)
 """Seconds from a stimulus to its answer."""
+ARRIVING = 30
+"""The exams begin within this many seconds."""
 EYES = [dict(zip(GRID_24_2.points, field, strict=True)) for field in GRID_24_2.to_points(synthetic_cohort().fields)]
+TOKEN = secrets.token_hex(16)
 
 
 @contextmanager
 def server(folder):
-    with subprocess.Popen(
-        [*COMMAND, "perimetry", "serve", "--port=0", "--json"], cwd=folder, stdout=subprocess.PIPE
-    ) as process:
+    command = [*COMMAND, "perimetry", "serve", "--port=0", "--database=exams.sqlite", "--json"]
+    environment = os.environ | {"WHERENEXT_TOKEN": TOKEN}
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, env=environment) as process:
         try:
             yield process, urlsplit(json.loads(process.stdout.readline())["url"]).netloc
         finally:
-            process.kill()
+            process.terminate()
+
+
+def stock(folder):
+    """Copies of one finished exam: five of each patient, a year apart. The server makes their entries as it starts."""
+    session = Session(new_transcript(Setup(age=60, seed=0)), lambda _: None)
+    while flash := session.flash:
+        session.answer(bool(flash.db <= EYES[0][flash.x, flash.y]), None, 1.4)
+    heading, (_, *answers, result) = session.transcript.heading, session.transcript.text().splitlines(keepends=True)
+    Store(folder / "exams.sqlite").close()
+    with closing(sqlite3.connect(folder / "exams.sqlite")) as database, database:
+        for number in range(STORED):
+            setup = heading.setup.model_copy(update={"patient": f"P-{number % PATIENTS}"})
+            started = heading.started - timedelta(days=365 * (1 + number // PATIENTS))
+            first, exam = line(heading.model_copy(update={"setup": setup, "started": started})), secrets.token_hex(16)
+            rows = [*enumerate([first, *answers]), (2**31, result)]
+            database.executemany("INSERT INTO lines VALUES (?, ?, ?)", [(exam, *row) for row in rows])
 
 
 class Patient:
     """Takes exam after exam, and remembers every answer that the server acknowledged."""
 
     def __init__(self, number):
-        self.eye, self.random, self.state = EYES[number], random.Random(number), None
+        self.name, self.eye, self.random, self.state = f"P-{number}", EYES[number], random.Random(number), None
         self.unacknowledged, self.acknowledged, self.waits = None, {}, []
 
     def connect(self, address):
@@ -48,9 +76,8 @@ class Patient:
     def call(self, path, body=None):
         began = time.perf_counter()
         content = None if body is None else json.dumps(body).encode()
-        self.connection.request(
-            "POST" if content else "GET", f"/api/{path}", content, {"content-type": "application/json"}
-        )
+        headers = {"content-type": "application/json", "authorization": f"Bearer {TOKEN}"}
+        self.connection.request("POST" if content else "GET", f"/api/{path}", content, headers)
         reply = self.connection.getresponse()
         text = reply.read()
         self.waits.append(time.perf_counter() - began)
@@ -59,7 +86,7 @@ class Patient:
 
     def step(self):
         if not (self.state and self.state["stimulus"]):
-            self.state = json.loads(self.call("exams", {"age": 60}))
+            self.state = json.loads(self.call("exams", {"age": 60, "patient": self.name}))
             return
         exam, flash = self.state["id"], self.state["stimulus"]
         seen = bool(self.random.random() < Observer().p_seen(self.eye[flash["x"], flash["y"]], flash["db"]))
@@ -74,21 +101,53 @@ class Patient:
 
 def pace(folder):
     def sit(patient):
+        time.sleep(patient.random.uniform(0, ARRIVING))
         patient.connect(address)
         while time.monotonic() < end:
-            time.sleep(patient.random.uniform(*PACE))
             patient.step()
+            time.sleep(patient.random.uniform(*PACE))
 
-    patients = list(map(Patient, range(EXAMS)))
-    with server(folder) as (_, address), ThreadPoolExecutor(EXAMS) as pool:
+    def draw_reports():
+        printer.connect(address)
+        while time.monotonic() < end:
+            (exam,) = json.loads(printer.call(f"exams?patient=P-{PATIENTS - 1}&limit=1"))
+            printer.call(f"exams/{exam['id']}/printout.pdf")
+
+    def open_the_list():
+        operator.connect(address)
+        while time.monotonic() < end:
+            operator.call("patients")
+            operator.call("exams?open=true")
+            time.sleep(2)
+
+    stock(folder)
+    *patients, printer, operator = map(Patient, range(EXAMS + 2))
+    with server(folder) as (_, address), ThreadPoolExecutor(EXAMS + 2) as pool:
         end = time.monotonic() + SECONDS
-        list(pool.map(sit, patients))
-    waits = 1000 * np.concatenate([patient.waits for patient in patients])
-    figures = "median {:.1f} ms, 99th percentile {:.1f} ms, most {:.0f} ms".format(*np.quantile(waits, [0.5, 0.99, 1]))
-    return f"{EXAMS} exams at a person's pace, {len(waits):,} requests", figures
+        for job in [
+            pool.submit(draw_reports),
+            pool.submit(open_the_list),
+            *(pool.submit(sit, own) for own in patients),
+        ]:
+            job.result()
+    waits = np.concatenate([patient.waits for patient in patients])
+    lists = np.add(operator.waits[::2], operator.waits[1::2])
+    return [
+        (
+            f"{EXAMS} follow-ups at a person's pace, with {STORED:,} exams stored and reports drawn without a break; "
+            f"{len(waits):,} requests",
+            "median {:.1f} ms, 99th percentile {:.1f} ms, most {:.0f} ms".format(
+                *1000 * np.quantile(waits, [0.5, 0.99, 1])
+            ),
+        ),
+        (
+            f"Meanwhile, the list of patients with the exams in progress, {len(lists)} times",
+            "median {:.0f} ms, most {:.0f} ms".format(*1000 * np.quantile(lists, [0.5, 1])),
+        ),
+    ]
 
 
-def kills(folder):
+def interrupted(folder, how):
     def hurry(patient):
         patient.connect(address)
         with suppress(OSError, http.client.HTTPException):
@@ -96,10 +155,14 @@ def kills(folder):
                 patient.step()
 
     patients, chance = list(map(Patient, range(4))), random.Random(0)
-    for _ in range(KILLS):
+    for _ in range(STOPS):
         with server(folder) as (process, address), ThreadPoolExecutor(len(patients)) as pool:
-            threading.Timer(chance.uniform(0.8, 1.6), process.kill).start()
+            threading.Timer(chance.uniform(0.8, 1.6), process.send_signal, [how]).start()
             list(pool.map(hurry, patients))
+            process.wait()
+        if how == signal.SIGTERM:
+            for other in folder.glob("exams.sqlite-*"):
+                other.unlink()
     total = lost = extra = 0
     with server(folder) as (_, address):
         for patient in patients:
@@ -109,15 +172,21 @@ def kills(folder):
                 stored = patient.stored(exam)
                 total, lost = total + len(sent), lost + len(set(sent) - set(stored))
                 extra += len(stored) - len(set(sent) & set(stored))
-    return (
-        f"Killed {KILLS} times, with requests in flight",
-        f"of {total:,} acknowledged answers, {lost} lost and {extra} extra",
-    )
+    kept = ", keeping only the `.sqlite` file" * (how == signal.SIGTERM)
+    return [
+        (
+            f"{how.name} {STOPS} times, with requests in flight{kept}",
+            f"of {total:,} acknowledged answers, {lost} lost and {extra} extra",
+        )
+    ]
 
 
 def measure(name):
     with TemporaryDirectory() as scratch:
-        return {"pace": pace, "kills": kills}[name](scratch)
+        if name == "pace":
+            return pace(Path(scratch))
+        return interrupted(Path(scratch), {"kills": signal.SIGKILL, "stops": signal.SIGTERM}[name])
 
 
-print_markdown(["What", "Measured"], list(map(measure, sys.argv[1:] or ["pace", "kills"])))
+names = sys.argv[1:] or ["pace", "kills", "stops"]
+print_markdown(["What", "Measured"], [row for name in names for row in measure(name)])

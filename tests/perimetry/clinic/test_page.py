@@ -1,17 +1,21 @@
 """The page in Chromium, against the real command."""
 
+import json
 import os
 import re
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+VISITOR = Path(__file__).with_name("visitor.js")
 PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -29,17 +33,56 @@ def running(*command, **options):
             process.terminate()
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @pytest.fixture(scope="module")
-def launch():
+def browser():
     path = program("chromium")
-    with sync_playwright() as playwright:
-        yield lambda **options: closing(playwright.chromium.launch(executable_path=path, args=QUIET, **options))
-
-
-@pytest.fixture(scope="module")
-def browser(launch):
-    with launch() as own:
+    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=path, args=QUIET)) as own:
         yield own
+
+
+class Window:
+    """Chromium in a real window, with real keys. A tab that Playwright drives only pretends to fill the screen."""
+
+    def __init__(self, process, environment):
+        self.process, self.environment, self.session = process, environment, {}
+        tab = self.call("Target.createTarget", url="about:blank")["targetId"]
+        self.session = self.call("Target.attachToTarget", targetId=tab, flatten=True)
+        self.call("Page.enable")
+        self.call("Page.addScriptToEvaluateOnNewDocument", source=VISITOR.read_text())
+
+    def call(self, method, **params):
+        """The DevTools protocol, over a pipe."""
+        self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params} | self.session) + "\0")
+        self.process.stdin.flush()
+        while "id" not in (reply := json.loads("".join(iter(lambda: self.process.stdout.read(1) or "\0", "\0")))):
+            pass
+        return reply["result"]
+
+    def evaluate(self, expression):
+        return self.call("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
+
+    def press(self, key):
+        subprocess.run([program("xdotool"), "key", key], env=self.environment, check=True)
+
+
+@pytest.fixture
+def window():
+    screen = program("Xvfb"), "-displayfd", "1", "-screen", "0", "1100x700x24", "-nolisten", "tcp"
+    flags = "--no-sandbox", "--no-first-run", "--disable-gpu", "--user-data-dir=profile", "--remote-debugging-pipe"
+    chromium = "sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null', "sh", program("chromium"), *flags, *QUIET, "about:blank"
+    with running(*screen, stdout=PIPE) as xvfb:
+        environment = os.environ | {"DISPLAY": f":{int(xvfb.stdout.readline())}", "HOME": str(Path.cwd())}
+        with running(program("openbox"), "--startup", "touch managed", env=environment):
+            wait_until(Path("managed").exists)
+            with running(*chromium, env=environment, stdin=PIPE, stdout=PIPE, text=True) as process:
+                yield Window(process, environment)
 
 
 @pytest.fixture(scope="module")
@@ -54,16 +97,16 @@ def visit(browser, server):
     faults = []
     with ExitStack() as tabs:
 
-        def opened(address, browser=browser, **options):
-            size = {} if "no_viewport" in options else {"viewport": {"width": 1000, "height": 640}}
-            page = tabs.enter_context(closing(browser.new_page(reduced_motion="reduce", **size | options)))
+        def opened(address, **options):
+            options = {"viewport": {"width": 1000, "height": 640}, "reduced_motion": "reduce"} | options
+            page = tabs.enter_context(closing(browser.new_page(**options)))
             address = address if address.startswith("http") else f"{server.url}/{address}"
             ours = address.partition("#")[0], "data:", "blob:"
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda own: "Content Security" in own.text and faults.append(own.text))
             page.on("request", lambda own: own.url.startswith(ours) or faults.append(own.url))
             page.set_default_timeout(PATIENCE_MS)
-            page.add_init_script(path=Path(__file__).with_name("visitor.js"))
+            page.add_init_script(path=VISITOR)
             page.goto(address)
             return page
 
@@ -85,7 +128,7 @@ def begin(page, flashes=5, **fields):
 
 
 def until(page, condition):
-    page.evaluate(f"async () => {{ while (!({condition})) await new Promise((go) => setTimeout(go, 20)); }}")
+    wait_until(lambda: page.evaluate(f"Boolean({condition})"))
 
 
 def prompted(page, words):
@@ -241,28 +284,24 @@ def test_a_touch_screen_has_its_own_words_and_controls(visit, server):
     expect(page.locator("#take")).to_be_visible()
 
 
-def test_escape_in_a_real_window_pauses_and_keeps_the_distance(launch, visit, server):
-    screen = program("Xvfb"), "-displayfd", "1", "-screen", "0", "1100x700x24", "-nolisten", "tcp"
-    manager, xdotool = program("openbox"), program("xdotool")
-    with running(*screen, stdout=subprocess.PIPE) as xvfb:
-        environment = os.environ | {"DISPLAY": f":{int(xvfb.stdout.readline())}", "XDG_CACHE_HOME": str(Path.cwd())}
+def test_escape_in_a_real_window_pauses_and_keeps_the_distance(window, server):
+    def press(key, then):
+        time.sleep(0.45)
+        window.press(key)
+        until(window, then)
 
-        def press(key):
-            subprocess.run([xdotool, "key", key], env=environment, check=True)
-
-        with running(manager, env=environment), launch(headless=False, env=environment) as browser:
-            page = visit("#/visit", browser, no_viewport=True)
-            exam = begin(page)
-            assert page.evaluate("[innerWidth, innerHeight]") == [1100, 700]
-            press("Escape")
-            prompted(page, "Paused. Your answers are kept.")
-            until(page, "!document.fullscreenElement && innerHeight < 700")
-            press("Escape")
-            prompted(page, "Stop this exam?")
-            press("space")
-            until(page, "document.fullscreenElement && innerHeight === 700")
-            goes_on(page, server.api, exam)
-            assert distance_checks(page) == 1
+    window.call("Page.navigate", url=f"{server.url}/#/visit")
+    until(window, "document.querySelector('[name=age]')")
+    window.evaluate("visitor.flashes = 5; document.querySelector('[name=age]').value = 55")
+    window.call("Page.bringToFront")
+    window.evaluate("document.querySelector('[name=age]').focus()")
+    press("Return", "visitor.flashes <= 0 && innerHeight === 700")
+    checks, said = distance_checks(window), "document.getElementById('prompt').textContent"
+    press("Escape", f"{said}.startsWith('Paused. Your answers are kept.') && innerHeight < 700")
+    press("Escape", f"{said}.startsWith('Stop this exam?')")
+    press("space", "innerHeight === 700")
+    goes_on(window, server.api, re.search(r"id=(\w+)", window.evaluate("location.hash"))[1])
+    assert distance_checks(window) == checks
 
 
 def test_an_operator_starts_watches_opens_and_erases_a_headsets_exam(visit, server):
@@ -312,17 +351,16 @@ def test_an_operator_starts_watches_opens_and_erases_a_headsets_exam(visit, serv
 def test_behind_nginx_an_exam_outlives_the_server(visit, serve, tmp_path):
     token, nginx = "a-token-of-enough-letters", program("nginx")
     manual = (Path(__file__).parents[3] / "docs/server.md").read_text().split("```nginx\n")[1].split("```")[0]
-    with serve(tmp_path, token=token) as first, socket.create_server(("127.0.0.1", 0)) as listener:
-        port, location = listener.getsockname()[1], manual.replace("http://127.0.0.1:8000", first.url)
+    with serve(tmp_path, token=token) as first:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port, location = free.getsockname()[1], manual.replace("http://127.0.0.1:8000", first.url)
         folders = "".join(f"{own}_temp_path {own};" for own in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         Path("nginx.conf").write_text(
             f"""daemon off; master_process off; pid nginx.pid; events {{}}
             http {{ access_log off; {folders} server {{ listen 127.0.0.1:{port}; {location} }} }}"""
         )
-        # It takes over our socket, as it would an older nginx's, so nobody else can get the port first.
-        inherited = {"env": {"NGINX": f"{listener.fileno()};"}, "pass_fds": [listener.fileno()]}
-        listener.setblocking(False)
-        with running(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr", **inherited):
+        with running(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"):
+            wait_until(Path("nginx.pid").exists)
             page = visit(f"http://127.0.0.1:{port}/clinic/#token={token}")
             page.get_by_text("Start a visit").click()
             exam = begin(page)

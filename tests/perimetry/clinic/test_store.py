@@ -1,5 +1,7 @@
 """The server's database: erasing, damage, and the files of the last release."""
 
+import hashlib
+import itertools
 import json
 import shutil
 import sqlite3
@@ -16,6 +18,8 @@ from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
 from wherenext.perimetry.clinic.server.guard import Token
 from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.clinic.session import new_transcript
+from wherenext.perimetry.io.exam_file import Answer, Setup
 from wherenext.perimetry.strategies.registry import BUILT_IN
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -57,13 +61,21 @@ def change(statement, *values):
         database.execute(statement, values)
 
 
-def test_an_erased_exam_leaves_no_trace_among_many(api):
-    exams = {examine(api, 12, strategy="zest", patient=f"Name{number}x"): number for number in range(60)}
-    for exam in list(exams)[::2]:
-        assert api.delete(f"exams/{exam}").status_code == 204
-    left = on_disk().lower()
-    for exam, number in exams.items():
-        assert (exam.encode() in left) == (f"name{number}x".encode() in left) == bool(number % 2)
+def test_an_erased_exam_leaves_no_trace_though_a_large_file_waits_for_quiet(monkeypatch):
+    """Exams that are given side by side make SQLite move rows between pages, and so leave copies of them."""
+    monkeypatch.setattr("wherenext.perimetry.clinic.server.database._QUICK_TO_REWRITE", 0)
+    monkeypatch.setattr("wherenext.perimetry.clinic.server.database._QUIET_SECONDS", 600)
+    exams = [hashlib.md5(bytes([number])).hexdigest() for number in range(96)]
+    with opened() as api:
+        store, heading = api.clinic.store, new_transcript(Setup(strategy="zest")).heading
+        for exam in exams:
+            store.begin(exam, heading)
+        for number, exam in itertools.product(range(1, 25), exams):
+            store.add(exam, heading, Answer(number=number, x=3, y=3, db=20, seen=True, response_ms=None, seconds=1))
+        assert {api.delete(f"exams/{exam}").status_code for exam in exams[::2]} == {202}
+        assert any(exam.encode() in on_disk() for exam in exams[::2])
+    left = on_disk()
+    assert [exam for exam in exams if exam.encode() in left] == exams[1::2]
 
 
 def test_erasing_beside_a_reader_says_so_and_finishes_later(api):

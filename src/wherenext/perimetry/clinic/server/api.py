@@ -33,8 +33,8 @@ BEARER = Security(HTTPBearer(auto_error=False))
 """The guard checks the token. This only declares it to whoever generates a client."""
 _MEDIA = {"html": "text/html", "pdf": "application/pdf", "jsonl": "application/jsonl"}
 _STILL_ON_DISK = (
-    "The exam is gone from the server, but not yet from its files: another program is reading the database, or the "
-    "disk is full. The server finishes erasing it as soon as it can."
+    "The exam is gone from the server, but not yet from its files: another program is reading the database, exams are "
+    "running, or the disk is full. The server finishes erasing it as soon as it can."
 )
 
 

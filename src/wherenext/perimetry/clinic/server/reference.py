@@ -19,14 +19,16 @@ Content-Type: application/json
 
 {"strategy": "fast", "eye": "OS", "age": 62}
 
-201 {"id": "ID", "answered": 0, "stimulus": {"number": 1, "x": 9.0, "y": -9.0, "db": 24}, "status": "ok"}
+201 {"id": "ID", "answered": 0, "status": "ok",
+     "stimulus": {"number": 1, "x": 9.0, "y": -9.0, "db": 24}}
 
 POST /api/exams/ID/answers
 Content-Type: application/json
 
 {"number": 1, "seen": true, "response_ms": 412}
 
-200 {"id": "ID", "answered": 1, "stimulus": {"number": 2, "x": -15.0, "y": 9.0, "db": 26}, "status": "ok"}"""
+200 {"id": "ID", "answered": 1, "status": "ok",
+     "stimulus": {"number": 2, "x": -15.0, "y": 9.0, "db": 26}}"""
 _STATUSES = {
     400: "The body can't be read.",
     401: "The token is missing or wrong.",

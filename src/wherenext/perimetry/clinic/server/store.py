@@ -97,22 +97,24 @@ class Store:
     def erase(self, exam: str) -> None:
         """The exam, and every copy of it."""
         with self._database.transaction():
+            self._erasing = (set() if self._database.is_scrubbed else self._erasing) | {exam}
+            self._database.note_erasure()
             for follow_up in self.follow_ups_of(exam):
                 self._drop_copy(follow_up, self.history_of(follow_up).index(exam))
             for table in ("lines", "entries", "copies"):
                 self._database.run(f"DELETE FROM {table} WHERE exam = ?", exam)
             self._database.run("DELETE FROM copies WHERE original = ?", exam)
-        self._erasing = (self._erasing if self._database.log_is_owed else set()) | {exam}
-        self._database.empty_log()
+        self._database.scrub()
 
     def still_holds(self, exam: str) -> bool:
-        """Whether an erased exam is still in the files, because another program is reading them."""
-        return self._database.log_is_owed and exam in self._erasing
+        """Whether an erased exam may still have traces in the files."""
+        return exam in self._erasing and not self._database.is_scrubbed
 
     def close(self) -> None:
         self._database.close()
 
     def _insert(self, exam: str, number: int, part: Heading | Answer | Outcome) -> None:
+        self._database.note_activity()
         self._database.run("INSERT INTO lines VALUES (?, ?, ?)", exam, number, line(part))
 
     def _enter(self, entry: Entry) -> None:

@@ -1,7 +1,7 @@
 // One exam, at its own address: its report once it is over, and until then its progress.
 import { sleep, token } from "./api.js";
 import { button, controls, element, link, notice, paragraph, update } from "./dom.js";
-import { drawField, shape } from "./field.js";
+import { drawField, shape, SURE_DB } from "./field.js";
 import { download, showReport } from "./report.js";
 import { canShow } from "./stage.js";
 import { take } from "./take.js";
@@ -31,7 +31,7 @@ export async function examView(view) {
   const history = exam.earlier ? ` It follows ${counted(exam.earlier, "earlier exam")}.` : "";
   root.append(
     element("h1", {}, capital([exam.patient && `patient ${exam.patient}`, EYES[exam.eye]].filter(Boolean).join(", ") || "exam")),
-    paragraph([when(exam.started), method(exam)].filter(Boolean).join(". "), ".", history),
+    paragraph(when(exam.started), exam.strategy && `: ${method(exam)}`, ".", history),
     actions,
   );
   actions.prepend(download(server, "Download the answers", `${path}/exam.jsonl`), eraser(view, exam));
@@ -79,11 +79,13 @@ async function follow({ root, server, signal, again }, exam, atOnce) {
     update(goOn, `${exam.answered ? "Go on" : "Begin"} on this screen`);
     const budget = exam.minutes ? ` of ${clock(60 * exam.minutes)}` : "";
     const fixation = field.fixation_checks ? ` Fixation losses: ${field.fixation_losses} of ${field.fixation_checks}.` : "";
-    update(figures, `Time: ${clock(field.seconds)}${budget}.${fixation}`);
+    const spread = high.map((db, point) => db === null ? null : (db - low[point]) / 2);
+    const known = `${spread.filter((db) => db !== null && db <= SURE_DB).length} points are known to ±${SURE_DB} dB`;
+    update(figures, `Time: ${clock(field.seconds)}${budget}. ${known}.${fixation}`);
     update(status, exam.answered ? ADVICE[field.status] ?? capital(field.status) : "");
     status.className = field.status === "ok" ? "" : "notice";
     const points = field.points.map(([x, y]) => [exam.eye === "OS" ? -x : x, y]);
-    drawField(picture, points, { threshold, spread: high.map((db, point) => (db - low[point]) / 2) });
+    drawField(picture, points, { threshold, spread });
 
     do await sleep(POLL_MS, signal); while (taking || document.hidden); // nothing may delay a flash
     if (!live.isConnected) return;

@@ -1,5 +1,7 @@
 // A field as a map of grey squares.
 const WHITE_DB = 38;
+/** A square is sharp once its 90% interval reaches no further than this. */
+export const SURE_DB = 3.5;
 
 export function shape(tag, attributes, text = "") {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -18,7 +20,7 @@ export function drawField(picture, points, { threshold, spread, location, seen }
       square.style.cssText = "fill: none; stroke: #c8c8c8; stroke-width: .15; stroke-dasharray: .5";
       return [square];
     }
-    const doubt = Math.min(Math.max((spread?.[index] ?? 0) - 3.5, 0) / 7, 1);
+    const doubt = Math.min(Math.max((spread?.[index] ?? 0) - SURE_DB, 0) / 7, 1);
     square.style.fill = `hsl(0 0% ${Math.min(db / WHITE_DB, 1) * 100}%)`;
     if (doubt) square.style.filter = `blur(${0.23 * side * doubt}px)`;
     const ink = { fill: db < WHITE_DB / 2 ? "#fff" : "#000", opacity: 1 - 0.8 * doubt, "font-size": 0.42 * side };

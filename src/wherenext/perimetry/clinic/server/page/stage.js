@@ -6,7 +6,7 @@ const WHITE = 200, GAMMA = 2.2, BACKGROUND = 10, ZERO_DB = 10000 / Math.PI;
 const FLASH_MS = 200, WINDOW_MS = 1500, GAP_MS = [300, 900];
 const QUICKEST_MS = 150; // a press before this can't be an answer to the flash
 const DEAF_MS = 400; // so that a late answer isn't taken for the reply to a prompt
-const SETTLE_MS = 600; // for the window to reach its size in full screen
+const SETTLE_MS = 3000; // the longest that a window takes to get back to its size in full screen
 const LEAST_REACH = [28, 22]; // degrees that fit on the screen, whatever the grid
 
 /** From white to a few grey levels above the background. */
@@ -55,10 +55,14 @@ export class Stage {
   /** It changes with the window, and the viewing distance then no longer holds. */
   get size() { return `${innerWidth} ${innerHeight} ${devicePixelRatio}`; }
 
-  async fillScreen() {
-    if (document.fullscreenElement || !stage.requestFullscreen) return;
-    await stage.requestFullscreen().then(() => sleep(SETTLE_MS, this.signal), () => {});
-    this.halt = document.fullscreenElement ? "" : this.halt;
+  /** `size` is what the stage is expected to come back to. */
+  async fillScreen(size) {
+    if (document.fullscreenElement) return;
+    await stage.requestFullscreen?.().catch(() => {}); // a window will do
+    const deadline = Date.now() + SETTLE_MS;
+    while (size && this.size !== size && Date.now() < deadline) await sleep(50, this.signal);
+    if (size && document.fullscreenElement) await sleep(GAP_MS[1], this.signal); // its own resizing is no pause
+    if (document.fullscreenElement) this.halt = "";
   }
 
   say(text) { prompt.textContent = text; }

@@ -83,7 +83,7 @@ class ScreenExam {
       if (choice === "stop" || choice === "escape") choice = await this.#confirmStop();
       else choice = await this.stage.ask(`Paused. ${KEPT}\n${WORDS.Press} to go on.`, BUTTONS);
     }
-    await this.stage.fillScreen();
+    await this.stage.fillScreen(this.#checkedAt);
   }
 
   /** No key that is pressed by habit stops the exam: Escape goes back to the pause. */
