@@ -215,7 +215,8 @@ def _listed(clinic: Clinic, entries: list[tuple[Entry, int]]) -> list[Listed]:
 
 def _file(content: str | bytes, exam: Entry, form: str, kind: str = "") -> Response:
     """It is named by patient, eye and date."""
-    words = [*re.findall(r"[^\W_]+", exam.patient), exam.eye, exam.started and f"{exam.started:%Y-%m-%d}", kind]
+    day = f"{exam.started:%Y-%m-%d}" if exam.started else ""
+    words = [*re.findall(r"[^\W_]+", exam.patient), exam.eye, day, kind]
     name = f"{'-'.join(filter(None, words)) or exam.id}.{form}"
     return Response(
         content, media_type=_MEDIA[form], headers={"content-disposition": f"inline; filename*=UTF-8''{quote(name)}"}
