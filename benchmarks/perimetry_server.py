@@ -112,6 +112,7 @@ def pace(folder):
         while time.monotonic() < end:
             (exam,) = json.loads(printer.call(f"exams?patient=P-{PATIENTS - 1}&limit=1"))
             printer.call(f"exams/{exam['id']}/printout.pdf")
+            printer.call(f"progression/report.pdf?patient={exam['patient']}&eye=OD")
 
     def open_the_list():
         operator.connect(address)

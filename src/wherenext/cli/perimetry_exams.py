@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from wherenext.cli.console import print_json, print_lines, progress
 from wherenext.cli.options import Json, make_folder, requested_file
@@ -44,6 +44,10 @@ def exam(
     previous: Annotated[
         Path | None, Option(metavar="FILE", help="Earlier tests of this eye; the last is used.")
     ] = None,
+    history: Annotated[
+        list[Path] | None, Option(metavar="FILE...", help="Earlier tests of this eye, in files or folders.")
+    ] = None,
+    more_history: Annotated[list[Path] | None, Argument(hidden=True, metavar="MORE_HISTORY")] = None,
     dates: Dates = None,
     grid_file: GridFile = None,
     size: Annotated[Literal["III", "V"] | None, Option(help="The stimulus's Goldmann size.  [default: III]")] = None,
@@ -92,6 +96,9 @@ def exam(
     of_exam = _given(strategy=strategy, eye=eye, age=age, patient=patient, previous=previous, seed=seed)
     of_exam |= _given(fixation_checks=fixation_checks, db_range=db_range, dates=dates, grid=grid_file)
     of_exam |= _given(minutes=minutes, pace=pace, size=size)
+    if more_history and not history:  # an option takes one value, so the rest of its files arrive as arguments
+        raise InputError(f"unexpected argument {str(more_history[0])!r}; is a flag missing before it?")
+    of_exam |= _given(history=history and history + (more_history or []))
     of_device = _given(truth=truth, observer=observer, scale=scale, settings_folder=settings_folder)
     if gap and not 0 <= gap[0] <= gap[1] <= 60:
         raise InputError("--gap is the least and the most seconds between flashes, from 0 to 60")

@@ -342,6 +342,26 @@ def test_an_earlier_exam_shortens_the_next(wherenext):
     assert "no OS field" in wherenext.refusal("perimetry", "exam", "--eye=OS", "--previous=first.jsonl")
 
 
+def test_a_monitor_takes_its_history_from_files_and_resumes_without_them(wherenext):
+    exam = "perimetry", "exam", "--strategy=fast"
+    for name, *more in (["a"], ["left", "--eye=OS"], ["ann", "--id=Ann"]):
+        wherenext(*exam, "--seed=1", f"--out={name}.jsonl", *more)
+    assert "several patients" in wherenext.refusal(*exam, "--history", "a.jsonl", "ann.jsonl")
+    assert "of patient Bob" in wherenext.refusal(*exam, "--history=ann.jsonl", "--id=Bob")
+    assert "either" in wherenext.refusal(*exam, "--history=a.jsonl", "--previous=a.jsonl")
+    assert "unexpected" in wherenext.refusal(*exam, "a.jsonl")
+    wherenext(*exam, "--seed=2", "--out=c.jsonl")
+    monitor = "perimetry", "exam", "--strategy=monitor", "--seed=3"
+    whole = wherenext.json(*monitor, "--history", "a.jsonl", "c.jsonl", "left.jsonl", "--out=exam.jsonl")
+    lines = Path("exam.jsonl").read_text().splitlines(keepends=True)
+    assert len(json.loads(lines[0])["setup"]["earlier"]) == 2
+    assert wherenext.json(*monitor)["threshold"] != whole["threshold"]
+    Path("exam.jsonl").write_text("".join(lines[:60]))
+    for name in "ac":
+        Path(f"{name}.jsonl").unlink()
+    assert wherenext.json("perimetry", "exam", "--resume=exam.jsonl") == whole
+
+
 def test_a_bad_setup_is_refused_before_the_perimeter_is_touched(wherenext):
     with Octopus() as server:
         for flag, cause in {"--strategy=zist": "did you mean zest", '--settings-folder=a" left': "quote"}.items():

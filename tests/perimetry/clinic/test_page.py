@@ -212,11 +212,12 @@ def test_a_reload_or_back_in_mid_exam_loses_nothing(visit, server):
     page.go_back()
     expect(page.locator("#stage")).to_be_hidden()
     page.get_by_role("link", name="Right eye").click()
-    page.get_by_text("Go on on this screen").click()
+    page.get_by_text("Continue on this screen").click()
     goes_on(page, server.api, exam)
     page.reload()
+    expect(page.locator("#standing")).to_have_text(re.compile(r"Paused after \d+ flashes. The answers are kept."))
     page.evaluate("visitor.flashes = 3")
-    page.get_by_text("Go on on this screen").click()
+    page.get_by_text("Continue on this screen").click()
     goes_on(page, server.api, exam)
 
 
@@ -248,7 +249,7 @@ def test_no_passing_failure_ends_the_exam_or_counts_an_answer_twice(visit, serve
     prompted(page, "Trying again")
     page.keyboard.press("Escape")
     page.get_by_text("Stop the exam").click()
-    expect(page.locator("#take")).to_have_text("Go on on this screen")
+    expect(page.locator("#take")).to_have_text("Continue on this screen")
 
 
 def test_tab_leaves_the_keys_working_and_stopping_is_a_question(visit, server):
@@ -304,7 +305,7 @@ def test_escape_in_a_real_window_pauses_and_keeps_the_distance(window, server):
     assert distance_checks(window) == checks
 
 
-def test_an_operator_starts_watches_opens_and_erases_a_headsets_exam(visit, server):
+def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit, server):
     page = visit("#/patients")
     page.fill("[name=token]", "a-wrong-token")
     page.keyboard.press("Enter")
@@ -339,7 +340,17 @@ def test_an_operator_starts_watches_opens_and_erases_a_headsets_exam(visit, serv
     page.get_by_label("Find").fill("h-")
     expect(page.locator("#patients tbody tr")).to_have_count(1)
     page.locator("#patients a").click()
-    page.locator("tr", has_text="fast, 10-2").get_by_role("link").click()
+    page.get_by_text("Progression of the left eye: 10-2, 1 exam").click()
+    expect(page.locator("#report")).to_contain_text("Too few tests to tell")
+    with page.expect_download() as download:
+        page.get_by_text("Download the PDF").click()
+    assert re.fullmatch(r"H-9-OS-[-\d]+-progression\.pdf", download.value.suggested_filename)
+    page.go_back()
+    page.get_by_text("Start a follow-up visit").click()
+    expect(page.locator("[name=grid]")).to_have_value("10-2")
+    exam = begin(page, None, eye="OS", strategy="monitor")
+    expect(page.locator("main")).to_contain_text("It follows 1 earlier exam.")
+
     page.get_by_role("button", name="Erase").click()  # and the question is dismissed
     assert server.api.get(f"/api/exams/{exam}").status_code == 200
     page.once("dialog", lambda question: question.accept())

@@ -106,6 +106,7 @@ JSON = {"content-type": "application/json"}
         ({"content": "[" * 16_000, "headers": JSON}, 400, "body"),
         ({"content": '{"age": NaN}', "headers": JSON}, 422, "age"),
         ({"content": '{"patient": "\\ud800"}', "headers": JSON}, 422, "patient"),
+        ({"content": '{"history": ["\\ud800"]}', "headers": JSON}, 422, "history"),
         ({"json": {"strategy": "."}}, 422, "no strategy is called"),
         ({"json": {"previous": [1, 2]}}, 422, "54 thresholds"),
         ({"json": {"db_range": [30, 10]}}, 422, "db_range"),

@@ -1,4 +1,4 @@
-"""The server's database: erasing, damage, and the files of the last release."""
+"""The server's database: histories, erasing, damage, and the files of the last release."""
 
 import hashlib
 import itertools
@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
+from wherenext.perimetry import Exam
 from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
 from wherenext.perimetry.clinic.server.guard import Token
@@ -43,11 +44,11 @@ def api():
         yield client
 
 
-def examine(api, answers=1000, **setup):
+def examine(api, answers=1000, threshold=26, **setup):
     exam = api.post("exams", json=setup).json()["id"]
     progress = api.clinic.progress(exam)
     while progress.flash and progress.answered < answers:
-        progress = api.clinic.answer(exam, progress.flash.number, progress.flash.db <= 26, None)
+        progress = api.clinic.answer(exam, progress.flash.number, progress.flash.db <= threshold, None)
     return exam
 
 
@@ -59,6 +60,83 @@ def on_disk():
 def change(statement, *values):
     with closing(sqlite3.connect(DATABASE)) as database, database:
         database.execute(statement, values)
+
+
+def earlier(api, exam):
+    return json.loads(api.get(f"exams/{exam}/exam.jsonl").text.partition("\n")[0])["setup"]["earlier"]
+
+
+def thresholds(api, exam):
+    return api.get(f"exams/{exam}/result").json()["threshold"]
+
+
+QUICK = {"strategy": "fast", "minutes": 1.5, "patient": "Ann"}
+
+
+def test_a_follow_up_gets_its_own_eyes_history_and_only_with_the_token_or_the_ids(api):
+    first = examine(api, **QUICK)
+    others = {
+        "another patient": examine(api, **QUICK | {"patient": "Bob"}),
+        "other eye": examine(api, **QUICK, eye="OS"),
+        "another size": examine(api, **QUICK, size="V"),
+        "a demonstration": examine(api, **QUICK, demonstration=True),
+        "isn't over": examine(api, 3, **QUICK),
+        "no such exam": "0" * 32,
+    }
+
+    def start(headers=None, **more):
+        return api.post("exams", json={"patient": " ANN", "strategy": "monitor", "seed": 1} | more, headers=headers)
+
+    followed, named = start().json(), start(NO_TOKEN, history=[first, first]).json()
+    assert [own["threshold"] for own in earlier(api, followed["id"])] == [thresholds(api, first)]
+    assert earlier(api, named["id"]) == earlier(api, followed["id"])
+    history = api.clinic.transcript(first).record("")
+    assert followed["stimulus"]["db"] == Exam("monitor", seed=1, history=[history]).ask().db
+    for reply in (start(NO_TOKEN), start(history=[]), start(grid="10-2"), start(previous=thresholds(api, first))):
+        assert earlier(api, reply.json()["id"]) == []
+    assert start({"authorization": "Bearer stale"}).status_code == 401
+    for cause, exam in others.items():
+        reply = start(history=[first, exam])
+        assert (reply.status_code, reply.json()["error"][:9], cause in reply.json()["error"]) == (
+            422,
+            "history.1",
+            True,
+        )
+
+
+def test_erasing_an_exam_erases_the_copies_of_it(api):
+    first, second, third = (examine(api, threshold=db, **QUICK) for db in (28, 24, 20))
+    last, traces = examine(api, 5, **QUICK), {exam: thresholds(api, exam) for exam in (first, second, third)}
+    refused = api.delete(f"exams/{second}")
+    assert (refused.status_code, last in refused.text, thresholds(api, second)) == (409, False, traces[second])
+    while (progress := api.clinic.progress(last)).flash:
+        api.clinic.answer(last, progress.flash.number, progress.flash.db <= 20, None)
+    result, left = thresholds(api, last), [first, second, third]
+    for exam in (first, third):
+        trace = json.dumps(traces[exam], separators=(",", ":")).encode()
+        assert trace in on_disk()
+        assert api.delete(f"exams/{exam}").status_code == 204
+        left.remove(exam)
+        assert [own["threshold"] for own in earlier(api, last)] == [traces[own] for own in left]
+        assert trace not in on_disk()
+    assert thresholds(api, last) == result
+
+
+def test_an_eyes_progression_is_that_of_its_stored_exams(api):
+    exams = [examine(api, threshold=30 - 2 * year, age=60 + year, seed=year, **QUICK) for year in range(5)]
+    examine(api, 3, **QUICK)
+    found = api.get("progression?patient=ann&eye=OD").json()
+    assert (found["tests"], found["p_value"] < 0.05, -2.5 < found["mean_slope"] < -1.3) == (5, True, True)
+    assert api.get("progression?patient=ann&eye=OD", headers=NO_TOKEN).status_code == 401
+    assert api.get("progression?patient=ann&eye=OS").status_code == 404
+    assert api.get("progression?patient=&eye=OD").status_code == 422
+
+    examine(api, **QUICK, demonstration=True)
+    assert "'24-2, demonstration' or '24-2'" in api.get("progression?patient=ann&eye=OD").json()["error"]
+    change("UPDATE lines SET line = 'junk' WHERE number = 9 AND exam = ?", exams[2])
+    found = api.get("progression?patient=ann&eye=OD&series=24-2").json()
+    assert (found["tests"], found["notices"][-1]) == (4, "Left out: 1 test (damaged).")
+    assert len(earlier(api, examine(api, 0, **QUICK))) == 4
 
 
 def test_an_erased_exam_leaves_no_trace_though_a_large_file_waits_for_quiet(monkeypatch):

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, counted
 from wherenext.perimetry.clinic.devices.catalogue import Device
 from wherenext.perimetry.core.grid import Grid
+from wherenext.perimetry.core.history import MOST_EARLIER
 from wherenext.perimetry.core.options import eye_named
 from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.core.series import by_eye
-from wherenext.perimetry.io.exam_file import Setup, plain
+from wherenext.perimetry.io.exam_file import Earlier, Setup, plain
 from wherenext.perimetry.io.grids import read_grid
 from wherenext.perimetry.io.hints import Hints
 from wherenext.perimetry.io.reading import UNNAMED, read_tests
@@ -56,8 +58,16 @@ def _plan_one(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Devi
         exam["strategy"] = str(Path(name).absolute())  # so that the exam can be resumed from any folder
     exam.setdefault("fixation_checks", FIXATION_CHECKS if grid.blind_spot else 0)
     hints = Hints(grid, exam.pop("dates", None))
+    if "previous" in exam and "history" in exam:
+        raise InputError("give either --previous or --history")
+    eyes_taken = (exam["eye"],) if device.get("interleaved") else (exam["eye"], "")  # an unmarked test can't be both's
     if "previous" in exam:
-        exam["previous"] = _previous(read_tests([exam["previous"]], hints).records, exam, grid)
+        exam["previous"] = plain(_series([exam["previous"]], hints, exam, eyes_taken, grid)[-1].threshold)
+    if "history" in exam:
+        series = _series(exam.pop("history"), hints, exam, eyes_taken, grid)
+        exam["earlier"] = [Earlier.of(test) for test in series if test.sound][-MOST_EARLIER:]
+        if unsound := sum(not test.sound for test in series):
+            warnings.warn(f"the history leaves out {counted(unsound, 'unreliable or cut-short test')}", stacklevel=1)
     if device["kind"] == "simulated":
         eyes = read_cohort(device["truth"], grid) if "truth" in device else synthetic_cohort()[1:]
         device["truth"] = np.column_stack([grid.xy, eyes.fields[0, eyes.grid.nearest(grid.xy)]]).tolist()
@@ -69,12 +79,14 @@ def _plan_one(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Devi
         raise InputError(f"{fault['loc'][0]}: {fault['msg'].lower()}") from None
 
 
-def _previous(records: list[Record], exam: dict[str, Any], grid: Grid) -> list[float | None]:
-    """The last test of this eye. Someone else's would mislead the exam, so it must be plain whose it is."""
-    path, eye, patient = exam["previous"], exam["eye"], exam.get("patient")
+def _series(paths: list[Path], hints: Hints, exam: dict[str, Any], taken: tuple[str, ...], grid: Grid) -> list[Record]:
+    """The earlier tests of this eye. Someone else's would mislead the exam, so it must be plain whose they are."""
+    records, eye, patient = read_tests(paths, hints).records, exam["eye"], exam.get("patient")
+    if not any(map(Path.is_dir, paths)):  # our exams that have no id are one person's, if the user named each of them
+        records = [own._replace(id=UNNAMED) if own.exam and own.id.startswith(UNNAMED) else own for own in records]
     stimulus = f"white size {exam.get('size', 'III')}"
     records = [fitted for record in records if record.stimulus == stimulus and (fitted := record.on(grid))]
-    eyes = by_eye([record for record in records if record.eye in (eye, "")])
+    eyes = by_eye([record for record in records if record.eye in taken])
     if patient and not (len(eyes) == 1 and eyes[0][0].id.startswith(UNNAMED)):
         eyes = [series for series in eyes if series[0].id.casefold() == patient.casefold()]
     if len(eyes) != 1:
@@ -84,5 +96,5 @@ def _previous(records: list[Record], exam: dict[str, Any], grid: Grid) -> list[f
             if eyes
             else f"it has no {eye} field{whose} on the {grid.name}, with a {stimulus} stimulus"
         )
-        raise InputError(cause, path)
-    return plain(eyes[0][-1].threshold)
+        raise InputError(cause, paths[0] if len(paths) == 1 else "--history")
+    return eyes[0]

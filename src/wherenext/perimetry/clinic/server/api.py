@@ -3,7 +3,7 @@
 import hashlib
 import re
 from http import HTTPStatus
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 from uuid import UUID
 
@@ -28,6 +28,9 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most to list.")]
 Skip = Annotated[int, Query(ge=0, le=2**31, description="How many to pass over first.")]
 Partial = Annotated[bool, Query(description="Take an unfinished exam as far as it goes.")]
 Eye = Literal["OD", "OS"]
+Whose = Annotated[str, Query(pattern=r"\S", description="The patient's id.")]
+WhichEye = Annotated[Eye, Query(description="OD is the right eye, and OS the left.")]
+Series = Annotated[str | None, Query(description="As in the list of exams. It is needed if the eye has several.")]
 
 BEARER = Security(HTTPBearer(auto_error=False))
 """The guard checks the token. This only declares it to whoever generates a client."""
@@ -64,7 +67,7 @@ def _giving(clinic: Clinic) -> APIRouter:
         """Start an exam, and get its first stimulus. A patient's stored history is used only if the token is sent."""
         history = start.history
         if history is None and not has_token(request):
-            if start.patient and "authorization" in request.headers:
+            if start.patient and request.headers.get("authorization"):
                 raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)  # or a follow-up would lose its history in silence
             history = []
         exam = None
@@ -162,6 +165,34 @@ def _of_patients(clinic: Clinic, draw: Drawer) -> APIRouter:
         """List patients, with the latest to be examined first."""
         return clinic.store.patients(search, limit, skip)
 
+    def series_of(patient: str, eye: Eye, series: str | None) -> tuple[dict[str, str], Entry]:
+        """Each finished exam's file, and the entry of the latest."""
+        exams = [own for own, _ in clinic.store.entries(patient=patient, eye=eye, series=series) if own.series]
+        if not exams:
+            raise Refusal(HTTPStatus.NOT_FOUND, "this eye has no such finished exams")
+        if len(names := dict.fromkeys(repr(own.series) for own in exams)) > 1:
+            cause = f"this eye has exams that can't be compared; choose {' or '.join(names)} with ?series="
+            raise Refusal(HTTPStatus.CONFLICT, cause)
+        return {own.id: clinic.store.text(own.id) for own in reversed(exams)}, exams[0]
+
+    def drawn(texts: dict[str, str], latest: Entry, form: reports.Form) -> Response:
+        return _file(draw(reports.progression_report, texts, form), latest, form, "progression")
+
+    @api.get("/progression")
+    def progression(patient: Whose, eye: WhichEye, series: Series = None) -> dict[str, Any]:
+        """Get whether an eye is getting worse, as `perimetry progression --json` gives it for each eye."""
+        return draw(reports.progression_figures, series_of(patient, eye, series)[0])
+
+    @api.get("/progression/report", response_class=HTMLResponse)
+    def progression_report(patient: Whose, eye: WhichEye, series: Series = None) -> Response:
+        """Get an eye's progression report as a web page."""
+        return drawn(*series_of(patient, eye, series), "html")
+
+    @api.get("/progression/report.pdf", response_class=Response)
+    def progression_pdf(patient: Whose, eye: WhichEye, series: Series = None) -> Response:
+        """Get an eye's progression report as a one-page PDF."""
+        return drawn(*series_of(patient, eye, series), "pdf")
+
     return api
 
 
@@ -171,7 +202,8 @@ def _for_the_page(clinic: Clinic, draw: Drawer) -> APIRouter:
     @api.get("/choices")
     def choices() -> Choices:
         """Get the strategies and the grids that a form may offer."""
-        offered = {name: own for name, own in clinic.strategies.items() if name in NAMES or name not in BUILT_IN}
+        main = *NAMES, "monitor"
+        offered = {name: own for name, own in clinic.strategies.items() if name in main or name not in BUILT_IN}
         return Choices(
             strategies={name: getattr(find_strategy(own), "keeps_to_budget", False) for name, own in offered.items()},
             grids={grid.name: bool(grid.blind_spot) for grid in NAMED_GRIDS.values()},

@@ -14,6 +14,7 @@ from http import HTTPStatus
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
+from wherenext.perimetry.clinic.server.history import named_history, stored_history
 from wherenext.perimetry.clinic.server.places import Loaded, Places
 from wherenext.perimetry.clinic.server.refusal import Refusal
 from wherenext.perimetry.clinic.server.store import Store
@@ -55,8 +56,13 @@ class Clinic:
         with self._turn(exam), self._roll:
             if not self.store.entries(exams=[exam]):
                 self.places.check_room()
+                if history is None:
+                    earlier = stored_history(setup, self.store, self.transcript)
+                else:
+                    earlier = named_history(setup, history, self.transcript)
+                setup = setup.model_copy(update={"earlier": [*setup.earlier, *earlier.values()]})
                 own = self._load(exam, transcript := new_transcript(setup))
-                self.store.begin(exam, transcript.heading)
+                self.store.begin(exam, transcript.heading, list(earlier))
                 self.places.hold(exam, own)
         return exam, self.progress(exam)
 

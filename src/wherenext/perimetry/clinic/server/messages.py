@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from pydantic import Field, FiniteFloat, StrictBool
 
 from wherenext.perimetry.clinic.server.entries import Entry
+from wherenext.perimetry.core.history import MOST_EARLIER
 from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Flash, Setup, Stored
 
@@ -12,7 +15,7 @@ from wherenext.perimetry.io.exam_file import Flash, Setup, Stored
 class Start(Setup):
     """How an exam is to be given."""
 
-    history: list[str] | None = Field(None, max_length=20)
+    history: list[Annotated[str, Field(max_length=64)]] | None = Field(None, max_length=MOST_EARLIER)
     """The ids of this eye's earlier exams. By default, with the token, they are the patient's latest that can be
     compared with this one. An empty list means none.
     """
@@ -60,7 +63,7 @@ class Details(Listed):
     """An exam in brief, with what it follows."""
 
     earlier: int
-    """How many earlier exams are in its history."""
+    """How many of the server's exams are in its history."""
 
 
 class Choices(Stored):

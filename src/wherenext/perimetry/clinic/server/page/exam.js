@@ -5,7 +5,7 @@ import { drawField, shape, SURE_DB } from "./field.js";
 import { download, showReport } from "./report.js";
 import { canShow } from "./stage.js";
 import { take } from "./take.js";
-import { capital, clock, counted, examAddress, EYES, method, patientAddress, standing, when } from "./words.js";
+import { capital, clock, counted, examAddress, EYES, isRunning, method, patientAddress, standing, when } from "./words.js";
 
 const POLL_MS = 1000;
 const ADVICE = {
@@ -59,9 +59,12 @@ async function follow({ root, server, signal, again }, exam, atOnce) {
   const status = element("p", { id: "status", role: "status" });
   const picture = shape("svg", { role: "img", "aria-label": "The field so far" });
   const fieldSoFar = () => server.get(`${path}/result?partial=true`);
+  // If this tab was giving the exam, it has stopped, however recent its last answer is.
+  const leftAt = sessionStorage.getItem("taken") === exam.id && exam.answered;
   let field = await fieldSoFar(), taking;
 
   const goOn = button("", async () => {
+    sessionStorage.setItem("taken", exam.id);
     taking = take(exam, field.points, signal);
     await taking.finally(() => { taking = undefined; });
     again();
@@ -74,9 +77,11 @@ async function follow({ root, server, signal, again }, exam, atOnce) {
   if (atOnce) goOn.click();
 
   while (!exam.finished) {
-    const running = standing(exam).startsWith("Running"), { threshold, low, high } = field;
-    update(state, `${standing(exam)}.${exam.answered && !running ? " The answers are kept." : ""}`);
-    update(goOn, `${exam.answered ? "Go on" : "Begin"} on this screen`);
+    if (exam.answered === leftAt) exam.idle = null;
+    const { threshold, low, high } = field;
+    update(state, `${standing(exam)}.${exam.answered && !isRunning(exam) ? " The answers are kept." : ""}`);
+    update(goOn, `${exam.answered ? "Continue" : "Begin"} on this screen`);
+    goOn.hidden = isRunning(exam);
     const budget = exam.minutes ? ` of ${clock(60 * exam.minutes)}` : "";
     const fixation = field.fixation_checks ? ` Fixation losses: ${field.fixation_losses} of ${field.fixation_checks}.` : "";
     const spread = high.map((db, point) => db === null ? null : (db - low[point]) / 2);

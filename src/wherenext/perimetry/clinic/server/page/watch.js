@@ -99,6 +99,6 @@ export async function watchView({ root, server, signal }) {
   step.oninput = () => { playing(false); if (runs) draw(); };
   signal.addEventListener("abort", () => playing(false));
   const { strategies } = await server.get("choices");
-  rival.append(...options(Object.keys(strategies).filter((name) => name !== "zest"), "standard"));
+  rival.append(...options(Object.keys(strategies).filter((name) => !["zest", "monitor"].includes(name)), "standard"));
   await load();
 }

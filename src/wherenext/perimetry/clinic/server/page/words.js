@@ -23,10 +23,13 @@ export const method = (exam) => [
   exam.demonstration && "demonstration",
 ].filter(Boolean).join(", ");
 
-export function standing({ damaged, finished, reliable, answered, idle }) {
+export const isRunning = ({ answered, idle }) => answered > 0 && idle !== null && idle < PAUSED_SECONDS;
+
+export function standing(exam) {
+  const { damaged, finished, reliable, answered } = exam;
   const flashes = counted(answered, "flash", "flashes");
   if (damaged) return "Damaged";
   if (finished) return reliable === false ? "Finished, low reliability" : "Finished";
   if (!answered) return "Waiting for the first answer";
-  return idle !== null && idle < PAUSED_SECONDS ? `Running: ${flashes}` : `Paused after ${flashes}`;
+  return isRunning(exam) ? `Running: ${flashes}` : `Paused after ${flashes}`;
 }
