@@ -11,7 +11,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def serve():
-    """Runs the real command on loopback, and kills it afterwards. Its `api` is a client that sends the token."""
+    """Runs the real command on loopback, and stops it afterwards. Its `api` is a client that sends the token."""
 
     @contextmanager
     def served(folder, *flags, token=""):
@@ -25,6 +25,6 @@ def serve():
                 with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as api:
                     yield SimpleNamespace(process=process, printed=printed, url=url, token=token, api=api)
             finally:
-                process.kill()
+                process.terminate()
 
     return served

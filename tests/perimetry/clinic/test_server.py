@@ -208,6 +208,7 @@ def test_a_chosen_token_a_limit_a_kill_and_a_sigterm(serve, tmp_path):
             last, state = state, answer(api, state).json()
         files = [tmp_path / "exams", *(tmp_path / "exams").glob("exams.sqlite*")]
         assert [stat.S_IMODE(file.stat().st_mode) for file in files] == [0o700, 0o600, 0o600, 0o600]
+        server.process.kill()
     with serve(tmp_path, "--max-open=1") as server:
         api = server.api
         assert answer(api, last).json() == api.get(f"/api/exams/{state['id']}").json() == state

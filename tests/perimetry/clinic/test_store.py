@@ -1,7 +1,5 @@
 """The server's database: histories, erasing, damage, and the files of the last release."""
 
-import hashlib
-import itertools
 import json
 import shutil
 import sqlite3
@@ -19,8 +17,6 @@ from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
 from wherenext.perimetry.clinic.server.guard import Token
 from wherenext.perimetry.clinic.server.store import Store
-from wherenext.perimetry.clinic.session import new_transcript
-from wherenext.perimetry.io.exam_file import Answer, Setup
 from wherenext.perimetry.strategies.registry import BUILT_IN
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -140,20 +136,16 @@ def test_an_eyes_progression_is_that_of_its_stored_exams(api):
 
 
 def test_an_erased_exam_leaves_no_trace_though_a_large_file_waits_for_quiet(monkeypatch):
-    """Exams that are given side by side make SQLite move rows between pages, and so leave copies of them."""
     monkeypatch.setattr("wherenext.perimetry.clinic.server.database._QUICK_TO_REWRITE", 0)
     monkeypatch.setattr("wherenext.perimetry.clinic.server.database._QUIET_SECONDS", 600)
-    exams = [hashlib.md5(bytes([number])).hexdigest() for number in range(96)]
     with opened() as api:
-        store, heading = api.clinic.store, new_transcript(Setup(strategy="zest")).heading
-        for exam in exams:
-            store.begin(exam, heading)
-        for number, exam in itertools.product(range(1, 25), exams):
-            store.add(exam, heading, Answer(number=number, x=3, y=3, db=20, seen=True, response_ms=None, seconds=1))
-        assert {api.delete(f"exams/{exam}").status_code for exam in exams[::2]} == {202}
-        assert any(exam.encode() in on_disk() for exam in exams[::2])
-    left = on_disk()
-    assert [exam for exam in exams if exam.encode() in left] == exams[1::2]
+        exams = [examine(api, 5, strategy="zest") for _ in range(2)]
+        # In a busy file SQLite leaves stale copies of the rows that it moves between pages. These stand for them.
+        with closing(sqlite3.connect(DATABASE)) as other:
+            other.executescript("PRAGMA secure_delete = OFF; CREATE TABLE old AS SELECT * FROM lines; DROP TABLE old")
+        assert api.delete(f"exams/{exams[0]}").status_code == 202
+        assert exams[0].encode() in on_disk()
+    assert [exam.encode() in on_disk() for exam in exams] == [False, True]
 
 
 def test_erasing_beside_a_reader_says_so_and_finishes_later(api):
