@@ -56,7 +56,11 @@ def test_demos(wherenext):
 
 @pytest.mark.parametrize(
     ("page", "written"),
-    [("cohorts.md", "field.dcm"), ("printout.md", "printout.html"), ("devices.md", "reports/printout-P-017-OS.pdf")],
+    [
+        ("cohorts.md", "field.dcm"),
+        ("printout.md", "printout.html"),
+        ("devices.md", "reports/printout-P-017-OS-synthetic.pdf"),
+    ],
 )
 def test_the_clinic(wherenext, page, written):
     run_examples(page, wherenext)
