@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,10 @@ class Store:
     def __init__(self, path: Path) -> None:
         self._database = Database(path)
         self._erasing: set[str] = set()
-        self._enter_the_rest()
+        try:
+            self._enter_the_rest()
+        except sqlite3.Error as error:
+            raise InputError(f"this can't be used as the database: {error}", path) from None
 
     def begin(self, exam: str, heading: Heading, history: Sequence[str] = ()) -> None:
         """`history` names the exams that the heading holds copies of, in the same order."""
