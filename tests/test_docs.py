@@ -47,6 +47,10 @@ def test_exams_and_studies(wherenext, monkeypatch):
     assert [row["strategy"] for row in run_examples("studies.md", wherenext)["comparison"].table()][-1] == "mine"
 
 
+def test_progression(wherenext):
+    assert "upper nasal" in run_examples("progression.md", wherenext)["trend"].verdict
+
+
 def test_demos(wherenext):
     shorter = {"assemble": ["--episodes=10"], "train": ["--steps=5"]}
     agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]
@@ -56,7 +60,11 @@ def test_demos(wherenext):
 
 @pytest.mark.parametrize(
     ("page", "written"),
-    [("cohorts.md", "field.dcm"), ("printout.md", "printout.html"), ("devices.md", "reports/printout-P-017-OS.pdf")],
+    [
+        ("cohorts.md", "field.dcm"),
+        ("printout.md", "printout.html"),
+        ("devices.md", "reports/printout-P-017-OS-synthetic.pdf"),
+    ],
 )
 def test_the_clinic(wherenext, page, written):
     run_examples(page, wherenext)

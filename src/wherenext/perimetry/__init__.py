@@ -15,9 +15,10 @@ from wherenext.perimetry.simulation.observers import Observer, Trial
 from wherenext.perimetry.strategies.classic.zest import Zest
 
 if TYPE_CHECKING:
+    from wherenext.perimetry.analysis.progression.eye import Progression, progression
     from wherenext.perimetry.analysis.summary import Indices, indices
     from wherenext.perimetry.io.reading import read_fields
-    from wherenext.perimetry.simulation.comparison.api import Comparison, compare
+    from wherenext.perimetry.simulation.comparison.api import Comparison, compare, compare_series
     from wherenext.perimetry.simulation.contract import check_strategy
     from wherenext.perimetry.simulation.replay import Replay
 
@@ -38,6 +39,7 @@ __all__ = [
     "Observer",
     "OutOfOrderError",
     "Presentation",
+    "Progression",
     "Record",
     "Replay",
     "Status",
@@ -47,17 +49,22 @@ __all__ = [
     "Zest",
     "check_strategy",
     "compare",
+    "compare_series",
     "indices",
+    "progression",
     "read_fields",
 ]
 
 _ON_FIRST_USE = {
     "Comparison": "simulation.comparison.api",
     "Indices": "analysis.summary",
+    "Progression": "analysis.progression.eye",
     "Replay": "simulation.replay",
     "check_strategy": "simulation.contract",
     "compare": "simulation.comparison.api",
+    "compare_series": "simulation.comparison.api",
     "indices": "analysis.summary",
+    "progression": "analysis.progression.eye",
     "read_fields": "io.reading",
 }
 """These load SciPy or the file readers, which would more than double the time to an exam's first flash."""
