@@ -16,6 +16,11 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def fewer_resamples(monkeypatch):
+    monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 100)
+
+
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     """The folder of a narrow ResNet with random weights, laid out as timm publishes them."""

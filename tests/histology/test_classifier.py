@@ -14,9 +14,11 @@ from PIL import Image
 
 from wherenext import InputError
 from wherenext.histology import Classifier, resume, train
+from wherenext.histology.data.opening import open_tissue
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import Picture, open_tissue
+from wherenext.histology.data.tissue import Picture
 from wherenext.histology.prediction.marks import Album, Marks
+from wherenext.histology.settings import TissueSettings
 
 
 def table(path):
@@ -196,7 +198,7 @@ def test_a_real_slide_can_be_cropped_again_from_the_coordinates(run, shared):
     from_file = classifier.predict(path)
     assert len(from_file.glimpses) == 6
     assert all(np.asarray(slide.read_region(g[:2], 0, g[2:4]))[..., :3].mean() < 235 for g in from_file.glimpses)
-    with open_tissue(Specimen(path), mpp=0.499) as tissue:
+    with open_tissue(Specimen(path), TissueSettings(mpp=0.499)) as tissue:
         for glimpse in (*from_file.glimpses, *reading.result().glimpses):
             assert np.array_equal(tissue.read(glimpse), slide.read_region(glimpse[:2], 0, glimpse[2:4]).convert("RGB"))
 
@@ -219,7 +221,7 @@ def test_a_slide_with_damaged_tiles_is_skipped_by_its_own_name(wherenext, run, s
 def test_a_second_cohort_replaces_the_first_and_nothing_else(wherenext, run, stained):
     wherenext("histology", "predict", run, stained)
     Path("predictions/glimpses/mine.geojson").write_text("{}")
-    wherenext("histology", "predict", run, stained / "7.png")
+    wherenext("histology", "predict", run, stained / "7.png", "--force")
     left = {path.name for path in Path("predictions").rglob("*.*")}
     assert left == {"predictions.csv", "glimpses.csv", "7.png", "7.geojson", "mine.geojson"}
 
@@ -228,7 +230,7 @@ def test_geojson_counts_from_the_scanned_areas_corner(run, stained):
     tissue, diagnosis = Picture(Image.open(stained / "0.png")), Classifier(run, doubt=0).predict(stained / "0.png")
     tissue.origin = 5, 7
     specimen = Specimen(stained / "0.png")
-    picture = Album(Path("marks"), True).add(specimen, Marks.of(specimen, tissue, diagnosis))
+    picture = Album(Path("marks"), True).add(specimen, Marks.of(specimen, tissue, diagnosis))["picture"]
     corner = json.loads(picture.with_suffix(".geojson").read_text())["features"][0]["geometry"]["coordinates"][0][0]
     assert corner == [diagnosis.glimpses[0].x - 5, diagnosis.glimpses[0].y - 7]
 

@@ -24,12 +24,7 @@ from wherenext.histology.published.proposing import Cutter, draw_chances, propos
 from wherenext.histology.published.rules import PublishedSettings, mean_log_probability, reward, vote
 from wherenext.histology.scores import Predictions
 
-METHODS = ["wherenext", "overview-only", "whole-image", "sanet-denet", "resnet18", "backbone", "cnn"]
-
-
-@pytest.fixture(autouse=True)
-def fewer_resamples(monkeypatch):
-    monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 100)
+METHODS = ["wherenext", "overview-only", "whole-image", "abmil", "sanet-denet", "resnet18", "backbone", "cnn"]
 
 
 def flags(method, encoder):

@@ -84,6 +84,8 @@ def restore(run: Run) -> tuple[Method[Any], dict[str, Any]]:
     if "deadline" not in about:
         raise InputError("this checkpoint is not a demos run's", run.best)
     method = kind(run.settings(kind.settings_type), about["side"])
+    if method.batcher.backbone:
+        method.batcher.backbone.suit(about["encoder"])
     if _fingerprint(method) != about["encoder"]:
         raise InputError("the RGB encoder is not the one that the run was trained with", run.path)
     load_best(method.network, run.best)

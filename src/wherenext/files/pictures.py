@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import io
+import re
+import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from wherenext.files.errors import MISSING, InputError
 
@@ -18,6 +21,8 @@ Pixels = NDArray[np.uint8]
 MAX_MEGAPIXELS = 80
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".ppm", ".pgm"})
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
+_DEEP_COLOUR = re.compile(r"(?:(?<=^RGB)|(?<=^RGB[AX])|(?<=^[RGBA]));16([BLN])$")
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 def read_picture(source: Path | bytes, name: str | Path | None = None, *, upright: bool = False) -> Image.Image:
@@ -26,10 +31,13 @@ def read_picture(source: Path | bytes, name: str | Path | None = None, *, uprigh
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS) as image:
+            with _open(source) as image:
                 if image.width * image.height > MAX_MEGAPIXELS * 10**6:
                     raise Image.DecompressionBombError
+                deep = [tile for tile in image.tile if _DEEP_COLOUR.search(_raw_mode(tile))]
                 image.load()
+                if deep and image.mode in ("RGB", "RGBA"):
+                    image.paste(_with_low_bytes(image, source))
                 return as_rgb(ImageOps.exif_transpose(image) if upright else image)
     except Image.DecompressionBombError:
         raise InputError(f"the image is over the limit of {MAX_MEGAPIXELS} megapixels", name) from None
@@ -50,6 +58,30 @@ def as_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _open(source: Path | bytes) -> ImageFile.ImageFile:
+    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS)
+
+
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+
+
+def _with_low_bytes(high: Image.Image, source: Path | bytes) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour. Told the opposite byte order, it gives the low one."""
+
+    def swapped(tile: Any) -> Any:
+        mode = _DEEP_COLOUR.sub(lambda found: f";16{_OTHER_ORDER[found[1]]}", _raw_mode(tile))
+        return tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
+
+    with _open(source) as low:
+        low.tile = list(map(swapped, low.tile))
+        values = 256 * np.asarray(high, np.uint16)[..., :3] + np.asarray(low)[..., :3]
+    colours = Image.fromarray(_eight_bits(values))
+    if high.mode == "RGBA":
+        colours.putalpha(high.getchannel("A"))
+    return colours
 
 
 def _eight_bits(values: NDArray[np.number]) -> Pixels:

@@ -11,7 +11,7 @@ from torch import nn
 
 from wherenext.files.suggest import look_up
 from wherenext.histology.catalogue import OURS, find_method
-from wherenext.histology.classifier import KIND
+from wherenext.histology.stored import KIND
 from wherenext.histology.training import reopen, start
 from wherenext.runs.folder import Run
 from wherenext.runs.settings import Layer

@@ -13,12 +13,12 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from wherenext.histology.calibration import calibrate
+from wherenext.histology.calibration import believe, calibrate
 from wherenext.histology.data.balance import balance
 from wherenext.histology.data.collection import Collection
 from wherenext.histology.data.lens import PLAIN, TURNS, Lens, Variant, draw_stains
 from wherenext.histology.data.splits import Split
-from wherenext.histology.data.tissue import Glimpse, Tissue, require_tissue
+from wherenext.histology.data.tissue import Glimpse, Tissue
 from wherenext.histology.diagnosis import Finding
 from wherenext.histology.method import Method
 from wherenext.histology.settings import TissueSettings
@@ -88,11 +88,11 @@ class FineTuned(Method[BaselineSettings]):
     defined_by = frozenset({"encoder", "frozen"})
     network: _Network
 
-    def __init__(self, settings: BaselineSettings, classes: int, encoder: nn.Module | None = None) -> None:
+    def __init__(self, settings: BaselineSettings, classes: Sequence[str], encoder: nn.Module | None = None) -> None:
         super().__init__(settings, classes)
         with seeded(settings.seed):
             body = self._pretrained(encoder) if settings.encoder else _small_cnn()
-            self.network = _Network(body, settings.side, classes, settings.dropout)
+            self.network = _Network(body, settings.side, len(classes), settings.dropout)
 
     @classmethod
     def settle(cls, settings: BaselineSettings, collection: Collection) -> tuple[BaselineSettings, Collection]:
@@ -103,13 +103,14 @@ class FineTuned(Method[BaselineSettings]):
 
     def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
         logits = self.network(torch.cat([self.shrink(tissue) for tissue in tissues]))
-        costs = [(self.settings.side * tissue.scale) ** 2 / math.prod(tissue.size) for tissue in tissues]
-        beliefs = (logits / self.network.temperature).softmax(1)
+        costs = [
+            (self.settings.side * tissue.scale) ** 2 * tissue.aspect / math.prod(tissue.size) for tissue in tissues
+        ]
+        beliefs = believe(logits, self.network.temperature, self.ceiling)
         return [Finding(belief, int(belief.argmax()), cost) for belief, cost in zip(beliefs, costs, strict=True)]
 
     def shrink(self, tissue: Tissue, variant: Variant = PLAIN) -> Tensor:
         pixels = tissue.read(Glimpse(0, 0, *tissue.size, (self.settings.side, self.settings.side)))
-        require_tissue(pixels)
         return Lens(pixels, self.settings.normalise, variant)(pixels[None])
 
     def sample(self) -> tuple[Tensor, ...]:

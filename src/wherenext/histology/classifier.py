@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +18,19 @@ from torch import nn
 from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels, as_rgb
 from wherenext.files.suggest import suggest
-from wherenext.histology.catalogue import OURS, find_method
+from wherenext.histology.catalogue import OURS
+from wherenext.histology.data.opening import in_memory
+from wherenext.histology.data.region import Region
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import Picture, Tissue
+from wherenext.histology.data.tissue import Tissue
 from wherenext.histology.diagnosis import Diagnosis
 from wherenext.histology.glimpses.methods import Glimpses
 from wherenext.histology.glimpses.reading import Reading
 from wherenext.histology.glimpses.survey import Layout
-from wherenext.histology.method import Method
-from wherenext.histology.settings import MODULE
-from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.histology.stored import KIND, method_of, restore
 from wherenext.runs.folder import Run
-from wherenext.runs.settings import Layer, merged
+from wherenext.runs.settings import merged
 
-KIND = "histology"
 BATCH_IMAGES, _BATCH_PIXELS = 32, 16 * 10**6
 
 
@@ -45,36 +45,53 @@ class Classifier:
     ) -> None:
         opened, module = Run.open(Path(run), KIND), encoder if isinstance(encoder, nn.Module) else None
         changes = merged([("", settings)]) | ({"encoder": str(encoder)} if encoder and module is None else {})
-        free = find_method(opened.config.learner).settings_type.at_prediction
+        free = method_of(opened).settings_type.at_prediction
         for key in changes:
             if key not in free:
                 raise InputError(f"{key} is not a setting that this run can change; {suggest(key, free)}", run)
-        self._method, self.classes = restore(opened, [("settings", changes)], module, fixed=False)
+        # What the training images were scanned at says nothing of new ones.
+        self._method = restore(opened, [("settings", {"scanned_mpp": None} | changes)], module, fixed=False)
+        self.classes = self._method.classes
+        if "mpp" in changes:
+            self._method.familiarity = replace(self._method.familiarity, scaled=True)
 
-    def predict(self, image: str | os.PathLike[str] | Image.Image | Pixels) -> Diagnosis:
-        """Classify an image or a whole slide from its path, or an image in memory."""
+    def predict(
+        self, image: str | os.PathLike[str] | Image.Image | Pixels, region: str | os.PathLike[str] | None = None
+    ) -> Diagnosis:
+        """Classify an image, a slide or a feature bag from its path, or an image in memory.
+
+        `region` is a GeoJSON file from QuPath that outlines the part to read.
+        """
+        outline = Path(region) if region else None
         if isinstance(image, str | os.PathLike):
-            with self._method.open(Specimen(Path(image))) as tissue:
+            with self._method.open(Specimen(Path(image), region=outline)) as tissue:
                 return self._diagnose([tissue])[0]
+        if self._method.takes_bags:
+            raise InputError("this run reads feature bags, so give the path of an .h5 or .pt file")
         try:
             picture = image if isinstance(image, Image.Image) else Image.fromarray(np.asarray(image))
         except (TypeError, ValueError, IndexError):
             raise InputError("expected a path, a PIL image, or uint8 pixels of shape (height, width, 3)") from None
-        return self._diagnose([Picture(as_rgb(picture))])[0]
+        tissue = in_memory(as_rgb(picture), self._method.settings)
+        return self._diagnose([Region(tissue, outline) if outline else tissue])[0]
 
     def reading(self, width: int, height: int, mpp: float | None = None) -> Reading:
         """Start on an image whose pixels the caller will supply. For a slide, `mpp` is what it was scanned at."""
         if not isinstance(method := self._method, Glimpses):
-            raise InputError(f"only a run of the method {OURS} chooses glimpses through ask and tell")
+            raise InputError(f"only a run of {OURS} on images chooses glimpses through ask and tell")
         if mpp is not None and not 0 < mpp < math.inf:
             raise InputError(f"mpp must be above 0, not {mpp}")
+        mpp = mpp or method.settings.scanned_mpp
         layout = Layout((int(width), int(height)), method.settings.mpp / mpp if mpp else 1, method.settings)
-        return Reading(method.network, method.backbone, layout, self.classes)
+        return Reading(method, layout, (mpp, mpp) if mpp else None)
 
     def _diagnose(self, tissues: Sequence[Tissue]) -> list[Diagnosis]:
         with torch.no_grad():
             findings = self._method.diagnose(tissues)
-        return [Diagnosis.of(finding, self.classes, self._method.settings.abstain_below) for finding in findings]
+        return [
+            self._method.judge(finding._replace(appearance=finding.appearance or self._method.inspect(tissue)))
+            for finding, tissue in zip(findings, tissues, strict=True)
+        ]
 
 
 def predict_each(
@@ -110,7 +127,7 @@ def _open_batch(
             batch.append((specimen, error))
         else:
             batch.append((specimen, tissue))
-            pixels += math.prod(tissue.size)
+            pixels += _BATCH_PIXELS if specimen.is_bag else math.prod(tissue.size)
     return batch
 
 
@@ -120,24 +137,3 @@ def _diagnose_apart(classifier: Classifier, tissues: Sequence[Tissue]) -> Sequen
         return classifier._diagnose(tissues)
     except InputError as error:
         return [error] if len(tissues) == 1 else [_diagnose_apart(classifier, [tissue])[0] for tissue in tissues]
-
-
-def restore(
-    run: Run, changes: Sequence[Layer] = (), encoder: nn.Module | None = None, *, fixed: bool = True
-) -> tuple[Method[Any], list[str]]:
-    """A run's method with its best weights, and its classes. Unless `fixed`, any setting may change."""
-    kind, stored = find_method(run.config.learner), (run.path / "config.json", run.config.settings)
-    settings = run.settings(kind.settings_type, changes) if fixed else kind.settings_type.layered(stored, *changes)
-    if encoder is None and getattr(settings, "encoder", None) == MODULE:
-        raise InputError(
-            "the run's encoder was a torch module; in Python, pass it as encoder= to Classifier or resume", run.path
-        )
-    about = load_checkpoint(run.best).get("about", {})
-    if "classes" not in about:
-        raise InputError("this checkpoint is not a histology run's", run.best)
-    method = kind(settings, len(about["classes"]), encoder)
-    if not method.recognises(about["encoder"]):
-        raise InputError("the encoder is not the one that the run was trained with", run.path)
-    load_best(method.network, run.best)
-    method.network.eval()
-    return method, about["classes"]

@@ -19,8 +19,9 @@ from wherenext.files.pictures import Pixels
 from wherenext.files.suggest import look_up
 from wherenext.histology.data import planted
 from wherenext.histology.data.collection import read_collection
+from wherenext.histology.data.opening import open_tissue
 from wherenext.histology.data.splits import hold_out
-from wherenext.histology.data.tissue import Glimpse, Picture, Tissue, open_tissue
+from wherenext.histology.data.tissue import Glimpse, Picture, Tissue, square
 from wherenext.histology.settings import TissueSettings
 
 Observation = Mapping[str, Any]
@@ -87,12 +88,12 @@ class GlimpseEnv(gymnasium.Env[Observation, np.int64]):
         named = int(action) - len(self._seen)
         if named >= 0 or self._looks == self._glimpses:
             return self._observe(), float(named == self._label), True, False, {"label": self._label}
-        side = round(self._glimpse * self._tissue.scale)
+        sides = square(self._tissue, self._glimpse)
         x, y = (
             min(max(round((place + 0.5) * length / self._grid - side / 2), 0), length - side)
-            for place, length in zip(divmod(int(action), self._grid)[::-1], self._tissue.size, strict=True)
+            for place, length, side in zip(divmod(int(action), self._grid)[::-1], self._tissue.size, sides, strict=True)
         )
-        self._latest = self._tissue.read(Glimpse(x, y, side, side, (self._glimpse, self._glimpse)))
+        self._latest = self._tissue.read(Glimpse(x, y, *sides, (self._glimpse, self._glimpse)))
         self._seen[action], self._looks = 1, self._looks + 1
         return self._observe(), -self._price, False, False, {}
 
@@ -116,7 +117,7 @@ class GlimpseEnv(gymnasium.Env[Observation, np.int64]):
             pixels, _ = planted.plant(planted.synthetic_tissue(rng, (side, side)), label, rng)
             return Picture(Image.fromarray(pixels)), label
         specimen = self._specimens[rng.integers(len(self._specimens))]
-        tissue = self._opened.enter_context(open_tissue(specimen, self._settings.mpp, self._settings.untagged_mpp))
+        tissue = self._opened.enter_context(open_tissue(specimen, self._settings))
         return tissue, self.classes.index(specimen.label)
 
     def _observe(self) -> Observation:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,9 @@ from wherenext.files.tables import write_table
 from wherenext.files.text import read_whole
 from wherenext.histology.data.collection import Collection, Entry
 from wherenext.histology.data.splits import PARTS, Split
-from wherenext.runs.folder import Run
+from wherenext.runs.folder import DataFile, Run
 
-FORMAT = 1
+FORMAT = 2
 FILE = "specimens.json"
 
 
@@ -49,16 +51,33 @@ def write_ledger(run: Run, collection: Collection, split: Split, inherited: set[
 def read_ledger(run: Run) -> tuple[Collection, Split]:
     ledger = _read(run.path / FILE)
     training, validation, test = (np.array(ledger.parts.get(part, []), dtype=np.intp) for part in PARTS)
-    return Collection(ledger.source, ledger.entries, ledger.group, []), Split(training, validation, test)
+    entries = ledger.entries if ledger.format > 1 else list(map(_from_format_1, ledger.entries))
+    return Collection(ledger.source, entries, ledger.group, []), Split(training, validation, test)
 
 
 def learned_from(run: Run) -> set[str]:
     """The digests, and the cases or slides, of all that has shaped a run's weights."""
     if not (run.path / FILE).exists():
         return set()
-    collection, split = read_ledger(run)
-    own = (collection.identities(row) for row in (*split.training, *split.validation))
-    return set(_read(run.path / FILE).inherited).union(*own)
+    ledger = _read(run.path / FILE)
+    collection = Collection(ledger.source, ledger.entries, ledger.group, [])
+    own = (collection.identities(row) for part in PARTS[:2] for row in ledger.parts.get(part, []))
+    return set(ledger.inherited).union(*own)
+
+
+def knows_its_cases(run: Run) -> bool:
+    """Whether a new image's case can be checked against all that the run has learned from."""
+    return (run.path / FILE).exists() and all(entry.specimen.case for entry in _read(run.path / FILE).entries)
+
+
+def _from_format_1(entry: Entry) -> Entry:
+    """Such a run read a TIFF as it was stored, unless it took it for a slide, whose digest is that of its file."""
+    path = entry.specimen.path
+    if path.suffix.casefold() not in (".tif", ".tiff") or not path.is_file():
+        return entry
+    small = path.stat().st_size <= 8 * math.prod(entry.size) + 2**20  # which spares hashing a slide
+    was_picture = small and DataFile.of(path).sha256 != entry.digest
+    return replace(entry, specimen=replace(entry.specimen, unscaled=was_picture))
 
 
 def _read(path: Path) -> _Ledger:

@@ -25,6 +25,7 @@ COLUMNS = {
     "calibration_error": ("calibration error", ".2f"),
 }
 """The figures that a table shows, with their titles and formats."""
+POSSIBLY_INFLATED = "These scores are possibly inflated, as one patient may be on both sides of the split."
 _NEGATIVE = ("benign", "normal", "negative", "neg", "healthy", "no", "false", "0", "control")
 
 
@@ -89,6 +90,12 @@ class Predictions:
         """How much more accurate these are than other predictions of the same images, pairing each with itself."""
         _, first, tests = np.unique(self.images, return_index=True, return_counts=True)
         return bootstrap_mean(self._share_right() - other._share_right(), self.groups[first], tests)
+
+    def auc_lead_over(self, other: Predictions) -> Interval:
+        """The same for the AUC, resampling the same cases for both."""
+        ours, theirs, split = self._auc(), other._auc(), len(self.groups)
+        groups = np.concatenate([self.groups, other.groups])
+        return bootstrap(lambda weights: ours(weights[:split]) - theirs(weights[split:]), groups)
 
     def confusion_per_pass(self) -> Floats:
         """[true class, predicted class], in which each image counts once however often it was tested."""

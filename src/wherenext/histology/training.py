@@ -9,14 +9,15 @@ from typing import Any
 from torch import Tensor, nn
 
 from wherenext.files.errors import InputError
+from wherenext.histology.calibration import ceiling_for
 from wherenext.histology.catalogue import find_method
-from wherenext.histology.classifier import KIND, restore
 from wherenext.histology.data.collection import Collection, examine_specimen, read_collection
 from wherenext.histology.data.splits import Split, gaps, hold_out
 from wherenext.histology.ledger import learned_from, read_ledger, write_ledger
 from wherenext.histology.method import Method
-from wherenext.histology.scores import Predictions
+from wherenext.histology.scores import POSSIBLY_INFLATED, Predictions
 from wherenext.histology.settings import MODULE
+from wherenext.histology.stored import KIND, about, method_of, restore
 from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
@@ -41,17 +42,27 @@ def start(
     """Set up a new run. Also gives what the user should know about the data."""
     kind = find_method(name)
     named: list[Layer] = [] if encoder is None else [("encoder", {"encoder": MODULE})]
+    parent = Run.open(warm_start, KIND) if warm_start else None
+    if (
+        parent
+        and "lesions" in method_of(parent).settings_type.model_fields
+        and "lesions" in kind.settings_type.model_fields
+    ):
+        layers = [(parent.path, {"lesions": parent.config.settings["lesions"]}), *layers]
     settings = kind.settings_type.layered(*layers, *named)
     Run.require_room(out)
-    settings, collection = kind.settle(settings, read_collection(source, settings, track))
-    method = kind(settings, len(collection.classes), encoder)
+    collection = read_collection(source, settings, track)
+    kind = find_method(name, collection.of_bags)
+    settings, collection = kind.settle(settings, collection)
+    method = kind(settings, collection.classes, encoder)
     method.workers = workers
     classes, collection = collection.classes, method.screen(collection, track)
     if classes != collection.classes:
-        method = kind(settings, len(collection.classes), encoder)
+        method = kind(settings, collection.classes, encoder)
         method.workers = workers
     split = hold_out(collection, settings, fold_file)
-    inherited = _inheritance(Run.open(warm_start, KIND), method, collection, split) if warm_start else set()
+    inherited = _inheritance(parent, method, collection, split) if parent else set()
+    method.get_acquainted(collection, split, track)
     training = begin(name, method, collection, split, out, warm_start, track)
     method.workers = HERE  # they may be gone by the time that it trains
     write_ledger(training.run, collection, split, inherited)
@@ -67,27 +78,34 @@ def begin(
     warm_start: Path | None = None,
     track: Track = untracked,
 ) -> Training:
-    trainer, about = method.trainer(collection, split, track), _about(method, collection)
+    method.ceiling = ceiling_for(collection, split.validation)
+    trainer, kept = method.trainer(collection, split, track), about(method)
     return Training.start(
-        trainer, method.settings, kind=KIND, task=KIND, learner=name, out=out, warm_start=warm_start, about=about
+        trainer, method.settings, kind=KIND, task=KIND, learner=name, out=out, warm_start=warm_start, about=kept
     )
 
 
 def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = None) -> Training:
     """Set up an existing run again, on the images that it started with."""
-    kind = find_method(run.config.learner)
+    kind = method_of(run)
     settings = run.settings(kind.settings_type, layers)
     collection, split = read_ledger(run)
     for entry in collection.entries:
         if examine_specimen(entry.specimen, settings).digest != entry.digest:
             raise InputError("the image has changed since the run was trained on it", entry.specimen.name)
     # A best checkpoint names the encoder that the run began with, and `restore` holds it to that.
-    method = restore(run, layers, encoder)[0] if run.best.exists() else kind(settings, len(collection.classes), encoder)
-    return Training(run, method.trainer(collection, split, untracked), settings, _about(method, collection))
+    if run.best.exists():
+        method = restore(run, layers, encoder)
+    else:
+        method = kind(settings, collection.classes, encoder)
+        method.ceiling = ceiling_for(collection, split.validation)
+    if not method.familiarity.is_fitted:
+        method.get_acquainted(collection, split, untracked)
+    return Training(run, method.trainer(collection, split, untracked), settings, about(method))
 
 
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
-    method = restore(run)[0]
+    method = restore(run)
     return method.network, method.sample()
 
 
@@ -95,19 +113,22 @@ def score_on_test(run: Run) -> tuple[dict[str, object], str]:
     """The best checkpoint on the run's test images: figures for JSON, and a line of text."""
     collection, split = read_ledger(run)
     if not len(split.test):
-        return {}, ""
-    figures = Predictions.of(collection, split.test, restore(run)[0].test(collection, split.test)).figures()
+        return {"possibly_inflated": bool(collection.unknown_cases)}, POSSIBLY_INFLATED * bool(collection.unknown_cases)
+    figures = Predictions.of(collection, split.test, restore(run).test(collection, split.test)).figures()
     line = (
         f"On {len(split.test):,} test images, with 95% intervals: accuracy {figures['accuracy']:.1%}, "
         f"AUC {figures['auc']:.2f}, on {figures['pixels'].value:.1%} of the pixels."
     )
-    return {"test": {"images": len(split.test), **flatten(figures)}}, line
+    inflated = bool(collection.unknown_cases)
+    line += f" {POSSIBLY_INFLATED}" * inflated
+    test = {"images": len(split.test), **flatten(figures), "possibly_inflated": inflated}
+    return {"test": test, "possibly_inflated": inflated}, line
 
 
 def _inheritance(parent: Run, method: Method[Any], collection: Collection, split: Split) -> set[str]:
     """What a run to start from has learned from, once it is known to suit this one and not to spoil its test."""
-    about, learned = load_checkpoint(parent.best)["about"], learned_from(parent)
-    if about["classes"] != collection.classes or not method.recognises(about["encoder"]):
+    kept, learned = load_checkpoint(parent.best)["about"], learned_from(parent)
+    if kept["classes"] != collection.classes or not method.recognises(kept["encoder"]):
         raise InputError("this run has other classes or another encoder, so it is no start for this one", parent.path)
     if seen := sum(bool(learned & collection.identities(row)) for row in split.test):
         advice = "keep its split with the same --seed and --group, name a test set, or --set test_share=0"
@@ -115,7 +136,3 @@ def _inheritance(parent: Run, method: Method[Any], collection: Collection, split
             f"this run has learned from {seen:,} of the new test images or their cases; {advice}", parent.path
         )
     return learned
-
-
-def _about(method: Method[Any], collection: Collection) -> dict[str, Any]:
-    return {"classes": collection.classes, "encoder": method.fingerprint}

@@ -14,12 +14,13 @@ from torch import nn
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
-from wherenext.histology.catalogue import METHODS, OURS, find_method
+from wherenext.histology.catalogue import ON_BAGS, OURS, find_method
 from wherenext.histology.data.collection import Collection, read_collection
 from wherenext.histology.data.lens import PLAIN
 from wherenext.histology.data.splits import Split, cross_validation, gaps, given_split
 from wherenext.histology.glimpses.features import MAX_WHOLE_MEGAPIXELS, too_large_to_read_whole
-from wherenext.histology.glimpses.methods import FrozenEncoder, Glimpses
+from wherenext.histology.glimpses.frozen import FrozenEncoder
+from wherenext.histology.glimpses.methods import Glimpses
 from wherenext.histology.method import Method
 from wherenext.histology.scores import Predictions
 from wherenext.histology.settings import TissueSettings
@@ -36,6 +37,7 @@ _BUDGETS = (0.05, 0.07, 0.1, 0.15, 0.25, 0.5)
 _RANDOM_DRAWS = 5
 """Each image is read this often with random glimpses, so that the baseline's own luck matters less."""
 _SHARED = {"task", "group", "magnification", "validation_share", "mpp", "untagged_mpp", "seed"}
+_SHARED |= {"scanned_mpp", "keep_ink", "case_pattern", "features"}
 """The settings that make the folds."""
 
 
@@ -66,26 +68,30 @@ class Comparison:
         track: Track = untracked,
         workers: Workers = HERE,
     ) -> None:
-        self.names, self._track, self._workers = list(dict.fromkeys([*DEFAULT_METHODS, *extra])), track, workers
-        kinds = {name: find_method(name) for name in self.names if name != RANDOM}
+        self._track, self._workers = track, workers
+        self.names = list(dict.fromkeys([*DEFAULT_METHODS, *extra]))
+        kinds = {name: find_method(name) for name in [*self.names, "abmil"] if name != RANDOM}
         look_up("preset", preset, {key: None for kind in kinds.values() for key in kind.presets})
-        self.settings = _settings(kinds, preset, layers)
-        shared = self.settings[OURS]
-        collection = read_collection(source, shared, track)
+        every = _settings(kinds, preset, layers)
+        collection = read_collection(source, shared := every[OURS], track)
+        if collection.of_bags:
+            self.names = list(dict.fromkeys([*ON_BAGS, *extra]))
+        self._kinds = kinds = {name: find_method(name, collection.of_bags) for name in self.names if name != RANDOM}
+        self.settings = {name: every[name] for name in kinds}
         for name, kind in kinds.items():
             self.settings[name], collection = kind.settle(self.settings[name], collection)
         self.notices: list[str] = []
-        if any(too_large_to_read_whole(entry.size, 1) for entry in collection.entries):
+        if not collection.of_bags and any(too_large_to_read_whole(entry.size) for entry in collection.entries):
             self.notices.append(f"{WHOLE} is left out, as some images are over {MAX_WHOLE_MEGAPIXELS} megapixels.")
             self.names.remove(WHOLE)
             del self.settings[WHOLE]
         self._encoders: dict[str, nn.Module] = {}
         for name, settings in self.settings.items():  # any fault in a method is met before anything is trained
-            method = kinds[name](settings, len(collection.classes))
+            method = kinds[name](settings, collection.classes)
             method.workers = workers
             collection = method.screen(collection, track)
             self.notices += method.notices(collection)
-            if isinstance(method, FrozenEncoder):
+            if isinstance(method, FrozenEncoder) and not method.takes_bags:
                 self._encoders[name] = method.backbone
         self.collection = collection
 
@@ -107,9 +113,9 @@ class Comparison:
         results = {name: Result() for name in self.names}
         for name, settings in self.settings.items():
             for split in self._track(self.splits, f"Training {name}"):
-                method = METHODS[name](settings, len(self.collection.classes), self._encoders.get(name))
+                method = self._kinds[name](settings, self.collection.classes, self._encoders.get(name))
                 method.workers = self._workers
-                results[name].curves.append(_train(name, method, self.collection, split))
+                results[name].curves.append(train_fold(name, method, self.collection, split))
                 findings = method.test(self.collection, split.test)
                 results[name].folds.append(Predictions.of(self.collection, split.test, findings))
                 if isinstance(method, Glimpses):
@@ -136,7 +142,7 @@ class Comparison:
         results[RANDOM].folds.append(results[RANDOM].by_budget[settings.budget][-1])
 
 
-def _train(name: str, method: Method[Any], collection: Collection, split: Split) -> Curves:
+def train_fold(name: str, method: Method[Any], collection: Collection, split: Split) -> Curves:
     """Leave the method with the weights that did best on validation."""
     with train_aside(partial(begin, name, method, collection, split)) as training:
         return read_curves(training.run, window=max(1, method.settings.steps // 20))
@@ -148,7 +154,7 @@ def _settings(
     """A plain setting leaves alone a method that is defined by it."""
     routed, settings = route_layers(layers, {name: kind.settings_type for name, kind in kinds.items()}, _SHARED), {}
     for name, kind in kinds.items():
-        if name in DEFAULT_METHODS and "encoder" in merged(routed[name].own):
+        if issubclass(kind, FrozenEncoder) and "encoder" in merged(routed[name].own):
             raise InputError("encoder must be the same for every method that has it frozen", routed[name].own[0][0])
         plain = [layer for layer in routed[name].plain if not kind.defined_by & layer[1].keys()]
         chosen: Layer = f"preset {preset}", kind.presets.get(preset, kind.presets["default"])

@@ -16,9 +16,8 @@ from wherenext.study.pages import Page
 def report(summary: Summary) -> Page:
     comparison = summary.comparison
     page = Page("Classifying tissue from a few glimpses")
-    page.text(
-        f"{summary.conditions()} The encoder is {getattr(comparison.settings[OURS], 'encoder', '')}. {DISCLAIMER}"
-    )
+    encoder = "that of the bags" if comparison.collection.of_bags else getattr(comparison.settings[OURS], "encoder", "")
+    page.text(f"{summary.conditions()} The encoder is {encoder}. {DISCLAIMER}")
     for notice in comparison.notices:
         page.notice(notice)
     page.table(*summary.table())

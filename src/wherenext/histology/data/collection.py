@@ -14,9 +14,12 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from wherenext.files.errors import InputError
 from wherenext.histology.data import breakhis
-from wherenext.histology.data.sources import list_specimens
+from wherenext.histology.data.bags import BagTissue
+from wherenext.histology.data.mask import require_tissue
+from wherenext.histology.data.opening import open_tissue
+from wherenext.histology.data.sources import list_specimens, with_cases
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import open_tissue, require_tissue, whole
+from wherenext.histology.data.tissue import whole, working_size
 from wherenext.histology.settings import TissueSettings
 from wherenext.study.tracking import Track, untracked
 
@@ -29,7 +32,7 @@ class Entry:
     specimen: Specimen
     digest: str
     size: tuple[int, int]
-    """Width and height, at the resolution that we work at."""
+    """Width and height, at the resolution that we work at. For a feature bag, its features and its patches."""
 
     def absolute(self) -> Entry:
         return replace(self, specimen=self.specimen.absolute())
@@ -79,6 +82,15 @@ class Collection:
                 names[row] = least
         return np.unique(names, return_inverse=True)[1]
 
+    @property
+    def of_bags(self) -> bool:
+        return self.specimens[0].is_bag
+
+    @property
+    def unknown_cases(self) -> int:
+        """How many images can't be kept apart from the others of their patient."""
+        return sum(not (s.case or (s.slide and self.group == "slide")) for s in self.specimens)
+
     def at_least(self, side: int) -> Collection:
         """Without the images that are too small for a patch of this side."""
         cause = "at {} x {} pixels, it is smaller than one patch of " + str(side)
@@ -100,10 +112,10 @@ class Collection:
         notices = []
         if self.left_out:
             notices.append(f"Left out {len(self.left_out):,} that can't be used: {some(map(str, self.left_out))}.")
-        if unknown := sum(not (s.case or (s.slide and self.group == "slide")) for s in self.specimens):
+        if unknown := self.unknown_cases:
             notices.append(
                 f"The cases of {unknown:,} images are unknown, so one patient may be on both sides of a split. "
-                "That leakage flatters every figure. A manifest with a case column prevents it."
+                "That leakage flatters every figure. Give --case-pattern, or a manifest with a case column."
             )
         copies = self._sharing(lambda entry: entry.digest)
         conflicts = [rows for rows in copies if len(set(self.labels[rows])) > 1]
@@ -142,7 +154,10 @@ class Collection:
 
 def read_collection(source: Path, settings: TissueSettings, track: Track = untracked) -> Collection:
     left_out: list[InputError] = []
-    specimens = label_for_task(list_specimens(source, left_out.append), settings.task, source)
+    listed = with_cases(list_specimens(source, left_out.append, settings.features), settings.case_pattern)
+    specimens = label_for_task(listed, settings.task, source)
+    if len({specimen.is_bag for specimen in specimens}) > 1:
+        raise InputError("there are both images and feature bags here; list one kind in a manifest", source)
     if not any(specimen.label for specimen in specimens) and not left_out:
         cause = "there are no labels; use BreakHis's names, a folder for each class, or a manifest with a label column"
         raise InputError(cause, source)
@@ -163,10 +178,12 @@ def read_collection(source: Path, settings: TissueSettings, track: Track = untra
 
 
 def examine_specimen(specimen: Specimen, settings: TissueSettings) -> Entry:
-    with open_tissue(specimen, settings.mpp, settings.untagged_mpp) as tissue:
-        require_tissue(tissue.read(whole(tissue.size, 256)))
-        width, height = (int(side / tissue.scale) for side in tissue.size)
-        return Entry(specimen, tissue.digest(), (width, height))
+    with open_tissue(specimen, settings, bags=specimen.is_bag) as tissue:
+        if isinstance(tissue, BagTissue):
+            patches, width = tissue.bag.features.shape
+            return Entry(specimen, tissue.digest(), (width, patches))
+        require_tissue(tissue.read(whole(tissue.size, 256)), settings.keep_ink)
+        return Entry(specimen, tissue.digest(), working_size(tissue))
 
 
 def label_for_task(specimens: Sequence[Specimen], task: str | None, source: Path) -> list[Specimen]:

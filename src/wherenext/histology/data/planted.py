@@ -19,8 +19,10 @@ from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels
 from wherenext.files.tables import write_table
+from wherenext.histology.data.opening import open_tissue
 from wherenext.histology.data.sources import list_specimens
-from wherenext.histology.data.tissue import Picture, open_tissue, whole
+from wherenext.histology.data.tissue import Picture, whole
+from wherenext.histology.settings import TissueSettings
 from wherenext.study.tracking import Track
 
 CLASSES = ("dots", "fibres")
@@ -68,7 +70,7 @@ def real_cases(source: Path, track: Track) -> Iterator[tuple[Pixels, str]]:
 
     for specimen in track(list_specimens(source, skip), "Planting"):
         try:
-            with open_tissue(specimen) as tissue:
+            with open_tissue(specimen, TissueSettings.layered()) as tissue:
                 if not isinstance(tissue, Picture) or min(tissue.size) <= 2 * _RADIUS:
                     raise InputError(f"a region needs a plain image, over {2 * _RADIUS} pixels each way")
                 pixels = tissue.read(whole(tissue.size))

@@ -5,25 +5,24 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wherenext.files import pictures, records
+from wherenext.files import records
 from wherenext.files.cells import identifier
 from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import MISSING, InputError
-from wherenext.files.folders import find_files, part_named, read_class_folders
+from wherenext.files.folders import find_files, part_named
 from wherenext.files.records import Record, read_records
 from wherenext.files.tables import Table, read_table
 from wherenext.histology.data import breakhis
+from wherenext.histology.data.finding import FilesById, find_specimen_files
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import SLIDE_SUFFIXES
 
 Skip = Callable[[InputError], None]
 """Told of each thing that can't be used, while the rest go on."""
 
-_IMAGES = pictures.SUFFIXES | SLIDE_SUFFIXES
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _MANIFEST = Header(
     path=Meaning("path|file|filename|image", extra="image|file|slide|name|path"),
@@ -32,17 +31,20 @@ _MANIFEST = Header(
     slide=Meaning("slide", extra="id|no|number"),
     magnification=Meaning("magnification|zoom", units="x"),
     part=Meaning("part|split"),
+    region=Meaning("region|roi|geojson", extra="file|path"),
+    mpp=Meaning("mpp|scannedmpp"),
 )
 _UNKNOWN = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
 
 
-def list_specimens(source: Path, skip: Skip) -> list[Specimen]:
+def list_specimens(source: Path, skip: Skip, features: str | None = None) -> list[Specimen]:
+    """`features` is the folder in which to find the `slide_id`s of a table that has no paths."""
     if source.is_dir():
-        return _from_folder(source, skip)
+        return _from_folder(source, skip, features)
     if not source.exists():
         raise InputError(MISSING, source)
     if source.suffix.casefold() in _TABLES:
-        return _from_manifest(source)
+        return _from_manifest(source, skip, features)
     if source.suffix.casefold() in records.SUFFIXES:
         return _from_records([source], skip)
     if source.suffix.casefold() in (".xls", ".ods"):
@@ -50,39 +52,70 @@ def list_specimens(source: Path, skip: Skip) -> list[Specimen]:
     return [Specimen.named(source)]
 
 
-def _from_folder(folder: Path, skip: Skip) -> list[Specimen]:
+def with_cases(specimens: Sequence[Specimen], pattern: str | None, *, strict: bool = True) -> list[Specimen]:
+    """Take each unknown case from the file's name. If `strict`, a name that the pattern doesn't fit is refused."""
+
+    def with_case(specimen: Specimen) -> Specimen:
+        if specimen.case or not pattern:
+            return specimen
+        found = re.search(pattern, specimen.path.name)
+        case = found and (found.groupdict().get("case") or found[min(1, found.re.groups)])
+        if strict and not case:
+            raise InputError(f"the case pattern {pattern} finds no case in this name", specimen.name)
+        return replace(specimen, case=(case or "").casefold())
+
+    return list(map(with_case, specimens))
+
+
+def _from_folder(folder: Path, skip: Skip, features: str | None) -> list[Specimen]:
     if (manifest := folder / "manifest.csv").is_file():
-        return _from_manifest(manifest)
-    classes = read_class_folders(folder, _IMAGES)
+        return _from_manifest(manifest, skip, features)
+    files = find_specimen_files(folder)
+    if files and Specimen(files[0]).is_bag and (table := folder / "labels.csv").is_file():
+        return _from_manifest(table, skip, features)
+    classes = {path: _class_in(path.relative_to(folder)) for path in files}
     if not classes:
-        if files := list(find_files(folder, records.SUFFIXES)):
-            return _from_records(files, skip)
-        raise InputError("there are no images, slides or TFRecords in this folder", folder)
+        if recorded := list(find_files(folder, records.SUFFIXES)):
+            return _from_records(recorded, skip)
+        raise InputError("there are no images, slides, feature bags or TFRecords in this folder", folder)
     specimens = [replace(Specimen.named(path), part=_part_in(path.relative_to(folder))) for path in classes]
     if 2 * sum(bool(specimen.subtype) for specimen in specimens) > len(specimens):
         return specimens  # BreakHis's folders say nothing of the class that its names don't
     return [replace(specimen, label=classes[specimen.path]) for specimen in specimens]
 
 
+def _class_in(path: Path) -> str:
+    """The top folder, apart from those that are named for a part or by CLAM."""
+    return next((name for name in path.parts[:-1] if not part_named(name) and name not in ("h5_files", "pt_files")), "")
+
+
 def _part_in(path: Path) -> str:
     return next(filter(None, map(part_named, path.parts[:-1])), "")
 
 
-def _from_manifest(path: Path) -> list[Specimen]:
-    table = read_table(path, _MANIFEST.knows, "the columns path, label and case")
+def _from_manifest(path: Path, skip: Skip, features: str | None) -> list[Specimen]:
+    table = read_table(path, _MANIFEST.knows, "the columns path, label and case, or case_id, slide_id and label")
     found = _MANIFEST.match(table)
-    cells = {"path": table.text(found.get("path", Column("path")).name)}
+    by_id = FilesById(Path(features or path.parent)) if "slide" in found and "path" not in found else None
+    key = found["slide"].name if by_id else found.get("path", Column("path")).name
+    cells = {"path": table.text(key)}
     cells |= {name: _cells(table, found.get(name)) for name in ("label", "case", "slide", "magnification", "part")}
+    regions = table.text(found["region"].name) if "region" in found else [""] * len(table)
+    mpps = table.parsed(found["mpp"].name, _mpp) if "mpp" in found else [None] * len(table)
     specimens = []
     for row in range(len(table)):
         file, label, case, slide, magnification, part = (column[row] for column in cells.values())
         if not file:
-            raise table.error("no value", row, "path")
+            raise table.error("no value", row, key)
         if part and not part_named(part):
             raise table.error(f"{part!r} is not train, validation or test", row, "part")
         if magnification and _magnification(magnification) is None:
             raise table.error(f"{magnification!r} is not a magnification such as 40 or 40X", row, "magnification")
-        named = Specimen.named(_locate(file, path.parent))
+        located = by_id.find(file) if by_id else _locate(file, path.parent)
+        if not located:
+            skip(InputError("no bag or slide has this slide_id; is --features their folder?", file))
+            continue
+        named = Specimen.named(located)
         specimens.append(
             Specimen(
                 named.path,
@@ -92,6 +125,8 @@ def _from_manifest(path: Path) -> list[Specimen]:
                 _magnification(magnification) or named.magnification,
                 "" if any(cells["label"]) else named.subtype,
                 part_named(part) or "",
+                region=_locate(regions[row], path.parent) if regions[row] else None,
+                mpp=mpps[row],
             )
         )
     return specimens
@@ -113,6 +148,14 @@ def _locate(file: str, folder: Path) -> Path:
         return spellings[0] if spellings[0].exists() else spellings[1]
     except OSError:  # too long to be a name; opening it will say so
         return spellings[1]
+
+
+def _mpp(cell: str) -> float | None:
+    if not cell or cell.casefold() in _UNKNOWN:
+        return None
+    if not (re.fullmatch(r"\d*[.,]?\d+", cell) and 0.01 <= (mpp := float(cell.replace(",", "."))) <= 100):
+        raise ValueError(f"{cell!r:.30} is not a number of microns per pixel, from 0.01 to 100")
+    return mpp
 
 
 def _magnification(text: str) -> int | None:

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import openslide
-from numpy.typing import NDArray
 from PIL import Image
 
-from wherenext.files.errors import MISSING, InputError
-from wherenext.files.pictures import MAX_MEGAPIXELS, Pixels, as_rgb, read_picture
-from wherenext.files.records import read_records
+from wherenext.files.errors import InputError
+from wherenext.files.pictures import Pixels, as_rgb
+from wherenext.histology.data.resolution import Mpp
 
-if TYPE_CHECKING:
-    from wherenext.histology.data.specimen import Specimen
-
-SLIDE_SUFFIXES = frozenset({".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"})
-_TIFF = (".tif", ".tiff")
 _BLOCK = 2048
 """No read from a slide is wider or taller, which bounds memory whatever levels it has."""
-_PLAUSIBLE_MPP = 0.01, 50
-"""Outside this, a tag is a writer's default such as 72 dots an inch, and not a measurement."""
 
 
 class Glimpse(NamedTuple):
@@ -47,7 +36,15 @@ class Tissue(Protocol):
 
     @property
     def scale(self) -> float:
-        """Full-resolution pixels along one side of a pixel at the resolution that we work at."""
+        """Full-resolution pixels across one pixel at the resolution that we work at."""
+
+    @property
+    def aspect(self) -> float:
+        """The scale down the image, over the scale across it. It is 1 where pixels are square."""
+
+    @property
+    def mpp(self) -> Mpp | None:
+        """What it was scanned at, if that is known."""
 
     @property
     def origin(self) -> tuple[int, int]:
@@ -60,12 +57,13 @@ class Tissue(Protocol):
 
 
 class Picture:
-    """An image, worked on at its own resolution."""
+    """An image in memory. It is worked on at `mpp` microns per pixel if it is known what it was `scanned` at."""
 
-    scale, origin = 1.0, (0, 0)
+    origin = 0, 0
 
-    def __init__(self, image: Image.Image) -> None:
-        self._image, self.size = image, image.size
+    def __init__(self, image: Image.Image, scanned: Mpp | None = None, mpp: float = 1.0) -> None:
+        self._image, self.size, self.mpp = image, image.size, scanned
+        self.scale, self.aspect = _scales(scanned, mpp) if scanned else (1.0, 1.0)
 
     def read(self, glimpse: Glimpse) -> Pixels:
         x, y, width, height, size = glimpse
@@ -76,16 +74,14 @@ class Picture:
 
 
 class Slide:
-    """A whole slide, worked on at `mpp` microns per pixel."""
+    """A whole slide, worked on at `mpp` microns per pixel. `coarse` is a level that OpenSlide doesn't know of."""
 
-    def __init__(self, slide: openslide.OpenSlide, path: Path, mpp: float, untagged_mpp: float | None) -> None:
-        self._slide, self._path, self.size = slide, path, slide.dimensions
-        if not (scanned := _tagged_mpp(slide) or untagged_mpp):
-            cause = "the slide doesn't say its resolution; give its microns per pixel, as in --set untagged_mpp=0.25"
-            raise InputError(cause, path)
-        if scanned > 1.5 * mpp:
-            raise InputError(f"scanned at {scanned:g} microns per pixel, it is too coarse to read at {mpp:g}", path)
-        self.scale = mpp / scanned
+    def __init__(
+        self, slide: openslide.OpenSlide, path: Path, scanned: Mpp, mpp: float, coarse: Pixels | None = None
+    ) -> None:
+        self._coarse = None if coarse is None else Image.fromarray(coarse)
+        self._slide, self.path, self.size, self.mpp = slide, path, slide.dimensions, scanned
+        self.scale, self.aspect = _scales(scanned, mpp)
         left, top = (int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
         self.origin = left, top
 
@@ -93,7 +89,7 @@ class Slide:
         try:
             return self._read(glimpse)
         except openslide.OpenSlideError as error:  # after one such error, every call on the slide raises it
-            raise InputError(f"the slide is damaged or cut short ({error})", self._path) from error
+            raise InputError(f"the slide is damaged or cut short ({error})", self.path) from error
 
     def _read(self, glimpse: Glimpse) -> Pixels:
         x, y, width, height, (columns, rows) = glimpse
@@ -101,6 +97,8 @@ class Slide:
         # A level's stated downsample is rounded from its size, so allow for one that is a hair too coarse.
         level = self._slide.get_best_level_for_downsample(1.01 * min(across, down))
         shrink = self._slide.level_downsamples[level]
+        held = self._coarse if self._coarse and self.size[0] / self._coarse.width <= 1.01 * min(across, down) else None
+        shrink = self.size[0] / held.width if held else shrink
         step = max(1, int(_BLOCK * shrink / max(across, down)))
         canvas = Image.new("RGB", (columns, rows))
         for top in range(0, rows, step):
@@ -108,39 +106,19 @@ class Slide:
                 block = min(step, columns - left), min(step, rows - top)
                 corner = x + round(left * across), y + round(top * down)
                 extent = max(1, round(block[0] * across / shrink)), max(1, round(block[1] * down / shrink))
-                region = as_rgb(self._slide.read_region(corner, level, extent))
+                if held:
+                    shift = 1, 0, corner[0] / shrink, 0, 1, corner[1] / shrink
+                    region = held.transform(
+                        extent, Image.Transform.AFFINE, shift, Image.Resampling.BILINEAR, fillcolor="white"
+                    )
+                else:
+                    region = as_rgb(self._slide.read_region(corner, level, extent))
                 canvas.paste(region.resize(block, Image.Resampling.BOX), (left, top))
         return np.asarray(canvas)
 
     def digest(self) -> str:
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@contextmanager
-def open_tissue(specimen: Specimen, mpp: float = 1.0, untagged_mpp: float | None = None) -> Iterator[Tissue]:
-    """An `InputError` from inside the block is given the specimen's name, if it has none."""
-    path, suffix = specimen.path, specimen.path.suffix.casefold()
-    try:
-        if specimen.offset is not None:
-            yield Picture(_from_record(path, specimen.offset, specimen.name))
-            return
-        if suffix in SLIDE_SUFFIXES or (suffix in _TIFF and openslide.OpenSlide.detect_format(path)):
-            with openslide.OpenSlide(path) as slide:
-                large = math.prod(slide.dimensions) > MAX_MEGAPIXELS * 10**6
-                if suffix not in _TIFF or large or slide.level_count > 1 or _tagged_mpp(slide):
-                    yield Slide(slide, path, mpp, untagged_mpp)
-                    return
-        yield Picture(read_picture(path))
-    except openslide.OpenSlideError as error:
-        cause = f"OpenSlide can't read it; is it cut short? ({error})" if path.exists() else MISSING
-        raise InputError(cause, path) from error
-    except InputError as error:
-        raise InputError(error.cause, error.path or specimen.name, error.place) from error
-    except OSError as error:
-        if error.filename != str(path):
-            raise
-        raise InputError((error.strerror or "can't be read").lower(), path) from error
 
 
 def whole(size: tuple[int, int], longest: int | None = None) -> Glimpse:
@@ -149,30 +127,17 @@ def whole(size: tuple[int, int], longest: int | None = None) -> Glimpse:
     return Glimpse(0, 0, *size, (max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink))))
 
 
-def tissue_mask(pixels: Pixels) -> NDArray[np.bool_]:
-    """[height, width]. Background is bright and grey, as glass is, or black."""
-    red, green, blue = pixels.transpose(2, 0, 1)
-    darkest, brightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
-    return np.asarray(~((darkest > 215) & (brightest - darkest < 16)) & (brightest > 15))
+def working_size(tissue: Tissue) -> tuple[int, int]:
+    """Width and height at the resolution that we work at."""
+    return int(tissue.size[0] / tissue.scale), int(tissue.size[1] / tissue.scale / tissue.aspect)
 
 
-def require_tissue(overview: Pixels) -> None:
-    if not tissue_mask(overview).any():
-        raise InputError("no tissue was found: it is all blank")
+def square(tissue: Tissue, side: int) -> tuple[int, int]:
+    """The width and height, at full resolution, of a square of this side at the resolution that we work at."""
+    return max(1, round(side * tissue.scale)), max(1, round(side * tissue.scale * tissue.aspect))
 
 
-def _from_record(path: Path, offset: int, name: str) -> Image.Image:
-    record = next(read_records(path, offset), None)
-    if record is None:
-        raise InputError("the file is cut short", name)
-    if not isinstance(encoded := record.values("image_raw")[0], bytes):
-        raise record.error("its image_raw is not an encoded image")
-    return read_picture(encoded, name)
-
-
-def _tagged_mpp(slide: openslide.OpenSlide) -> float | None:
-    try:
-        mpp = float(slide.properties[openslide.PROPERTY_NAME_MPP_X])
-    except (KeyError, ValueError):
-        return None
-    return mpp if _PLAUSIBLE_MPP[0] <= mpp <= _PLAUSIBLE_MPP[1] else None
+def _scales(scanned: Mpp, mpp: float) -> tuple[float, float]:
+    """Scanners' axes differ by a hair, which is not worth a glimpse that isn't square."""
+    aspect = scanned[0] / scanned[1]
+    return mpp / scanned[0], aspect if abs(aspect - 1) > 0.01 else 1.0

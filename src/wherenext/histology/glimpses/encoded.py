@@ -34,6 +34,9 @@ class Encoded(Sequence[Features]):
     def __mul__(self, times: int) -> Encoded:
         return Encoded(self._images * times)
 
+    def chosen(self, indices: Iterable[int]) -> Encoded:
+        return Encoded([self._images[index] for index in indices])
+
     @overload
     def __getitem__(self, index: int) -> Features: ...
     @overload

@@ -14,15 +14,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from wherenext.files.errors import InputError
+from wherenext.histology.data.bags import Bag
 from wherenext.histology.data.collection import Entry
 from wherenext.histology.data.lens import Lens, Variant
+from wherenext.histology.data.opening import open_tissue
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import Glimpse, Tissue, open_tissue, whole
+from wherenext.histology.data.tissue import Glimpse, Tissue, whole, working_size
 from wherenext.histology.glimpses.encoded import Features, Recall
+from wherenext.histology.glimpses.lesions import neighbours
 from wherenext.histology.glimpses.settings import GlimpseSettings
-from wherenext.histology.glimpses.survey import Layout, compact, survey
+from wherenext.histology.glimpses.survey import BATCH_PIXELS, Layout, Overview, compact, survey
 from wherenext.learn.pretrained.backbone import Backbone, pooled
 from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
 from wherenext.study.cluster import Workers
@@ -31,48 +35,60 @@ View = Callable[[Tissue, Variant, Backbone, GlimpseSettings], Features]
 """What a method takes from an image: all give `overview` and `costs`, and ours adds its sites."""
 
 MAX_WHOLE_MEGAPIXELS = 25
-BATCH_PIXELS = 2**19
-"""About the most that the encoder is given at once, which bounds memory."""
-_VERSION = 1
+_VERSION = 2
 """Raise it when the same settings would give other features."""
-_SHAPED_BY = ("glimpse", "shrink", "sites", "mpp", "untagged_mpp", "normalise")
+_SHAPED_BY = ("glimpse", "shrink", "sites", "mpp", "normalise", "keep_ink")
 
 
 def overview_features(tissue: Tissue, variant: Variant, backbone: Backbone, settings: GlimpseSettings) -> Features:
-    layout = Layout(tissue.size, tissue.scale, settings)
-    pixels = tissue.read(layout.overview)
-    surveyed = survey(layout, pixels, Lens(pixels, settings.normalise, variant), backbone, settings.sites)
-    return {"overview": surveyed["overview"], "costs": torch.tensor(layout.costs, dtype=torch.float64)}
+    overview = Overview.of(tissue, settings, variant)
+    features = compact(pooled(backbone(overview.image))[0])
+    return {"overview": features, "costs": torch.tensor(overview.layout.costs, dtype=torch.float64)}
 
 
 def site_features(tissue: Tissue, variant: Variant, backbone: Backbone, settings: GlimpseSettings) -> Features:
     """The survey, and `glimpses`, [sites, features]: what a look at each site would show."""
-    layout = Layout(tissue.size, tissue.scale, settings)
-    pixels = tissue.read(layout.overview)
-    lens = Lens(pixels, settings.normalise, variant)
-    surveyed = survey(layout, pixels, lens, backbone, settings.sites)
-    batches = surveyed["sites"].split(max(1, BATCH_PIXELS // math.prod(layout.site(0).size)))
-    crops = (np.stack([tissue.read(layout.site(site)) for site in batch.tolist()]) for batch in batches)
-    glimpses = torch.cat([compact(pooled(backbone(lens(batch)))) for batch in crops])
-    return surveyed | {"glimpses": glimpses, "costs": torch.tensor(layout.costs, dtype=torch.float64)}
+    overview = Overview.of(tissue, settings, variant)
+    (surveyed,) = survey([overview], backbone, settings.sites)
+    glimpses = encode_sites(tissue, overview, surveyed["sites"], backbone)
+    return surveyed | {"glimpses": glimpses, "costs": torch.tensor(overview.layout.costs, dtype=torch.float64)}
+
+
+def encode_sites(tissue: Tissue, overview: Overview, sites: Tensor, backbone: Backbone) -> Tensor:
+    batches = sites.split(max(1, BATCH_PIXELS // math.prod(overview.layout.site(0).size)))
+    crops = (np.stack([tissue.read(overview.layout.site(site)) for site in batch.tolist()]) for batch in batches)
+    return torch.cat([compact(pooled(backbone(overview.lens(batch)))) for batch in crops])
 
 
 def whole_features(tissue: Tissue, variant: Variant, backbone: Backbone, settings: GlimpseSettings) -> Features:
     """Every pixel at its native size. A large image is encoded in equal blocks, whose features are averaged."""
-    if too_large_to_read_whole(tissue.size, tissue.scale):
+    if too_large_to_read_whole(working_size(tissue)):
         raise InputError(f"it is over {MAX_WHOLE_MEGAPIXELS} megapixels, too large to be read whole")
-    Layout(tissue.size, tissue.scale, settings)  # refuses what the other views refuse
+    Layout.of(tissue, settings)  # refuses what the other views refuse
     lens = Lens(tissue.read(whole(tissue.size, 128)), settings.normalise, variant)
-    across, down = (math.ceil(side / tissue.scale / 1024) for side in tissue.size)
+    across, down = (math.ceil(side / 1024) for side in working_size(tissue))
     width, height = tissue.size[0] // across, tissue.size[1] // down
-    size = round(width / tissue.scale), round(height / tissue.scale)
+    size = round(width / tissue.scale), round(height / tissue.scale / tissue.aspect)
     blocks = [Glimpse(x * width, y * height, width, height, size) for x in range(across) for y in range(down)]
     features = torch.cat([pooled(backbone(lens(tissue.read(block)[None]))) for block in blocks])
     return {"overview": compact(features.mean(0)), "costs": torch.ones(2, dtype=torch.float64)}
 
 
-def too_large_to_read_whole(size: tuple[int, int], scale: float) -> bool:
-    return math.prod(size) / scale**2 > MAX_WHOLE_MEGAPIXELS * 10**6
+def bag_features(bag: Bag) -> Features:
+    """A feature bag as if every site of an image had been encoded. The mean stands for the overview."""
+    glimpses, count = compact(bag.features), len(bag.features)
+    return {
+        "overview": compact(bag.features.mean(0)),
+        "sites": torch.arange(count),
+        "neighbours": neighbours(bag.places),
+        "hints": torch.zeros(count, 0),
+        "glimpses": glimpses,
+        "costs": torch.tensor([1, 1 / count], dtype=torch.float64),
+    }
+
+
+def too_large_to_read_whole(size: tuple[int, int]) -> bool:
+    return math.prod(size) > MAX_WHOLE_MEGAPIXELS * 10**6
 
 
 class FeatureCache:
@@ -86,7 +102,7 @@ class FeatureCache:
 
     def features(self, wanted: Sequence[tuple[Entry, Variant]], workers: Workers) -> Iterator[Features | InputError]:
         """In order. Workers compute what is missing and send it back, so only this process needs the cache."""
-        paths = [self._path(entry.digest, variant) for entry, variant in wanted]
+        paths = [self._path(entry, variant) for entry, variant in wanted]
         jobs = [(entry.specimen.absolute(), variant) for entry, variant in wanted]
         missing: dict[Path, tuple[Specimen, Variant]] = {}
         for path, job in zip(paths, jobs, strict=True):
@@ -100,7 +116,7 @@ class FeatureCache:
 
     def recaller(self, entry: Entry, variant: Variant) -> Recall | None:
         """A way to read these features again, if the cache has them."""
-        path = self._path(entry.digest, variant)
+        path = self._path(entry, variant)
         return partial(self._again, path, entry.specimen, variant) if os.access(path, os.R_OK) else None
 
     def _again(self, path: Path, specimen: Specimen, variant: Variant) -> Features:
@@ -108,8 +124,8 @@ class FeatureCache:
             raise specimen.blamed(found)
         return found
 
-    def _path(self, digest: str, variant: Variant) -> Path:
-        name = hashlib.sha256(json.dumps([*self._key, digest, variant]).encode()).hexdigest()[:40]
+    def _path(self, entry: Entry, variant: Variant) -> Path:
+        name = hashlib.sha256(json.dumps([*self._key, entry.digest, entry.size, variant]).encode()).hexdigest()[:40]
         return self._folder / name[:2] / f"{name}.safetensors"
 
     def _recall(self, path: Path, job: tuple[Specimen, Variant]) -> Features | InputError:
@@ -132,7 +148,7 @@ def _compute(
     """An error is given, not raised, so that one bad image doesn't stop the rest."""
     specimen, variant = job
     try:
-        with open_tissue(specimen, settings.mpp, settings.untagged_mpp) as tissue, torch.no_grad():
+        with open_tissue(specimen, settings) as tissue, torch.no_grad():
             return view(tissue, variant, backbone, settings)
     except InputError as error:
         return error

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from wherenext.histology.calibration import believe
 from wherenext.histology.glimpses.encoded import Features
 from wherenext.histology.glimpses.network import GlimpseNetwork, Notes
 from wherenext.histology.glimpses.settings import GlimpseSettings
@@ -23,6 +24,7 @@ class Bags(NamedTuple):
     overview: Tensor
     hints: Tensor
     real: Tensor
+    neighbours: Tensor
     glimpses: Tensor
     costs: Tensor
 
@@ -32,7 +34,7 @@ class Bags(NamedTuple):
         return cls(*(pad_sequence([image[name] for image in marked], batch_first=True) for name in cls._fields))
 
     def notes(self, network: GlimpseNetwork) -> Notes:
-        return network.start(self.overview, self.hints, self.real, self.glimpses)
+        return network.start(self.overview, self.hints, self.real, self.neighbours, self.glimpses)
 
 
 def allowance(costs: Tensor, settings: GlimpseSettings) -> Tensor:
@@ -40,12 +42,15 @@ def allowance(costs: Tensor, settings: GlimpseSettings) -> Tensor:
     return ((settings.budget - costs[:, 0]) / costs[:, 1] + 1e-9).floor().clamp(0, settings.most_glimpses)
 
 
-def next_sites(network: GlimpseNetwork, notes: Notes, allowed: Tensor, settings: GlimpseSettings) -> Tensor:
+def next_sites(
+    network: GlimpseNetwork, notes: Notes, allowed: Tensor, settings: GlimpseSettings, ceiling: float
+) -> Tensor:
     """[batch]: the site that appeals most, or `STOP`."""
-    appeal, doubt = network.advise(notes)
+    appeal, doubt = network.choose(notes)
     most, site = appeal.max(1)
-    would_abstain = (notes.logits / network.temperature).softmax(1).amax(1) < settings.abstain_below
-    unsure = would_abstain | (doubt.sigmoid() >= settings.doubt)
+    unsure = (doubt >= settings.doubt) | ~notes.seen.any(1)  # it takes one glimpse to see whether an image is in focus
+    if settings.abstain_below:
+        unsure |= believe(network.belief(notes), network.temperature, ceiling).amax(1) < settings.abstain_below
     return site.where(unsure & most.isfinite() & (notes.seen.sum(1) < allowed), STOP)
 
 
@@ -53,9 +58,9 @@ def mark(notes: Notes, sites: Tensor) -> Notes:
     return notes._replace(seen=notes.seen | (torch.arange(notes.seen.shape[1]) == sites[:, None]))
 
 
-def look(network: GlimpseNetwork, bags: Bags, settings: GlimpseSettings) -> Notes:
+def look(network: GlimpseNetwork, bags: Bags, settings: GlimpseSettings, ceiling: float) -> Notes:
     notes, allowed = bags.notes(network), allowance(bags.costs, settings)
-    while ((sites := next_sites(network, notes, allowed, settings)) != STOP).any():
+    while ((sites := next_sites(network, notes, allowed, settings, ceiling)) != STOP).any():
         notes = mark(notes, sites)
     return notes
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from wherenext.histology.glimpses.layers import Probe, Standardise, roughness, zeroed
+from wherenext.histology.glimpses.lesions import LesionFinder, Scan, Scout
 
 _GUIDE_WIDTH = 32
 _MOST_LOG_WEIGHT = 9.0
@@ -30,6 +32,8 @@ class Notes(NamedTuple):
     """[batch, sites]: the log of the weight that each site is expected to have, from the overview alone."""
     likeness: Tensor
     """[batch, sites, sites]: how alike each two look in the overview, from 0 to 1."""
+    scan: Scan | None = None
+    """What the search for a lesion knows, if the network has one."""
 
     @property
     def mass(self) -> Tensor:
@@ -38,7 +42,7 @@ class Notes(NamedTuple):
 
     @property
     def logits(self) -> Tensor:
-        """[batch, classes]: the weighted mean of the evidence so far (Ilse et al., 2018)."""
+        """[batch, classes]: the reader's belief, the weighted mean of the evidence so far (Ilse et al., 2018)."""
         return (self.prior + ((self.weight * self.seen)[..., None] * self.evidence).sum(1)) / self.mass
 
     @property
@@ -46,87 +50,100 @@ class Notes(NamedTuple):
         return self.weight * self.seen / self.mass
 
 
-class Standardise(nn.Module):
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("scale", torch.ones(features))
-
-    def fit(self, examples: Tensor) -> None:
-        """To vectors of about unit length. The floor keeps a feature that is nearly always zero from being loud."""
-        sd, mean = torch.std_mean(examples.float(), 0, correction=0)
-        self.mean.copy_(mean)
-        self.scale.copy_(1 / (sd + 0.05 * sd.mean() + 1e-6) / math.sqrt(len(sd)))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features.to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
-
-
-class Probe(nn.Module):
-    """A linear reading of one view of the whole image: [batch, features] -> logits."""
-
-    temperature: Tensor
-
-    def __init__(self, features: int, classes: int) -> None:
-        super().__init__()
-        self.overview_input, self.overview = Standardise(features), _zeroed(nn.Linear(features, classes))
-        self.register_buffer("temperature", torch.tensor(1.0))
-
-    def forward(self, overview: Tensor) -> Tensor:
-        logits: Tensor = self.overview(self.overview_input(overview))
-        return logits
-
-    def fit_inputs(self, images: Sequence[Mapping[str, Tensor]]) -> None:
-        self.overview_input.fit(torch.stack([image["overview"] for image in images]))
-
-    def roughness(self) -> Tensor:
-        """The sum of squared weights, as they would be on features of unit variance."""
-        return _roughness(self.overview)
-
-
 class GlimpseNetwork(nn.Module):
-    def __init__(self, features: int, hints: int, classes: int) -> None:
+    """The reader judges the tissue as a whole. With `lesions`, its belief is mixed with a `LesionFinder`'s."""
+
+    def __init__(self, features: int, hints: int, classes: int, lesions: bool) -> None:
         super().__init__()
         self.probe = Probe(features, classes)
-        self.glimpse_input, self.glimpse = Standardise(features), _zeroed(nn.Linear(features, classes))
-        self.attention = _zeroed(nn.Linear(features, 1, bias=False))
+        self.glimpse_input, self.glimpse = Standardise(features), zeroed(nn.Linear(features, classes))
+        self.attention = zeroed(nn.Linear(features, 1, bias=False))
         self.curiosity = nn.Parameter(torch.tensor(1.0))
         self.hint_input = Standardise(hints)
-        self.forecast = nn.Sequential(
-            nn.Linear(2 * hints, _GUIDE_WIDTH), nn.GELU(), _zeroed(nn.Linear(_GUIDE_WIDTH, 1))
-        )
+        self.forecast = nn.Sequential(nn.Linear(2 * hints, _GUIDE_WIDTH), nn.GELU(), zeroed(nn.Linear(_GUIDE_WIDTH, 1)))
         self.doubt = nn.Sequential(nn.Linear(7, _GUIDE_WIDTH), nn.GELU(), nn.Linear(_GUIDE_WIDTH, 1))
+        self.lesions = LesionFinder(features, classes) if lesions else None
+        self.scout = Scout(hints, classes) if lesions else None
 
     def forward(self, overview: Tensor, hints: Tensor, glimpses: Tensor) -> tuple[Tensor, ...]:
         """For drawing the network: the logits and the advice once every site has been seen."""
         real = torch.ones_like(hints[..., 0], dtype=torch.bool)
-        notes = self.start(overview, hints, real, glimpses)._replace(seen=real)
-        return notes.logits, *self.advise(notes)
+        alone = torch.arange(real.shape[1])[None, :, None].expand(len(real), -1, 9)
+        notes = self.start(overview, hints, real, alone, glimpses)._replace(seen=real)
+        return self.belief(notes), *self.advise(notes)
 
-    def start(self, overview: Tensor, hints: Tensor, real: Tensor, glimpses: Tensor | None = None) -> Notes:
+    def start(
+        self, overview: Tensor, hints: Tensor, real: Tensor, neighbours: Tensor, glimpses: Tensor | None = None
+    ) -> Notes:
         """Notes with nothing seen yet. Without `glimpses`, the caller fills in each site's as it is looked at."""
         prior, hints = self.probe(overview), self.hint_input(hints)
         share = (real / real.sum(1, keepdim=True))[:, None]
         contrasts = hints - share @ hints
-        forecast = _bounded(self.forecast(4 * torch.cat([hints, contrasts], dim=-1))[..., 0])
+        described = 4 * torch.cat([hints, contrasts], dim=-1)
+        forecast = _bounded(self.forecast(described)[..., 0])
         apart = torch.cdist(contrasts, contrasts)
         likeness = (apart / -(share @ apart @ share.mT + 1e-6)).exp()
-        blank = torch.zeros(*real.shape, prior.shape[1]), torch.zeros(real.shape)
-        evidence, weight = blank if glimpses is None else self.read(glimpses)
-        return Notes(prior, evidence, weight, real, torch.zeros_like(real), forecast, likeness)
+        blank = torch.zeros(*real.shape, prior.shape[1])
+        evidence, weight, scores = (blank, 0 * forecast, blank.clone()) if glimpses is None else self.read(glimpses)
+        scan = Scan(scores, neighbours, *self.scout(described)) if self.scout else None
+        return Notes(prior, evidence, weight, real, torch.zeros_like(real), forecast, likeness, scan)
 
-    def read(self, glimpses: Tensor) -> tuple[Tensor, Tensor]:
-        """[..., features] -> the evidence for each class, and its weight.
+    def read(self, glimpses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[..., features] -> the evidence for each class, its weight, and the score as each class's lesion.
 
         Unusual tissue starts with more weight. Without that, attention can settle on one class's sign and take its
         absence for the other class, which no glimpse can show.
         """
         features = self.glimpse_input(glimpses)
         oddness = features.norm(dim=-1).clamp(min=1).log()
-        return self.glimpse(features), _bounded(self.attention(features)[..., 0] + self.curiosity * oddness).exp()
+        evidence = self.glimpse(features)
+        weight = _bounded(self.attention(features)[..., 0] + self.curiosity * oddness).exp()
+        return evidence, weight, self.lesions.score(features) if self.lesions else evidence
+
+    @property
+    def lesion_share(self) -> float:
+        return float(self.lesions.share) if self.lesions else 0.0
+
+    def search(self, notes: Notes) -> tuple[Tensor, Tensor]:
+        """The lesion detectors' log odds and attention, with forecasts where there has been no glimpse."""
+        assert self.lesions
+        assert self.scout
+        assert notes.scan
+        contrasts = self.scout.contrasts(notes.scan, notes.real, notes.seen)
+        return self.lesions.pool(contrasts, notes.real, notes.scan.neighbours)
+
+    def belief(self, notes: Notes) -> Tensor:
+        """[batch, classes]: logits before calibration."""
+        return (
+            self.lesions.mix(notes.logits, self.search(notes)[0])
+            if self.lesions and self.lesion_share
+            else notes.logits
+        )
+
+    def choose(self, notes: Notes) -> tuple[Tensor, Tensor]:
+        """Each site's appeal, and the chance that the answer would change. The likeliest lesion is checked first."""
+        share, appeal, doubt = self.lesion_share, torch.zeros(notes.seen.shape), torch.zeros(len(notes.seen))
+        if share < 1:
+            appeal, log_odds = self.advise(notes)
+            appeal, doubt = (1 - share) * appeal, (1 - share) * log_odds.sigmoid()
+        if self.lesions and share:
+            detected, attention = self.search(notes)
+            appeal = appeal + share * _VARIETY * (attention + 1e-12).log()
+            logits = self.lesions.mix(notes.logits, detected) / self.temperature
+            doubt = doubt + share * (1 - logits.softmax(1).amax(1))
+        return appeal.masked_fill(notes.seen | ~notes.real, -torch.inf), doubt
+
+    def explain(self, notes: Notes) -> tuple[Tensor, Tensor]:
+        """Each site's share in the belief, [batch, sites], and its evidence, [batch, sites, classes].
+
+        Where there was no glimpse the evidence is a forecast, or NaN if this network makes none.
+        """
+        if not (notes.scan and self.lesions and self.scout):
+            return notes.attention, notes.evidence.where(notes.seen[..., None], torch.nan)
+        share, contrasts = self.lesion_share, self.scout.contrasts(notes.scan, notes.real, notes.seen)
+        read = notes.evidence.where(notes.seen[..., None], notes.scan.expected_evidence)
+        found = self.lesions.evidence(contrasts, notes.scan.neighbours)
+        return notes.attention.lerp(self.search(notes)[1], share), self.lesions.mix(read, found)
 
     def advise(self, notes: Notes) -> tuple[Tensor, Tensor]:
         """The appeal of each site, [batch, sites], which is -inf where there is nothing new to see. And the doubt,
@@ -150,13 +167,13 @@ class GlimpseNetwork(nn.Module):
         return self.probe.temperature
 
     def fit_inputs(self, images: Sequence[Mapping[str, Tensor]]) -> None:
-        """On about sixteen sites of each image."""
         self.probe.fit_inputs(images)
-        for name, layer in (("glimpses", self.glimpse_input), ("hints", self.hint_input)):
-            layer.fit(torch.cat([image[name][:: 1 + len(image[name]) // 16] for image in images]))
+        self.glimpse_input.fit_sites(images, "glimpses")
+        self.hint_input.fit_sites(images, "hints")
 
     def roughness(self) -> Tensor:
-        return self.probe.roughness() + _roughness(self.glimpse) + 0.1 * _roughness(self.attention)
+        reader = self.probe.roughness() + roughness(self.glimpse) + 0.1 * roughness(self.attention)
+        return reader + self.lesions.roughness() if self.lesions else reader
 
 
 def mismatch(weight: Tensor, seen: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:
@@ -181,13 +198,3 @@ def mismatch(weight: Tensor, seen: Tensor, likeness: Tensor) -> tuple[Tensor, Te
 
 def _bounded(output: Tensor) -> Tensor:
     return _MOST_LOG_WEIGHT * (4 * output / _MOST_LOG_WEIGHT).tanh()
-
-
-def _roughness(layer: nn.Linear) -> Tensor:
-    return layer.weight.square().sum() / layer.in_features
-
-
-def _zeroed(layer: nn.Linear) -> nn.Linear:
-    for weights in layer.parameters():
-        nn.init.zeros_(weights)
-    return layer

@@ -9,7 +9,7 @@ from wherenext.learn.pretrained.loading import RESNET_18
 
 
 class GlimpseSettings(TissueSettings):
-    fixed = TissueSettings.fixed | {"encoder", "glimpse", "shrink", "sites", "stain_copies"}
+    fixed = TissueSettings.fixed | {"encoder", "glimpse", "shrink", "sites", "stain_copies", "lesions", "bag_width"}
     at_prediction = (*TissueSettings.at_prediction, "budget", "doubt", "most_glimpses", "encoder")
 
     encoder: str = RESNET_18
@@ -22,6 +22,10 @@ class GlimpseSettings(TissueSettings):
     """The most places in one image whose features are kept for training."""
     stain_copies: int = Field(2, ge=1, le=16)
     """Restained copies of each training image, if `stain` is set."""
+    lesions: bool = True
+    """Also search for a patch of neighbouring sites that stands out from its own image."""
+    bag_width: PositiveInt | None = None
+    """The features of each patch, in a run that learns from feature bags. It is found from the bags."""
 
     budget: float = Field(0.15, gt=0, le=1)
     """The most pixels that the encoder sees, as a share of the image's. The overview counts, and is always taken."""

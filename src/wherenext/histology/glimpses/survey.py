@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d
 
 from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels
-from wherenext.histology.data.lens import Lens
-from wherenext.histology.data.tissue import Glimpse, tissue_mask, whole
+from wherenext.histology.data.lens import PLAIN, Lens, Variant
+from wherenext.histology.data.mask import Flags, require_tissue
+from wherenext.histology.data.tissue import Glimpse, Tissue, whole
+from wherenext.histology.glimpses.lesions import neighbours
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.learn.pretrained.backbone import Backbone, pooled
 
+BATCH_PIXELS = 2**19
+"""About the most that the encoder is given at once, which bounds memory."""
 _OVERVIEW_SIDES = 16, 1024
 _LEAST_TISSUE = 0.1
 """A site needs this share of the tissue that the fullest site has."""
+_MOST_INK = 0.1
+_BLOCK = 3
 _HALF_MAX = torch.finfo(torch.float16).max
 
 
@@ -32,41 +42,55 @@ class Layout:
     scale: float
     """The image's pixels along one side of a pixel that the encoder sees in a glimpse."""
     settings: GlimpseSettings
+    aspect: float = 1.0
+
+    @classmethod
+    def of(cls, tissue: Tissue, settings: GlimpseSettings) -> Layout:
+        return cls(tissue.size, tissue.scale, settings, tissue.aspect)
 
     def __post_init__(self) -> None:
-        if min(self.size) < self.side:
+        if self.size[0] < self.sides[0] or self.size[1] < self.sides[1]:
             width, height = self.size
-            raise InputError(f"at {width} x {height} pixels, it is smaller than one glimpse of {self.side}")
+            raise InputError(f"at {width} x {height} pixels, it is smaller than one glimpse of {self.sides[0]}")
 
-    @property
-    def side(self) -> int:
-        """Of a site, in the image's pixels."""
-        return max(1, round(self._glimpse * self.scale))
+    @cached_property
+    def sides(self) -> tuple[int, int]:
+        """A site's width and height, in the image's pixels."""
+        return max(1, round(self._glimpse * self.scale)), max(1, round(self._glimpse * self.scale * self.aspect))
 
-    @property
+    @cached_property
     def grid(self) -> tuple[int, int]:
         """Rows and columns."""
-        return round(self.size[1] / self.side), round(self.size[0] / self.side)
+        return round(self.size[1] / self.sides[1]), round(self.size[0] / self.sides[0])
 
-    @property
+    @cached_property
     def overview(self) -> Glimpse:
-        least, most = _OVERVIEW_SIDES
-        shrunk = whole(self.size, min(most, math.ceil(max(self.size) / self.scale / self.settings.shrink)))
-        return shrunk._replace(size=(max(least, shrunk.size[0]), max(least, shrunk.size[1])))
+        (least, most), (width, height) = _OVERVIEW_SIDES, self.size
+        upright = width, round(height / self.aspect)
+        columns, rows = whole(upright, min(most, math.ceil(max(upright) / self.scale / self.settings.shrink))).size
+        return Glimpse(0, 0, width, height, (max(least, columns), max(least, rows)))
 
     @property
     def costs(self) -> tuple[float, float]:
         """The share of the image's pixels that the overview costs, and that a glimpse does."""
-        pixels = math.prod(self.size) / self.scale**2
+        pixels = math.prod(self.size) / self.scale**2 / self.aspect
         return math.prod(self.overview.size) / pixels, self._glimpse**2 / pixels
 
     def site(self, index: int) -> Glimpse:
         """Sites are numbered along rows, and spread evenly from edge to edge."""
         y, x = (
-            round((length - self.side) * (place / (count - 1) if count > 1 else 0.5))
-            for length, place, count in zip(self.size[::-1], divmod(index, self.grid[1]), self.grid, strict=True)
+            round((length - side) * (place / (count - 1) if count > 1 else 0.5))
+            for length, side, place, count in zip(
+                self.size[::-1], self.sides[::-1], divmod(index, self.grid[1]), self.grid, strict=True
+            )
         )
-        return Glimpse(x, y, self.side, self.side, (self._glimpse, self._glimpse))
+        return Glimpse(x, y, *self.sides, (self._glimpse, self._glimpse))
+
+    def corners(self, sites: Tensor) -> NDArray[np.int64]:
+        """[sites, 2]: the x and y of each one's top left."""
+        counts, room = np.array(self.grid[::-1]), np.subtract(self.size, self.sides)
+        places = np.stack(np.divmod(sites.numpy(force=True), self.grid[1])[::-1], axis=1)
+        return np.asarray(np.rint(room * np.where(counts > 1, places / (counts - 1).clip(min=1), 0.5)), np.int64)
 
     @property
     def _glimpse(self) -> int:
@@ -74,16 +98,56 @@ class Layout:
         return self.settings.glimpse
 
 
-def survey(layout: Layout, overview: Pixels, lens: Lens, backbone: Backbone, most: int) -> dict[str, Tensor]:
-    """Encode an overview, and describe up to `most` of the sites that hold tissue.
+class Overview:
+    """An image's overview, with its ink painted out, and the lens through which all of the image is seen."""
 
-    Gives `overview`, [features]; `sites`, their numbers; and `hints`, [sites, hints], from the overview's colours
-    and the encoder's finest map at each.
+    def __init__(self, layout: Layout, pixels: Pixels, variant: Variant = PLAIN) -> None:
+        self.layout, self.pixels = layout, pixels
+        self.mask = require_tissue(pixels, layout.settings.keep_ink)
+        cleaned = self.mask.cleaned(pixels)
+        self.lens = Lens(cleaned, layout.settings.normalise, variant)
+        self.image = self.lens(cleaned[None])
+
+    @classmethod
+    def of(cls, tissue: Tissue, settings: GlimpseSettings, variant: Variant = PLAIN) -> Overview:
+        layout = Layout.of(tissue, settings)
+        return cls(layout, tissue.read(layout.overview), variant)
+
+    def sites(self, most: int | None = None) -> Tensor:
+        """The numbers of the sites that hold tissue. Of too many, a fixed random sample of blocks is kept, so that
+        a site keeps its neighbours.
+        """
+        rows, columns = self.layout.grid
+        share, ink = (self._by_site(flags) for flags in (self.mask.to_look_at, self.mask.ink & self.mask.tissue.any()))
+        full = share >= _LEAST_TISSUE * share.max()
+        sites = np.flatnonzero(clean if (clean := full & (ink < _MOST_INK)).any() else full)
+        blocks = sites // columns // _BLOCK * columns + sites % columns // _BLOCK
+        order = np.random.default_rng(0).permutation(rows * columns)[blocks].argsort(kind="stable")
+        return torch.as_tensor(sites[np.sort(order[:most])])
+
+    def _by_site(self, flags: Flags) -> NDArray[np.float32]:
+        shares = Image.fromarray(flags.astype(np.float32)).resize(self.layout.grid[::-1], Image.Resampling.BOX)
+        return np.asarray(shares).ravel()
+
+
+def survey(overviews: Sequence[Overview], backbone: Backbone, most: int) -> list[dict[str, Tensor]]:
+    """Encode overviews, together where they are small and of one size, and describe up to `most` sites of each.
+
+    Gives `overview`, [features]; `sites`, their numbers; their `neighbours`; and `hints`, [sites, hints], from the
+    overview's colours and the encoder's finest map at each.
     """
-    sites = _tissue_sites(layout, overview, most)
+    surveyed = []
+    for shape, run in groupby(overviews, lambda overview: overview.image.shape):
+        alike, step = list(run), max(1, BATCH_PIXELS // (shape[2] * shape[3]))
+        for batch in (alike[start : start + step] for start in range(0, len(alike), step)):
+            maps = backbone(torch.cat([overview.image for overview in batch]))
+            surveyed += [_describe(each, [part[n : n + 1] for part in maps], most) for n, each in enumerate(batch)]
+    return surveyed
+
+
+def _describe(overview: Overview, maps: Sequence[Tensor], most: int) -> dict[str, Tensor]:
+    layout, lens, image, sites = overview.layout, overview.lens, overview.image, overview.sites(most)
     places = torch.stack([sites // layout.grid[1], sites % layout.grid[1]], dim=1)  # unravel_index would load sympy
-    image = lens(overview[None])
-    maps = backbone(image)
 
     def at_sites(values: Tensor, highest: bool = False) -> Tensor:
         shape = min(layout.grid[0], values.shape[2]), min(layout.grid[1], values.shape[3])
@@ -94,7 +158,8 @@ def survey(layout: Layout, overview: Pixels, lens: Lens, backbone: Backbone, mos
     colours, finest = lens.turn_back(image), lens.turn_back(maps[0])
     means = [at_sites(values) for values in (colours, finest)]
     hints = torch.cat(means + [at_sites(values, highest=True) for values in (colours, -colours, finest)], dim=1)
-    return {"overview": compact(pooled(maps)[0]), "sites": sites, "hints": compact(hints)}
+    features = compact(pooled(maps)[0])
+    return {"overview": features, "sites": sites, "neighbours": neighbours(places), "hints": compact(hints)}
 
 
 def compact(features: Tensor) -> Tensor:
@@ -102,11 +167,3 @@ def compact(features: Tensor) -> Tensor:
     if not features.isfinite().all():
         raise InputError("the encoder gave features that are not finite")
     return features.clamp(-_HALF_MAX, _HALF_MAX).half()
-
-
-def _tissue_sites(layout: Layout, overview: Pixels, most: int) -> Tensor:
-    """Of too many sites, a fixed random sample is kept."""
-    mask = Image.fromarray(tissue_mask(overview).astype(np.float32))
-    share = torch.tensor(np.asarray(mask.resize(layout.grid[::-1], Image.Resampling.BOX))).flatten()
-    sites = (share >= _LEAST_TISSUE * share.max()).nonzero()[:, 0]
-    return sites[np.sort(np.random.default_rng(0).permutation(len(sites))[:most])]

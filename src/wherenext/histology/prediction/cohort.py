@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import MISSING, InputError, counted
 from wherenext.files.suggest import suggest
-from wherenext.histology.classifier import KIND, Classifier
+from wherenext.histology.classifier import Classifier
 from wherenext.histology.data import breakhis
 from wherenext.histology.data.collection import some
-from wherenext.histology.data.sources import list_specimens
+from wherenext.histology.data.finding import FilesById
+from wherenext.histology.data.sources import list_specimens, with_cases
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import SLIDE_SUFFIXES
 from wherenext.histology.diagnosis import Diagnosis
-from wherenext.histology.ledger import FILE, learned_from, read_ledger
+from wherenext.histology.ledger import knows_its_cases, learned_from
 from wherenext.histology.prediction.jobs import Case, examine_each
-from wherenext.histology.prediction.marks import Album
+from wherenext.histology.prediction.marks import FOLDERS, Album
+from wherenext.histology.settings import TissueSettings
+from wherenext.histology.stored import KIND
 from wherenext.runs.folder import Run
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track, untracked
@@ -29,7 +31,21 @@ class Prediction(NamedTuple):
     specimen: Specimen
     diagnosis: Diagnosis
     truth: str | None
-    picture: Path | None
+    pictures: dict[str, Path]
+
+    def as_json(self) -> dict[str, Any]:
+        fields = vars(self.diagnosis) | {"glimpses": [glimpse._asdict() for glimpse in self.diagnosis.glimpses]}
+        return {"path": self.specimen.name, **fields, **dict.fromkeys(FOLDERS), **self.pictures}
+
+
+class Companions(NamedTuple):
+    """What the user gives beside the images."""
+
+    features: Path | None = None
+    slides: Path | None = None
+    region: Path | None = None
+    """A GeoJSON file for every image, or a folder with one named after each."""
+    case_pattern: str | None = None
 
 
 @dataclass
@@ -38,12 +54,11 @@ class Cohort:
     predictions: list[Prediction] = field(default_factory=list)
     failures: list[InputError] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    possibly_inflated: bool = False
+    """Whether the run may have learned from the patients that it is scored on."""
 
     def as_json(self) -> dict[str, Any]:
-        results = [
-            {"path": specimen.name, **vars(own), "glimpses": [g._asdict() for g in own.glimpses], "picture": picture}
-            for specimen, own, _, picture in self.predictions
-        ]
+        results = [prediction.as_json() for prediction in self.predictions]
         errors = [{"path": error.path, "error": str(error)} for error in self.failures]
         return {"results": results, "errors": errors, "notices": self.notices}
 
@@ -53,22 +68,20 @@ def predict_cohort(
     changes: dict[str, Any],
     sources: Sequence[Path],
     album: Album,
+    companions: Companions,
     track: Track = untracked,
     workers: Workers = HERE,
 ) -> Cohort:
     """Classify images, slides, and the contents of folders, manifests and TFRecords, with the run at `path`."""
     classifier, run = Classifier(path, **changes), Run.open(path, KIND)
-    cohort, specimens = Cohort(classifier.classes), []
-    for source in sources:
-        try:
-            specimens += [s for s in list_specimens(source, cohort.failures.append) if not album.holds(s.path)]
-        except InputError as error:
-            cohort.failures.append(error)
+    cohort, pattern = Cohort(classifier.classes), run.config.settings.get("case_pattern")
+    specimens = [s for s in _gather(sources, companions, cohort.failures) if not album.holds(s.path)]
+    specimens = with_cases(specimens, pattern, strict=False)
 
     truths = {s: _truth(s, cohort.classes, coded=bool(run.config.settings["task"])) for s in specimens}
     cases = (Case(specimen, specimen.absolute(), needs_digest=bool(truth)) for specimen, truth in truths.items())
     outcomes = examine_each(classifier, cases, album.wanted, workers)
-    known, learned, slides = learned_from(run), 0, 0
+    known, learned = learned_from(run), 0
     for specimen, outcome in zip(track(list(truths), "Predicting"), outcomes, strict=True):
         if isinstance(outcome, InputError):
             cohort.failures.append(outcome)
@@ -79,7 +92,6 @@ def predict_cohort(
             marks = None
         cohort.predictions.append(Prediction(specimen, outcome.diagnosis, truth, album.add(specimen, marks)))
         learned += bool(truth and known & {specimen.case, specimen.slide, outcome.digest})
-        slides += outcome.is_slide
     if not cohort.predictions:
         raise cohort.failures[0] if cohort.failures else InputError("there are no images here", sources[0])
 
@@ -87,17 +99,43 @@ def predict_cohort(
         cohort.notices.append(
             f"The run has learned from {learned:,} of these images or their cases, which flatters them."
         )
-    if slides and "mpp" not in changes and not _knows_slides(run):
-        mpp = run.config.settings["mpp"]
-        cohort.notices.append(f"Slides were read at {mpp:g} microns per pixel; give the training images' with --mpp.")
-    if (blind := sum(not own.diagnosis.glimpses for own in cohort.predictions)) and run.config.learner == "wherenext":
-        cohort.notices.append(f"{blind:,} images were judged on the overview alone; see budget and doubt.")
+    diagnoses = {own.specimen.name: own.diagnosis for own in cohort.predictions}
+    if unfamiliar := [f"{name} ({', '.join(own.reasons)})" for name, own in diagnoses.items() if own.unfamiliar]:
+        cohort.notices.append(
+            f"Unfamiliar, so given no class: {counted(len(unfamiliar), 'image')}. {some(unfamiliar)}."
+        )
+    cohort.notices += dict.fromkeys(caution for own in diagnoses.values() for caution in own.cautions)
+    glimpsing = run.config.learner == "wherenext" and not run.config.settings.get("bag_width")
+    if (blind := sum(not own.glimpses for own in diagnoses.values())) and glimpsing:
+        cohort.notices.append(f"{blind:,} images were judged on the overview alone; see budget and most_glimpses.")
     if strange := Counter(own.specimen.label for own in cohort.predictions if own.specimen.label and not own.truth):
         hint = suggest(next(iter(strange)), cohort.classes)
         cohort.notices.append(f"Not scored, as the run has no such class: {some(strange)}; {hint}")
-    if any(own.truth and not own.specimen.case for own in cohort.predictions):
-        cohort.notices.append("Some cases are unknown, so leakage can't be ruled out and intervals may be too narrow.")
+    scored = [own.specimen for own in cohort.predictions if own.truth]
+    if unknown := bool(scored) and not (all(specimen.case for specimen in scored) and knows_its_cases(run)):
+        cohort.notices.append("Some cases are unknown, so leakage can't be ruled out: scores are possibly inflated.")
+    cohort.possibly_inflated = unknown or bool(learned)
     return cohort
+
+
+def _gather(sources: Sequence[Path], companions: Companions, failures: list[InputError]) -> list[Specimen]:
+    features, slides, region, pattern = companions
+    if region and not region.exists():
+        raise InputError(MISSING, region)
+    specimens, pictures = [], slides and FilesById(slides, bags=False)
+    for source in sources:
+        try:
+            specimens += list_specimens(source, failures.append, str(features) if features else None)
+        except InputError as error:
+            failures.append(error)
+
+    def accompanied(specimen: Specimen) -> Specimen:
+        stem = specimen.path.stem
+        outline = region / f"{stem}.geojson" if region and region.is_dir() else region
+        return replace(specimen, region=outline or specimen.region, picture=pictures.find(stem) if pictures else None)
+
+    pattern = TissueSettings.layered(("--case-pattern", {"case_pattern": pattern})).case_pattern
+    return with_cases(list(map(accompanied, specimens)), pattern)
 
 
 def _truth(specimen: Specimen, classes: Sequence[str], coded: bool) -> str | None:
@@ -108,11 +146,3 @@ def _truth(specimen: Specimen, classes: Sequence[str], coded: bool) -> str | Non
     meanings = [breakhis.SUBTYPES[subtype], breakhis.behaviour(subtype), subtype] if subtype else []
     folded = {name.casefold(): name for name in classes}
     return next((folded[word.casefold()] for word in (specimen.label, *meanings) if word.casefold() in folded), None)
-
-
-def _knows_slides(run: Run) -> bool:
-    """Whether it may have been trained on slides, so that its `mpp` means something."""
-    suffixes = SLIDE_SUFFIXES | {".tif", ".tiff"}
-    return not (run.path / FILE).exists() or any(
-        s.path.suffix.casefold() in suffixes for s in read_ledger(run)[0].specimens
-    )

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 from wherenext.files.errors import InputError
 from wherenext.histology.classifier import BATCH_IMAGES, Classifier, predict_each
+from wherenext.histology.data.opening import SLIDE_SUFFIXES
 from wherenext.histology.data.specimen import Specimen
-from wherenext.histology.data.tissue import SLIDE_SUFFIXES, Slide
 from wherenext.histology.diagnosis import Diagnosis
 from wherenext.histology.prediction.marks import Marks
 from wherenext.study.cluster import Workers
@@ -30,7 +31,6 @@ class Examined(NamedTuple):
     diagnosis: Diagnosis
     marks: Marks | InputError | None
     digest: str | None
-    is_slide: bool
 
 
 def examine_each(
@@ -76,5 +76,7 @@ def _examine(classifier: Classifier, draw: bool, job: list[Case]) -> list[Examin
             marks = Marks.of(specimen, tissue, outcome) if draw else None
         except InputError as error:
             marks = specimen.blamed(error)
-        outcomes.append(Examined(outcome, marks, tissue.digest() if needs_digest else None, isinstance(tissue, Slide)))
+        outcomes.append(
+            Examined(replace(outcome, heatmap=None, mask=None), marks, tissue.digest() if needs_digest else None)
+        )
     return outcomes

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from wherenext.files.tables import write_table
 from wherenext.histology.prediction.cohort import Cohort
+from wherenext.histology.prediction.marks import FOLDERS
 from wherenext.histology.prediction.scoring import Scores
 
 
 def earlier_output(out: Path) -> list[Path]:
     """What a prediction into this folder would replace or delete."""
-    files = [out / "predictions.csv", out / "glimpses.csv", out / "report.html", *(out / "glimpses").glob("*")]
+    pictures = (file for name in FOLDERS.values() for file in (out / name).glob("*"))
+    files = [out / "predictions.csv", out / "glimpses.csv", out / "report.html", *pictures]
     return list(filter(Path.exists, files))
 
 
@@ -20,19 +22,21 @@ def write_outputs(run: Path, cohort: Cohort, scores: Scores | None, out: Path) -
 
     columns = ["prediction", "best_guess", *(f"p_{name}" for name in cohort.classes), "glimpses", "pixels"]
     columns += "label", "picture"
-    rows: list[list[object]] = [
-        [specimen.name, d.label, d.best_guess, *d.probabilities.values(), len(d.glimpses), d.pixels, truth, picture, ""]
-        for specimen, d, truth, picture in cohort.predictions
-    ]
-    rows += [[str(error.path), *[""] * len(columns), error.cause] for error in cohort.failures]
-    write_table(files["csv"], ["path", *columns, "error"], rows)
+    rows: list[list[object]] = []
+    for specimen, own, truth, pictures in cohort.predictions:
+        figures = *own.probabilities.values(), len(own.glimpses), own.pixels
+        doubts = own.unfamiliar, "; ".join(own.reasons), " ".join(own.cautions)
+        rows.append([specimen.name, own.label, own.best_guess, *figures, truth, pictures.get("picture"), "", *doubts])
+    rows += [[str(error.path), *[""] * len(columns), error.cause, "", "", ""] for error in cohort.failures]
+    write_table(files["csv"], ["path", *columns, "error", "unfamiliar", "reasons", "cautions"], rows)
 
     looks = [
-        (specimen.name, index + 1, *glimpse[:4], diagnosis.attention[index])
-        for specimen, diagnosis, *_ in cohort.predictions
-        for index, glimpse in enumerate(diagnosis.glimpses)
+        (specimen.name, index + 1, *glimpse[:4], own.attention[index], own.unfamiliar, "; ".join(own.reasons))
+        for specimen, own, *_ in cohort.predictions
+        for index, glimpse in enumerate(own.glimpses)
     ]
-    write_table(files["glimpses_csv"], ["path", "order", "x", "y", "width", "height", "attention"], looks)
+    header = ["path", "order", "x", "y", "width", "height", "attention", "unfamiliar", "reasons"]
+    write_table(files["glimpses_csv"], header, looks)
 
     if scores:
         scores.page(run, cohort.notices).write(files["report"])

@@ -19,9 +19,10 @@ from wherenext.study.pages import Page, Table
 class Scores:
     """Of every image's best guess, whether or not the classifier abstained; and of those that it answered."""
 
-    def __init__(self, labelled: Sequence[Prediction], classes: list[str]) -> None:
+    def __init__(self, labelled: Sequence[Prediction], classes: list[str], possibly_inflated: bool) -> None:
         specimens, diagnoses, truths, _ = zip(*labelled, strict=True)
-        self._classes = classes
+        self._classes, self._inflated = classes, possibly_inflated
+        self._unfamiliar = [[s.name, "; ".join(d.reasons)] for s, d, *_ in labelled if d.unfamiliar]
         self._predictions = predictions = Predictions(
             np.arange(len(labelled)),
             np.array([classes.index(truth) for truth in truths]),
@@ -40,7 +41,7 @@ class Scores:
     @classmethod
     def of(cls, cohort: Cohort) -> Scores | None:
         labelled = [prediction for prediction in cohort.predictions if prediction.truth]
-        return cls(labelled, cohort.classes) if len(labelled) > 1 else None
+        return cls(labelled, cohort.classes, cohort.possibly_inflated) if len(labelled) > 1 else None
 
     def tables(self) -> list[Table]:
         images = np.bincount(self._predictions.labels, minlength=len(self._classes))
@@ -48,7 +49,7 @@ class Scores:
             [name, f"{count:,}", *(f"{figure:.1%}" for figure in figures.values())]
             for (name, figures), count in zip(self._by_class.items(), images, strict=True)
         ]
-        header = ["scored", *(title for title, _ in COLUMNS.values())]
+        header = ["scored" + " (possibly inflated)" * self._inflated, *(title for title, _ in COLUMNS.values())]
         row = [f"{images.sum():,}", *cells(self._figures)]
         if self._figures["answered"].value < 1:
             header += ["answered", "accuracy on those"]
@@ -57,6 +58,7 @@ class Scores:
 
     def as_json(self) -> dict[str, Any]:
         scores = {"images": len(self._predictions.labels), **flatten(self._figures)}
+        scores |= {"unfamiliar": len(self._unfamiliar), "possibly_inflated": self._inflated}
         if len(self._classes) == 2:
             positive = self._classes[positive_class(self._classes)]
             scores |= {"positive": positive, **flatten(self._by_class[positive])}
@@ -72,4 +74,7 @@ class Scores:
             page.table(*table)
         page.figure(charts.confusion({"": self._predictions}, self._classes), "The confusion matrix")
         page.figure(charts.calibration({"": self._predictions}), "Calibration, and accuracy against the share answered")
+        if self._unfamiliar:
+            page.heading("Unfamiliar images")
+            page.table(["image", "why it has no class"], self._unfamiliar, text_columns=2)
         return page

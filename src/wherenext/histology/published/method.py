@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import nll_loss
 from torch.nn.utils import parameters_to_vector
 
-from wherenext.histology.calibration import calibrate
+from wherenext.histology.calibration import believe, calibrate
 from wherenext.histology.data.balance import balance
 from wherenext.histology.data.collection import Collection, Rows
 from wherenext.histology.data.lens import PLAIN, Variant, draw_stains
@@ -44,10 +44,10 @@ class Published(Method[PublishedSettings]):
     }
     network: SaNetDeNet
 
-    def __init__(self, settings: PublishedSettings, classes: int, encoder: nn.Module | None = None) -> None:
+    def __init__(self, settings: PublishedSettings, classes: Sequence[str], encoder: nn.Module | None = None) -> None:
         super().__init__(settings, classes)
         with seeded(settings.seed):
-            self.network = SaNetDeNet(classes, settings.width)
+            self.network = SaNetDeNet(len(classes), settings.width)
 
     @classmethod
     def settle(cls, settings: PublishedSettings, collection: Collection) -> tuple[PublishedSettings, Collection]:
@@ -64,7 +64,7 @@ class Published(Method[PublishedSettings]):
     def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
         cutters = [Cutter(tissue, self.settings) for tissue in tissues]
         proposals = self.propose_alike(cutters)
-        beliefs = (mean_log_probability(proposals.logits) / self.network.temperature).softmax(1)
+        beliefs = believe(mean_log_probability(proposals.logits), self.network.temperature, self.ceiling)
         equal = [1 / self.settings.patches] * self.settings.patches
         found = zip(beliefs, vote(proposals.logits), cutters, proposals.rounds, proposals.glimpses, strict=True)
         return [Finding(p, int(choice), n * cutter.cost, glimpses, equal) for p, choice, cutter, n, glimpses in found]

@@ -13,7 +13,8 @@ from torch.distributions import Bernoulli, Normal
 
 from wherenext.files.errors import InputError
 from wherenext.histology.data.lens import PLAIN, Lens, Variant
-from wherenext.histology.data.tissue import Glimpse, Slide, Tissue, require_tissue, tissue_mask, whole
+from wherenext.histology.data.mask import require_tissue
+from wherenext.histology.data.tissue import Glimpse, Slide, Tissue, square, whole
 from wherenext.histology.published.networks import SaNetDeNet
 from wherenext.histology.published.rules import PublishedSettings
 
@@ -22,23 +23,26 @@ class Cutter:
     """Cuts patches from one image. On a slide, a position on glass moves to the nearest tissue."""
 
     def __init__(self, tissue: Tissue, settings: PublishedSettings, variant: Variant = PLAIN) -> None:
-        self._tissue, self._patch, self._side = tissue, settings.patch, round(settings.patch * tissue.scale)
-        if min(tissue.size) < self._side:
+        self._tissue, self._patch, self._sides = tissue, settings.patch, square(tissue, settings.patch)
+        if tissue.size[0] < self._sides[0] or tissue.size[1] < self._sides[1]:
             width, height = tissue.size
-            raise InputError(f"at {width} x {height} pixels, it is smaller than one patch of {self._side}")
-        require_tissue(overview := tissue.read(whole(tissue.size, 256)))
+            raise InputError(f"at {width} x {height} pixels, it is smaller than one patch of {self._sides[0]}")
+        mask = require_tissue(overview := tissue.read(whole(tissue.size, 256)), settings.keep_ink)
         self._lens, self._spots = Lens(overview, settings.normalise, variant), None
         if isinstance(tissue, Slide):
-            self._spots = ((np.argwhere(tissue_mask(overview)) + 0.5) / overview.shape[:2])[:, ::-1]
-        self.cost = self._side**2 / (tissue.size[0] * tissue.size[1])
+            self._spots = ((np.argwhere(mask.to_look_at) + 0.5) / overview.shape[:2])[:, ::-1]
+        self.cost = self._sides[0] * self._sides[1] / (tissue.size[0] * tissue.size[1])
 
     def cut(self, position: Tensor) -> tuple[Glimpse, Tensor]:
         """From x and y in 0..1: where the patch is, and its pixels."""
         place = position.numpy(force=True)
         if self._spots is not None:
             place = self._spots[np.square(self._spots - place).sum(1).argmin()]
-        x, y = (round(share * (side - self._side)) for share, side in zip(place, self._tissue.size, strict=True))
-        glimpse = Glimpse(x, y, self._side, self._side, (self._patch, self._patch))
+        x, y = (
+            round(share * room)
+            for share, room in zip(place, np.subtract(self._tissue.size, self._sides).tolist(), strict=True)
+        )
+        glimpse = Glimpse(x, y, *self._sides, (self._patch, self._patch))
         return glimpse, self._lens(self._tissue.read(glimpse)[None])
 
 

@@ -13,13 +13,13 @@ from torch import nn
 
 from wherenext.files.errors import InputError
 from wherenext.files.text import read_whole
-from wherenext.learn.pretrained.backbone import IMAGENET, Backbone, Transformer
+from wherenext.learn.pretrained.backbone import IMAGENET, Backbone
 from wherenext.learn.pretrained.resnet import ResNet
-from wherenext.runs.trainer import seeded
+from wherenext.learn.pretrained.transformer import load_transformer
 from wherenext.study.device import computing_on, current_device
 
 RESNET_18 = "timm/resnet18.a1_in1k"
-_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
+_FILES = ["config.json", "*processor_config.json", "model*.safetensors", "model.safetensors.index.json"]
 
 
 def load_backbone(source: str | Path | nn.Module) -> Backbone:
@@ -31,7 +31,7 @@ def load_backbone(source: str | Path | nn.Module) -> Backbone:
     if not any(folder.glob("model*.safetensors")):
         raise InputError("there is no model.safetensors here, and other kinds of weights can run code", source)
     with computing_on("cpu"):  # so that the weights, and the features cached under them, are the same on any device
-        backbone = _transformer(folder, source) if "model_type" in config else _resnet(folder, config, source)
+        backbone = load_transformer(folder, source) if "model_type" in config else _resnet(folder, config, source)
     return backbone.to(current_device())
 
 
@@ -46,7 +46,9 @@ def _download(name: str) -> Path:
     try:
         cached = [try_to_load_from_cache(name, file) for file in ("config.json", "model.safetensors")]
         if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
+            folder = Path(str(cached[0])).parent
+            if "model_type" not in _read_json(folder / "config.json") or any(folder.glob("*processor_config.json")):
+                return folder
         return Path(snapshot_download(name, allow_patterns=_FILES))
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         cause = f"not a folder, and the Hugging Face hub didn't give a model of this name ({type(error).__name__})"
@@ -64,28 +66,6 @@ def _resnet(folder: Path, config: dict[str, Any], source: str | Path) -> Backbon
     colours = config.get("pretrained_cfg", {})
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return Backbone(network, colours.get("mean", IMAGENET[0]), colours.get("std", IMAGENET[1]))
-
-
-def _transformer(folder: Path, source: str | Path) -> Backbone:
-    from transformers import AutoModel
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        # Layers that the file lacks, such as an unused pooler, are random, and must not change the fingerprint.
-        with seeded(0):
-            model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"transformers can't load it: {error!s:.200}", source) from error
-    model = getattr(model, "vision_model", model)
-    if model.main_input_name != "pixel_values":
-        raise InputError("this model doesn't take images", source)
-    file = folder / "preprocessor_config.json"
-    colours = _read_json(file) if file.exists() else {}
-    return Backbone(
-        Transformer(model.float()), colours.get("image_mean", IMAGENET[0]), colours.get("image_std", IMAGENET[1])
-    )
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -1,0 +1,121 @@
+"""Whether an image is one that a run can judge, and if not, why."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wherenext.histology.data.appearance import Appearance
+
+Floats = NDArray[np.float64]
+
+_UNCHECKED = (
+    "This run was stored without a record of its training images, so it can't tell an image that is unlike them. "
+    "Only focus, noise and ink are checked. Train it again for the rest."
+)
+_FOLDS, _COMPONENTS, _RIDGE = 10, 32, 0.3
+_MARGIN = 1.2
+"""How far past nearly all of the held-out training cases an image must lie."""
+
+
+class Cloud(NamedTuple):
+    """Where the training images lie, by a shrunken Mahalanobis distance (Lee et al., 2018)."""
+
+    mean: Floats
+    scale: Floats
+    axes: Floats
+    """[components, width], each as long as the share of the squared distance along it that is forgiven."""
+    reach: float = math.inf
+
+    @classmethod
+    def of(cls, points: Floats, groups: NDArray[np.intp], least_sd: float) -> Cloud:
+        """The reach comes from cases that are held out in turn, as a new patient differs more than a new image."""
+        folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
+        held = [
+            cls._around(points[folds != fold], least_sd).distance(points[folds == fold]) for fold in np.unique(folds)
+        ]
+        few = 1 + 2 / len(set(groups))
+        return cls._around(points, least_sd)._replace(
+            reach=float(_MARGIN * few * np.quantile(np.concatenate(held), 0.97))
+        )
+
+    def distance(self, points: Floats) -> Floats:
+        offsets = (points - self.mean) / self.scale
+        return np.sqrt((np.square(offsets).sum(-1) - np.square(offsets @ self.axes.T).sum(-1)).clip(min=0))  # type: ignore[no-any-return]
+
+    @classmethod
+    def _around(cls, points: Floats, least_sd: float) -> Cloud:
+        mean, sd = points.mean(0), points.std(0)
+        scale = sd + 0.1 * sd.mean() + least_sd
+        offsets = (points - mean) / scale / math.sqrt(len(points))
+        variances, mixes = (part[..., -_COMPONENTS:] for part in np.linalg.eigh(offsets @ offsets.T))
+        return cls(mean, scale, mixes.T @ offsets / np.sqrt(variances.clip(min=0) + _RIDGE)[:, None])
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """The limits of what a run can judge. The defaults are those that need no training images."""
+
+    least_sharpness: float = 0.21
+    most_grain: float = 45.0
+    most_ink: float = 0.01
+    colours: Cloud | None = None
+    features: Cloud | None = None
+    scaled: bool = True
+    """Whether the run knows the resolution that it was trained at."""
+    unscaled: bool = True
+    """Whether it was trained on any image of unknown resolution."""
+
+    @classmethod
+    def of(cls, appearances: Sequence[Appearance], features: Floats | None, groups: NDArray[np.intp]) -> Familiarity:
+        """From the training and validation images. What they show as a matter of course is never a fault."""
+        cloud = None if features is None else Cloud.of(features, groups, 1e-6)
+        if appearances[0].colours is None:
+            return cls(features=cloud)
+        sharpness, grain, ink = np.nan_to_num([(each.sharpness, each.grain, each.ink) for each in appearances]).T
+        usually_tissue = np.mean([each.tissue for each in appearances]) > 0.9
+        return cls(
+            min(cls.least_sharpness, 0.9 * float(np.quantile(sharpness, 0.02))),
+            max(cls.most_grain, 1.5 * float(np.quantile(grain, 0.98))),
+            max(cls.most_ink, 1.5 * float(np.quantile(ink, 0.98))) if usually_tissue else math.inf,
+            Cloud.of(np.array([each.colours for each in appearances]), groups, 0.01),
+            cloud,
+            any(each.scaled for each in appearances),
+            not all(each.scaled for each in appearances),
+        )
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Familiarity:
+        clouds: dict[str, Any] = {name: Cloud(*state[name]) for name in ("colours", "features") if state.get(name)}
+        return cls(**state | clouds)
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.colours or self.features)
+
+    def cautions(self, appearance: Appearance) -> list[str]:
+        blind = appearance.colours is not None and math.isnan(appearance.sharpness)
+        return [_UNCHECKED] * (not self.is_fitted) + ["Its focus was not checked, as there was no close look."] * blind
+
+    def objections(self, appearance: Appearance, features: Floats | None) -> list[str]:
+        """Why an image can't be judged. Each reason is a fixed phrase."""
+        tests = {
+            "the training images' resolution is unknown, so give it as mpp": appearance.scaled and not self.scaled,
+            "its resolution is unknown, so give it as scanned_mpp": appearance.scaled is False and not self.unscaled,
+            "it shows ink and no tissue": not appearance.tissue and self.most_ink < 1,
+            "part of it has the colours of ink": appearance.tissue and appearance.ink > self.most_ink,
+            "it is out of focus": appearance.sharpness < self.least_sharpness,
+            "it looks like noise": appearance.grain > self.most_grain and appearance.sharpness > 0.85,
+            "its colours are unlike the training images'": _outside(self.colours, appearance.colours),
+            "its features are unlike the training images'": _outside(self.features, features),
+        }
+        return [reason for reason, failed in tests.items() if failed]
+
+
+def _outside(cloud: Cloud | None, point: Floats | None) -> bool:
+    return bool(cloud and point is not None and cloud.distance(point) > cloud.reach)
