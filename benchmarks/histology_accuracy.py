@@ -9,7 +9,7 @@ from common import HISTOLOGY, interval, print_markdown, wherenext
 SLOW = ["sanet-denet", "backbone", "cnn", "resnet18"]
 OFFICIAL = ["--group=slide", f"--fold-file={HISTOLOGY / 'folds/dsfold1.txt'}", "--set=threads=1"]
 STUDIES = {
-    "slide": ["--group=slide", "--shuffles=5"],
+    "slide": ["--group=slide"],
     "case": [],
     "subtype": ["--task=subtype"],
     "planted": [],
@@ -38,3 +38,5 @@ for study in [name for asked in sys.argv[1:] or STUDIES for name in (SLOW if ask
             for result in results
         ),
     )
+    sure, right = results[0]["sure"], interval(results[0], "accuracy_when_sure", ".1%") or "none"
+    print(f"Ours gave {sure:.1%} of its answers 95% or more. The share of those that is right: {right}.\n")

@@ -1,5 +1,6 @@
-"""Real lesions in constructed mosaics: `python benchmarks/histology_lesions.py [2 1 3]`, for a lesion's side in patches.
+"""Real lesions in constructed mosaics: `python benchmarks/histology_lesions.py [2 3 1] [abmil overview-only]`.
 
+A number is a lesion's side in patches, and a name is a method to set beside ours.
 Five folds by case, on the mosaics' labels alone. Every third case had no part in choosing the defaults.
 """
 
@@ -71,10 +72,11 @@ def among(predictions, rows):
 
 
 cases = patches_by_case()
-for side in map(int, sys.argv[1:] or (2, 1, 3)):
+others = [name for name in sys.argv[1:] if not name.isdigit()]
+for side in [int(word) for word in sys.argv[1:] if word.isdigit()] or [2]:
     with TemporaryDirectory() as scratch:
         lesions = write_mosaics(Path(scratch), cases, side)
-        collection, found, landed = study(Path(scratch), lesions, [OURS, *["overview-only", "abmil"] * (side == 2)])
+        collection, found, landed = study(Path(scratch), lesions, [OURS, *others])
     untouched = [row for row, specimen in enumerate(collection.specimens) if specimen.case in list(cases)[::3]]
     table = []
     for name, own in found.items():

@@ -38,36 +38,39 @@ def write_giant_slide(path):
 
 
 def milliseconds_an_image(run):
-    """From the file to the diagnosis: one at a time, and in the batches that `predict` uses."""
+    """From the file to the diagnosis, in CPU time: singly, and in the batches that `predict` uses."""
+    import torch
+
     from wherenext.histology import Classifier
     from wherenext.histology.classifier import predict_each
     from wherenext.histology.data.specimen import Specimen
 
+    torch.set_num_threads(1)
     classifier, files = Classifier(run), sorted(IMAGES.iterdir())[::10]
     classifier.predict(files[0])
     times = []
     for outcomes in (map(classifier.predict, files), predict_each(classifier, map(Specimen, files))):
-        began = time.perf_counter()
+        began = time.process_time()
         count = sum(1 for _ in outcomes)
-        times.append(1000 * (time.perf_counter() - began) / count)
+        times.append(1000 * (time.process_time() - began) / count)
     return np.array(times)
 
 
 with TemporaryDirectory() as folder:
     scratch = Path(folder)
     os.environ["WHERENEXT_CACHE"] = folder
-    _, seconds, peak = measured("histology", "compare", IMAGES, "--out", scratch)
-    rows = [["The default `compare`", f"{seconds / 60:.1f} minutes, {peak:.1f} GB"]]
+    rows = []
     for method in ("wherenext", "whole-image"):
-        wherenext("histology", "train", IMAGES, "--method", method, "--out", scratch / method)
+        steps = ["--preset=tiny"] * (method == "whole-image")  # its speed doesn't depend on its training
+        wherenext("histology", "train", IMAGES, "--method", method, *steps, "--out", scratch / method)
 
     write_giant_slide(scratch / "giant.tiff")
     for mpp in (1, 0.25):
-        result, seconds, peak = measured(
-            "histology", "predict", scratch / "wherenext", scratch / "giant.tiff", "--mpp", mpp, "--out", scratch
+        result, _, peak = measured(
+            "histology", "predict", scratch / "wherenext", scratch / "giant.tiff", "--mpp", mpp, "--out", scratch, "--force"
         )
         assert result["results"][0]["glimpses"]
-        rows.append([f"`predict` on a 50,000 x 50,000 slide, `--mpp {mpp}`", f"{seconds:.0f} s, {peak:.1f} GB"])
+        rows.append([f"`predict` on a 50,000 x 50,000 slide, `--mpp {mpp}`", f"{peak:.2f} GB"])
 
     ours, whole = (milliseconds_an_image(scratch / method) for method in ("wherenext", "whole-image"))
     for way, own, other in zip(("one at a time", "in batches"), ours, whole, strict=True):

@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 import openpyxl
 import pytest
+from PIL import Image
 
 from wherenext.histology import Classifier
 from wherenext.perimetry import Exam
@@ -50,6 +51,23 @@ def test_a_histology_run_predicts_and_resumes_on_its_own_images(wherenext):
     assert resumed["score"] == pytest.approx(-0.112, abs=0.01)
     shutil.copyfile("tissue/2.png", "tissue/0.png")
     assert "has changed" in wherenext.refusal("runs", "resume", "runs/histology", "--steps=44")
+
+
+def test_a_histology_run_goes_on_reading_its_tiffs_as_it_did(wherenext):
+    """They state a resolution, which 0.1.0 didn't read from a striped file."""
+    for path in Path("tissue").glob("*.png"):
+        Image.open(path).save(path.with_suffix(".tif"), dpi=(101_600, 101_600))
+    ledger = Path("runs/histology/specimens.json")
+    ledger.write_text(ledger.read_text().replace(".png", ".tif"))
+    assert wherenext.json("runs", "resume", "runs/histology", "--steps=42")["score"] == pytest.approx(-0.112, abs=0.01)
+    labels = [Classifier("runs/histology", **given).predict("tissue/1.tif").label for given in ({}, {"mpp": 0.25})]
+    assert labels == [None, "malignant"]
+
+
+def test_a_histology_run_with_a_lesion_finder_predicts_and_resumes(wherenext):
+    diagnoses = [Classifier("histology-2").predict(f"tissue/{number}.png") for number in (0, 1)]
+    assert [(each.label, each.cautions) for each in diagnoses] == [("benign", ()), ("malignant", ())]
+    assert wherenext.json("runs", "resume", "histology-2", "--steps=42")["steps"] == 42
 
 
 def test_a_perimetry_model_gives_an_exam_on_its_own_grid():

@@ -102,6 +102,16 @@ def test_the_processors_colours_are_applied(file, settings, expected):
     assert torch.allclose(load_backbone("vit")(images)[1].flatten(1), theirs, atol=1e-4)
 
 
+def test_a_stored_run_keeps_the_colours_that_it_was_trained_with():
+    ViTModel(ViTConfig(**VIT)).save_pretrained("vit")
+    first = load_backbone("vit")
+    Path("vit/processor_config.json").write_text('{"image_processor": {"do_normalize": false}}')
+    backbone = load_backbone("vit")
+    assert not torch.allclose(backbone(IMAGES)[1], first(IMAGES)[1])
+    backbone.suit(first.fingerprint())
+    assert torch.equal(backbone(IMAGES)[1], first(IMAGES)[1])
+
+
 def test_a_masked_autoencoder_sees_every_patch_in_its_place():
     (model := ViTMAEModel(ViTMAEConfig(**VIT, patch_size=8))).save_pretrained("mae")
     model.config.mask_ratio, images = 0.0, IMAGES[..., :32, :32]

@@ -16,6 +16,7 @@ from wherenext.study.intervals import Interval, bootstrap, bootstrap_mean, boots
 
 Floats = NDArray[np.float64]
 BINS = 10
+_SURE = 0.95
 COLUMNS = {
     "pixels": ("pixels", ".1%"),
     "accuracy": ("accuracy", ".1%"),
@@ -78,6 +79,8 @@ class Predictions:
             "auc": bootstrap(self._auc(), self.groups),
             "calibration_error": bootstrap(self._calibration_error, self.groups),
             "log_loss": self.mean(-np.log(truth.clip(min=1e-12))),
+            "sure": self.share(sure := self.confidence >= _SURE),
+            "accuracy_when_sure": self.share(self.right, sure) if sure.any() else Interval(*[math.nan] * 3),
             "pixels": self.mean(self.pixels),
         }
 

@@ -72,8 +72,8 @@ def _open(specimen: Specimen, settings: TissueSettings, stack: ExitStack) -> Tis
     tissue: Tissue
     if slide and (slide.level_count > 1 or scanned or _is_large(slide) or not _is_plain_tiff(slide)):
         if not (scanned := scanned or _square(settings.untagged_mpp)):
-            cause = "the slide doesn't say its resolution; give its microns per pixel, as in --set untagged_mpp=0.25"
-            raise InputError(cause)
+            cause = "the slide states no resolution, or an implausible default such as 72 dots an inch"
+            raise InputError(f"{cause}; give its microns per pixel, as in --set untagged_mpp=0.25")
         tissue = Slide(slide, path, scanned, settings.mpp, _hidden_level(slide, path))
         if _is_plain_tiff(slide) and _has_unused_bits(tissue):
             tissue = Picture(read_picture(path), scanned, settings.mpp)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -57,8 +58,8 @@ def _from_tiff(path: Path) -> tuple[Mpp | None, Mpp | None]:
         with tifffile.TiffFile(path) as file:
             page = file.pages.first
             description, dots, unit = page.description, page.resolution, _TIFF_UNITS.get(page.resolutionunit)
-    except (ValueError, IndexError, OSError):  # not a TIFF, or whoever reads its pixels will say what is wrong
-        return None, None
+    except (tifffile.TiffFileError, struct.error, ValueError, TypeError, LookupError, OSError):
+        return None, None  # not a TIFF, or whoever reads its pixels will say what is wrong
     spacing = _pair(*(1 / each if each else None for each in dots))
     tagged = _scaled(spacing, unit, unit)
     if aperio := re.search(r"\|MPP = ([\d.]+)", description):

@@ -54,15 +54,16 @@ def list_specimens(source: Path, skip: Skip, features: str | None = None) -> lis
 
 def with_cases(specimens: Sequence[Specimen], pattern: str | None, *, strict: bool = True) -> list[Specimen]:
     """Take each unknown case from the file's name. If `strict`, a name that the pattern doesn't fit is refused."""
+    spellings: dict[str, str] = {}
 
     def with_case(specimen: Specimen) -> Specimen:
         if specimen.case or not pattern:
             return specimen
-        found = re.search(pattern, specimen.path.name)
-        case = found and (found.groupdict().get("case") or found[min(1, found.re.groups)])
+        found = re.search(pattern, specimen.path.stem) or re.search(pattern, specimen.path.name)
+        case = (found and (found.groupdict().get("case") or found[min(1, found.re.groups)])) or ""
         if strict and not case:
             raise InputError(f"the case pattern {pattern} finds no case in this name", specimen.name)
-        return replace(specimen, case=(case or "").casefold())
+        return replace(specimen, case=spellings.setdefault(case.casefold(), case))
 
     return list(map(with_case, specimens))
 

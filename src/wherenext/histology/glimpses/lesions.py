@@ -98,7 +98,7 @@ class LesionFinder(nn.Module):
         return logits, attention
 
     def mix(self, read: Tensor, detected: Tensor) -> Tensor:
-        """The belief, from the reader's logits and the detectors' log odds, which may be an image's or each site's."""
+        """The belief, from the reader's logits and the detectors' log odds, for an image or for each site."""
         return read.lerp(self.heed * detected, self.share)
 
     def weigh(self, both: Iterable[tuple[Tensor, Tensor]], collection: Collection, rows: Rows) -> None:
