@@ -85,6 +85,8 @@ class Record(NamedTuple):
     remarks: str = ""
     exam: Field | None = None
     """For one of our own exams, its whole result."""
+    zone: str = ""
+    """That of `time`, as UTC+01:00."""
 
     @classmethod
     def of(cls, field: Field, caution: str = "") -> Record:
@@ -154,6 +156,11 @@ class Record(NamedTuple):
     def unreliable(self) -> bool:
         rates = self.fixation_losses > MOST_FIXATION_LOSSES or self.false_positive > MOST_FALSE_POSITIVES
         return rates or self.reliable is False
+
+    @property
+    def sound(self) -> bool:
+        """Whether it is fit to be compared with the eye's other tests."""
+        return self.complete and not (self.unreliable or self.nothing_seen)
 
     @property
     def caution(self) -> str:

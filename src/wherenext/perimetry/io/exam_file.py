@@ -5,13 +5,13 @@ As a file it is JSON Lines: a heading, a line for each answer, and a last line f
 
 from __future__ import annotations
 
+import datetime as dt
 import json
 import math
 from dataclasses import dataclass, field
-from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -29,7 +29,8 @@ from wherenext.files.errors import InputError, refuse_newer
 from wherenext.files.text import read_text
 from wherenext.perimetry.core import fields
 from wherenext.perimetry.core.arrays import Floats
-from wherenext.perimetry.core.grid import MOST_POINTS, grid_of
+from wherenext.perimetry.core.grid import MOST_POINTS, Grid, find_grid, grid_of
+from wherenext.perimetry.core.history import MOST_EARLIER
 from wherenext.perimetry.core.options import ExamOptions, Values
 from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.core.reliability import Status
@@ -47,6 +48,33 @@ _SCALARS = ("complete", "fixation_checks", "fixation_losses", "reliable", "statu
 
 class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Earlier(Stored):
+    """What an exam needs of one of the eye's earlier tests, so that it can be resumed without them."""
+
+    points: Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(min_length=2, max_length=MOST_POINTS)]
+    threshold: Values
+    date: dt.date | None = None
+    age: FiniteFloat | None = None
+    sound: bool = True
+    """False for one that was unfinished or unreliable."""
+
+    @classmethod
+    def of(cls, test: Record) -> Earlier:
+        age = None if math.isnan(test.age) else test.age
+        return cls(
+            points=list(test.grid.points), threshold=plain(test.threshold), date=test.date, age=age, sound=test.sound
+        )
+
+    def record(self) -> Record:
+        if len(self.points) != len(self.threshold):
+            raise InputError("an earlier test must have a threshold for each of its points")
+        grid, db = grid_of(f"{len(self.points)}-point", self.points), np.array(self.threshold, dtype=np.float64)
+        age = math.nan if self.age is None else self.age
+        return Record(
+            "an earlier test", grid, db.clip(LOWEST_DB, HIGHEST_DB), age=age, date=self.date, cut_short=not self.sound
+        )
 
 
 class Setup(Stored, ExamOptions):
@@ -68,8 +96,20 @@ class Setup(Stored, ExamOptions):
     """x and y of each point in right-eye form, for a grid other than the strategy's own."""
     grid: str | None = Field(None, max_length=16)
     """In place of points, a grid's name: 24-2, 10-2, 30-2, 24-2C or G."""
+    earlier: list[Earlier] = Field([], max_length=MOST_EARLIER)
+    """The eye's history."""
     demonstration: bool = False
     """The screen is not calibrated, and the printout must say so."""
+    size: Literal["III", "V"] = "III"
+    """The stimulus's Goldmann size: III is 0.43 degrees across, and V is 1.72."""
+
+    def chosen_grid(self) -> Grid | None:
+        """`None` leaves it to the strategy."""
+        if self.points and self.grid:
+            raise InputError("give either a grid's name or its points")
+        if self.points:
+            return grid_of(f"{len(self.points)}-point", self.points)
+        return None if self.grid is None else find_grid(self.grid)
 
 
 class Heading(Stored):
@@ -78,7 +118,7 @@ class Heading(Stored):
     release: str | None = None
     """The version of wherenext that began the exam. The next is the hash of the checkpoint that it used."""
     weights_sha256: str | None = None
-    started: datetime
+    started: dt.datetime
     setup: Setup
     perimeter: dict[str, Any] = {}
     """What showed the flashes, for whoever resumes the exam."""
@@ -184,10 +224,9 @@ class Transcript:
     def exam(self) -> Exam:
         """The exam, brought up to its last answer."""
         setup = self.heading.setup
-        if setup.points and setup.grid:
-            raise InputError("give either a grid's name or its points")
-        grid = grid_of(f"{len(setup.points)}-point", setup.points) if setup.points else setup.grid
-        exam = Exam(setup.strategy, grid=grid, **setup.model_dump(include=set(ExamOptions.model_fields)))
+        history = [test.record() for test in setup.earlier] or None
+        options = setup.model_dump(include=set(ExamOptions.model_fields))
+        exam = Exam(setup.strategy, grid=setup.chosen_grid(), history=history, **options)
         exam.replay(map(vars, self.answers))
         return exam
 
@@ -207,8 +246,10 @@ class Transcript:
         return record._replace(
             source=source,
             id=setup.patient,
+            size=setup.size,
             date=self.heading.started.date(),
             time=self.heading.started.time(),
+            zone=_zone(self.heading.started),
             kind="synthetic" if simulated else "demonstration" if setup.demonstration else record.kind,
             seconds=self.outcome.seconds if self.outcome else self.seconds,
         )
@@ -242,6 +283,10 @@ class Transcript:
             db_range=setup.whole_range(),
             minutes=setup.minutes,
         )
+
+
+def _zone(moment: dt.datetime) -> str:
+    return "" if (offset := moment.utcoffset()) is None else dt.timezone(offset).tzname(None)
 
 
 def plain(db: Floats, digits: int = 2) -> list[float | None]:
