@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from wherenext.demos import Agent
 from wherenext.histology import Classifier
 from wherenext.perimetry import Exam
 from wherenext.perimetry.clinic.server.clinic import Clinic
@@ -71,6 +72,20 @@ def test_a_dataset_is_played_and_trained_on(wherenext):
     assert found == {60: 1, 120: 0, 180: 1}
     tested = wherenext.json("demos", "train", "dataset", "--preset=tiny", "--steps=1")["test"]
     assert (tested["decisions"], tested["seconds"]) == (1, pytest.approx(0.4))
+
+
+@pytest.mark.parametrize(("name", "action", "value"), [("wherenext", "end", 0.013569), ("flow", "reward", 0.051583)])
+def test_a_demos_run_decides_as_it_did_and_resumes(wherenext, name, action, value):
+    agent, rng, number = Agent(f"demos/{name}", deadline=1, voice=0), np.random.default_rng(0), 0
+    while agent.ask() is not None:
+        frame = np.full((32, 32, 3), 90, np.uint8)
+        frame[12:20, number : number + 8] = 255
+        agent.tell(number / 10, frame, rng.normal(0, 0.003 * 10 ** (number % 4 == 3), 800), 8000)
+        number += 1
+    (decision,) = agent.result()
+    assert (decision.action, decision.values["reward"]) == (action, pytest.approx(value, abs=1e-5))
+    assert wherenext.json("runs", "resume", f"demos/{name}", "--steps=32")["steps"] == 32
+    assert wherenext.json("demos", "run", f"demos/{name}", "dataset", "--deadline=0.2")["decisions"]
 
 
 def test_an_exams_file_gives_its_printout(wherenext):

@@ -4,6 +4,7 @@ import json
 import tracemalloc
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -15,8 +16,12 @@ from hypothesis import strategies as st
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from wherenext import InputError
 from wherenext.demos.dataset import Dataset
-from wherenext.demos.streams import Frame, Ticker, log_mel
+from wherenext.demos.importing.clocks import by_stamps
+from wherenext.demos.importing.images import Camera
+from wherenext.demos.importing.media import read_media
+from wherenext.demos.streams import Frame, Sound, Ticker, log_mel
 
 IMAGE, AUDIO = "/nao_robot/camera/top/camera/image_raw", "/nao_robot/microphone/naoqi_microphone/audio_raw"
 ACTIONS = [(2.5, 0), (8.5, 1), (10, 2)]
@@ -45,8 +50,14 @@ def write_bag(
     clock=0,
     keep=1.0,
     late=lambda time: 0,
+    stamps_step=0,
+    recorder_step=0,
+    packed=None,
 ):
-    """Messages arrive late, by a random time. `clock` is how far ahead their stamps' clock is."""
+    """Messages arrive late, by a random time. `clock` is how far ahead their stamps' clock is.
+
+    At 2 s, the stamps' clock and the recorder's each take their step.
+    """
     store, rng = get_typestore(Stores.ROS1_NOETIC if ros == 1 else Stores.ROS2_HUMBLE), np.random.default_rng(0)
     nao = "std_msgs/Header header\nuint16 frequency\nuint8[] channelMap\nint16[] data"
     store.register(get_types_from_msg(nao, "nao_msgs/msg/AudioBuffer"))
@@ -54,20 +65,21 @@ def write_bag(
     kinds = {name.split("/")[-1]: kind for name, kind in store.types.items()}
 
     def header(time):
-        stamp = store.types["builtin_interfaces/msg/Time"](EPOCH + clock + int(time), round(time % 1 * 1e9))
+        time += stamps_step * (time >= 2)
+        stamp = store.types["builtin_interfaces/msg/Time"](EPOCH + clock + int(time // 1), round(time % 1 * 1e9))
         return kinds["Header"](stamp=stamp, frame_id="", **{"seq": 0} if ros == 1 else {})
 
     messages = [(t, "/action_finished", kinds["Int8"](code)) for t, code in actions if span[0] <= t < span[1]]
     for time in np.arange(*span, 1 / 15):
         bgr = picture(time)[..., ::-1].copy()
         raw = kinds["Image"](header(time), 24, 32, "bgr8", 0, 96, bgr.ravel())
-        packed = kinds["CompressedImage"](header(time), "jpeg", cv2.imencode(".jpg", bgr)[1].ravel())
+        jpeg = kinds["CompressedImage"](header(time), "jpeg", cv2.imencode(".jpg", bgr)[1].ravel())
         if rng.random() < keep:
             messages.append(
                 (
                     time + (late(time) or rng.uniform(0, 0.15)),
                     IMAGE + "/compressed" * compressed,
-                    packed if compressed else raw,
+                    jpeg if compressed else raw,
                 )
             )
     for time in np.arange(*span, 0.125) if audio else ():
@@ -82,24 +94,33 @@ def write_bag(
         if ros == 1
         else rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage])
     )
+    if packed:
+        writer.set_compression(rosbag2.CompressionMode[packed], rosbag2.CompressionFormat.ZSTD)
     with writer:
         connections = {}
         for time, topic, message in sorted(messages, key=lambda entry: entry[0]):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
             raw = (store.serialize_ros1 if ros == 1 else store.serialize_cdr)(message, message.__msgtype__)
-            writer.write(connections[topic], EPOCH * 10**9 + round(time * 1e9), raw)
+            writer.write(connections[topic], EPOCH * 10**9 + round((time + recorder_step * (time >= 2)) * 1e9), raw)
 
 
-def write_video(path, seconds=10):
+def write_video(path, seconds=10, start=0, layout="mono", prepare=lambda file, video: None, paint=picture, **options):
+    """The scene from `start` on, with times that count from 0."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with av.open(path, "w") as file:
-        video, audio = file.add_stream("mpeg4", 12, width=32, height=24), file.add_stream("aac", 44_100, layout="mono")
+    with av.open(path, "w", options=options) as file:
+        video, audio = file.add_stream("mpeg4", 12, width=32, height=24), file.add_stream("aac", 44_100, layout=layout)
+        prepare(file, video)
         for number in range(12 * seconds):
-            file.mux(video.encode(av.VideoFrame.from_ndarray(picture(number / 12), "rgb24")))
-        frame = av.AudioFrame.from_ndarray(sound(0, seconds, 44_100)[None], "s16", "mono")
-        frame.sample_rate, frame.pts, frame.time_base = 44_100, 0, Fraction(1, 44_100)
-        file.mux([*audio.encode(frame), *audio.encode(), *video.encode()])
+            file.mux(video.encode(av.VideoFrame.from_ndarray(paint(start + number / 12), "rgb24")))
+            frame = av.AudioFrame.from_ndarray(sound(start + number / 12, 1 / 12, 44_100)[None], "s16", "mono")
+            frame.sample_rate, frame.pts, frame.time_base = 44_100, 3675 * number, Fraction(1, 44_100)
+            file.mux(audio.encode(frame))
+        file.mux([*audio.encode(), *video.encode()])
+
+
+def write_table(path, *marks):
+    Path(path).write_text("\n".join(["time,action", *(marks or ("6,prompt", "9,reward"))]))
 
 
 def check_scene(folder="set", heard=True):
@@ -130,6 +151,13 @@ def check_scene(folder="set", heard=True):
         ("a.bag", {"late": lambda time: 0.99 * max(0, 3.5 - time) * (time > 2)}),
         ("a", {"ros": 2}),
         ("a", {"ros": 2, "storage": "MCAP", "audio": "common"}),
+        ("a", {"ros": 2, "packed": "FILE"}),
+        ("a", {"ros": 2, "storage": "MCAP", "packed": "FILE"}),
+        ("a", {"ros": 2, "packed": "MESSAGE"}),
+        *(("a.bag", {"stamps_step": step}) for step in (-1.5, -500, 4)),
+        ("a.bag", {"stamps_step": -1.5, "recorder_step": -1.5}),
+        ("a", {"ros": 2, "stamps_step": -900, "recorder_step": -900}),
+        ("a", {"ros": 2, "storage": "MCAP", "recorder_step": -1.5}),
     ],
 )
 def test_every_kind_of_bag_gives_the_same_episode(wherenext, name, options):
@@ -138,9 +166,10 @@ def test_every_kind_of_bag_gives_the_same_episode(wherenext, name, options):
     assert [own.voice for own in check_scene().observations] == pytest.approx([12, 12], abs=1)
 
 
-def test_an_mcap_file_is_read_without_its_folder(wherenext):
-    write_bag("a", ros=2, storage="MCAP")
-    wherenext("demos", "import", next(Path("a").glob("*.mcap")), "--participant=7", "--out=set")
+@pytest.mark.parametrize("packed", [None, "FILE"])
+def test_an_mcap_file_is_read_without_its_folder(wherenext, packed):
+    write_bag("a", ros=2, storage="MCAP", packed=packed)
+    wherenext("demos", "import", next(Path("a").glob("*.mcap*")), "--participant=7", "--out=set")
     assert check_scene().participant == "7"
 
 
@@ -171,7 +200,7 @@ def test_bad_bags_are_named_and_the_rest_import(wherenext):
     )
     for cause in (
         "cut.bag: the bag is damaged",
-        "odd/a.bag: '7' is none of",
+        "odd/a.bag, /action_finished at 9.0 s: '7' is none of",
         "no reward or end",
         "gone.bag: no such",
         "late/a.bag: there is no topic",
@@ -271,5 +300,141 @@ def test_a_damaged_or_newer_dataset_is_refused(wherenext):
     file = next(Path("set/ticks").iterdir())
     file.write_bytes(file.read_bytes()[:-9] + b"123456789")
     assert "checksum" in wherenext.refusal("demos", "train", "set")
-    Path("set/dataset.json").write_text(json.dumps({"format": 2}))
+    Path("set/dataset.json").write_text(json.dumps({"format": 3}))
     assert "newer" in wherenext.refusal("demos", "train", "set")
+
+
+def test_a_labs_own_actions_with_a_label_ignored_and_a_slip_that_costs_one_episode(wherenext):
+    write_video("ann/a.mp4")
+    write_table("ann/a.csv", "1,Point", "1.5,note", "3,7", "4,pont", "5,bye", "6,point", "7,note", "9,bye")
+    Path("ann/consent.pdf").touch()
+    flags = "--actions=point,clap,bye", "--ignore=note", "--set=spellings.clap=7", "--out=set"
+    assert "--ending" in wherenext.refusal("demos", "import", "ann", *flags)
+    assert "both" in wherenext.refusal("demos", "import", "ann", *flags, "--ending=bye", "--set=spellings.bye=7")
+    result = wherenext.json("demos", "import", "ann", *flags, "--ending=clap,bye")
+    assert result["actions"] == {"point": 2, "clap": 1, "bye": 1}
+    assert ["row 5: 'pont' is none of" in error for error in result["errors"]] == [True]
+    assert all(words in "".join(result["notices"]) for words in ("2 marks of 'note'", "consent.pdf"))
+    spans = [[(own.start, own.end) for own in e.observations] for e in Dataset.open(Path("set")).index.episodes]
+    assert spans == [[(0, 5), (5, 15)], [(25, 30), (30, 45)]]
+
+
+def test_a_bag_may_hold_several_episodes(wherenext):
+    write_bag("ann/a.bag", actions=[(2.5, 0), (4, 2), (4.5, 3), (7.5, 0), (10, 3)])
+    result = wherenext.json("demos", "import", "ann", "--out=set")
+    assert result["actions"] == {"prompt": 0, "reward": 1, "end": 1}
+    assert "at 4.5 s: left out '3'" in result["notices"][0]
+
+
+def test_a_video_whose_clock_restarts_as_its_sound_turns_to_stereo(wherenext):
+    write_video("first.ts", seconds=2)
+    write_video("second.ts", seconds=8, start=2, layout="stereo")
+    Path("a.ts").write_bytes(Path("first.ts").read_bytes() + Path("second.ts").read_bytes())
+    write_table("a.csv")
+    (notice,) = wherenext.json("demos", "import", "a.ts", "--out=set")["notices"]
+    assert "restarts at 2." in notice
+    check_scene()
+
+
+def test_a_title_in_latin_1(wherenext):
+    write_video("a.mkv", prepare=lambda file, _: file.metadata.update(title="Renee"))
+    Path("a.mkv").write_bytes(Path("a.mkv").read_bytes().replace(b"Renee", b"Ren\xe9e"))
+    write_table("a.csv")
+    assert wherenext.json("demos", "import", "a.mkv", "--out=set")["notices"] == []
+    check_scene()
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "ts"])
+def test_a_video_that_is_cut_short_says_so_and_keeps_its_whole_episodes(wherenext, suffix):
+    write_video(video := Path(f"a.{suffix}"), movflags="faststart")
+    write_table("a.csv", "0,greet", "2,reward", "3,greet", "9.5,end")
+    assert wherenext.json("demos", "import", video, "--out=whole")["notices"] == []
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 6 // 10 | 1])
+    result = wherenext.json("demos", "import", video, "--out=set")
+    assert "cut short" in result["notices"][0]
+    assert (result["episodes"], "after the recording" in result["errors"][0]) == (1, True)
+
+
+def corner(_):
+    """White at the top left, and grey at the top right."""
+    pixels = np.zeros((24, 32, 3), np.uint8)
+    pixels[:8, :8], pixels[:8, -8:] = 255, 128
+    return pixels
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_video_is_turned_and_mirrored_as_a_player_shows_it(turns, mirrored):
+    write_video("a.mp4", 1, paint=corner, prepare=lambda _, v: v.set_display_rotation(90 * turns, hflip=mirrored))
+    shown = np.rot90(corner(0), turns)[:, :: -1 if mirrored else 1]
+    frame = next(event for event in read_media(Path("a.mp4")) if isinstance(event, Frame))
+    assert abs(frame.pixels.astype(int) - shown).mean() < 5
+
+
+def test_pixels_that_are_not_square_are_stretched():
+    write_video("a.mp4", 1, prepare=lambda _, video: setattr(video.codec_context, "sample_aspect_ratio", Fraction(2)))
+    assert {event.pixels.shape for event in read_media(Path("a.mp4")) if isinstance(event, Frame)} == {(24, 64, 3)}
+
+
+def test_an_mp3s_cover_is_not_video():
+    with av.open("a.mp3", "w") as file:
+        audio = file.add_stream("mp3", 16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(sound(0, 2)[None], "s16", "mono")
+        frame.sample_rate = 16_000
+        file.mux([*audio.encode(frame), *audio.encode()])
+    cover = b"\0image/png\0\3\0" + cv2.imencode(".png", np.zeros((1, 1), np.uint8))[1].tobytes()
+    tag = b"APIC" + len(cover).to_bytes(4) + b"\0\0" + cover
+    Path("a.mp3").write_bytes(b"ID3\3\0\0" + len(tag).to_bytes(4) + tag + Path("a.mp3").read_bytes())
+    with av.open("a.mp3") as file:
+        assert file.streams.video
+    assert {type(event) for event in read_media(Path("a.mp3"))} == {Sound}
+
+
+ORANGE, (Y, U, V) = {"r": 220, "g": 120, "b": 30, "a": 255}, (136, 74, 178)
+"""One colour, and the same by BT.601."""
+
+
+def encoded(encoding, big):
+    """The rows of an orange image of 4 x 4, laid out by hand as `sensor_msgs/image_encodings` describes."""
+    packed = {"yuv422": [U, Y, V, Y], "uyvy": [U, Y, V, Y], "yuv422_yuy2": [Y, U, Y, V], "yuyv": [Y, U, Y, V]}
+    planar = {"nv12": [[U, V] * 2] * 2, "nv21": [[V, U] * 2] * 2, "nv24": [[U, V] * 2] * 8}
+    if encoding in packed or encoding in planar:
+        return np.uint8([packed[encoding] * 2] * 4 if encoding in packed else [[Y] * 4] * 4 + planar[encoding])
+    order = {"8UC3": "bgr8", "8UC4": "bgra8", "16UC3": "bgr16"}.get(encoding, encoding).removeprefix("bayer_")
+    values = np.array([ORANGE[letter] for letter in order.rstrip("816")])
+    rows = np.tile(values.reshape(2, 2), (2, 2)) if "bayer" in encoding else np.tile(values, (4, 4))
+    return (rows * 256).astype(">u2" if big else "<u2").view(np.uint8) if "16" in encoding else np.uint8(rows)
+
+
+def image(encoding, rows, big=False):
+    fields = {"height": 4, "width": 4, "step": rows.shape[1], "is_bigendian": big}
+    return SimpleNamespace(encoding=encoding, data=rows.ravel(), **fields)
+
+
+@pytest.mark.parametrize("big", [False, True])
+def test_every_encoding_of_a_cameras_pictures_gives_their_colour(big):
+    orders = ["rgb", "bgr", "rgba", "bgra", *(f"bayer_{own}" for own in ("rggb", "bggr", "gbrg", "grbg"))]
+    others = ["8UC3", "8UC4", "16UC3", "yuv422", "uyvy", "yuv422_yuy2", "yuyv", "nv12", "nv21", "nv24"]
+    for encoding in [order + bits for order in orders for bits in ("8", "16")] + others:
+        pixels = Camera().pixels_of(image(encoding, encoded(encoding, big), big))
+        assert pixels.shape == (4, 4, 3)
+        assert abs(pixels.astype(int) - [220, 120, 30]).max() <= (15 if encoding == "nv24" else 3), encoding
+    mosaic = SimpleNamespace(format="bayer_rggb8; png", data=cv2.imencode(".png", encoded("bayer_rggb8", big))[1])
+    assert Camera().pixels_of(mosaic)[1, 1].tolist() == [220, 120, 30]
+
+
+def test_twelve_bits_in_sixteen_dont_flicker_and_depths_are_refused():
+    camera = Camera()
+    greys = [camera.pixels_of(image("mono16", np.full((4, 4), own, "<u2").view("u1")))[0, 0, 0] for own in (4095, 800)]
+    assert greys == [255, 50]
+    for encoding in ("16UC1", "32FC1"):
+        with pytest.raises(InputError, match="depths"):
+            camera.pixels_of(image(encoding, np.zeros((4, 16), np.uint8)))
+
+
+@given(st.floats(0, 0.8), st.dictionaries(st.sampled_from([60, 120, 180]), st.floats(-1e4, -0.3) | st.floats(2, 1e4)))
+def test_stamps_give_the_true_times_whatever_steps_their_clock_takes(latency, steps):
+    true = EPOCH + np.arange(240) / 15
+    stamps = true + sum(step * (np.arange(240) >= at) for at, step in steps.items())
+    arrivals = true + latency + np.random.default_rng(0).uniform(0, 0.05, 240)
+    assert by_stamps(arrivals, stamps) - true == pytest.approx(0, abs=0.02)

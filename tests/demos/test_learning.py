@@ -14,23 +14,21 @@ from transformers import ResNetConfig, ResNetModel
 
 from wherenext import InputError
 from wherenext.demos import Agent
+from wherenext.demos.actions import GREETING
 from wherenext.demos.assembly.clips import read_clips
-from wherenext.demos.assembly.script import Cast, assemble, script
-from wherenext.demos.assembly.synthetic import synthetic_clips
-from wherenext.demos.dataset import Dataset
+from wherenext.demos.assembly.script import assemble, script
+from wherenext.demos.assembly.tasks import TASKS
+from wherenext.demos.comparison.scores import Decisions
+from wherenext.demos.dataset import Case, Dataset, Episode, Observation
 from wherenext.demos.methods.batches import Window
 from wherenext.demos.methods.catalogue import METHODS
 from wherenext.demos.methods.drqn import q_targets
+from wherenext.demos.methods.method import Verdict
 from wherenext.demos.methods.waiting import stopping_loss
 from wherenext.demos.splits import cross_validation
 from wherenext.demos.streams import Sound, Ticker
 from wherenext.demos.training import restore
 from wherenext.runs.folder import Run
-
-
-@pytest.fixture(scope="module")
-def cast():
-    return Cast.of(synthetic_clips(np.random.default_rng(0)), "figure1", "voice1", "fold1")
 
 
 def scene(cast, response, seed=0, earliest=2):
@@ -84,7 +82,7 @@ def test_a_response_in_the_first_tenth_of_a_long_observation_is_rewarded(run, dr
     dataset, (method, _) = Dataset.open(drawn), restore(Run.open(run))
     waved, idle = (next(c for c in dataset.cases if c.observation.response == kind) for kind in ("wave", "none"))
     ticks = np.concatenate([dataset.ticks(waved), dataset.ticks(idle)[:1].repeat(450)])
-    values = method.values(method.batcher([Window(ticks, 0)]))[0]
+    values = method.values(method.batcher([Window(ticks)]))[0]
     assert values[:50, 1].max() > 0.5 > values[70:, 1].max()
 
 
@@ -107,28 +105,65 @@ def test_streaming_and_scoring_decide_alike(wherenext, run, drawn):
 @given(order=st.permutations(range(3)), lengths=st.lists(st.integers(1, 20), min_size=3, max_size=3))
 def test_padding_and_batch_order_never_change_a_value(drawn, name, order, lengths):
     dataset, kind = Dataset.open(drawn), METHODS[name].kind
-    method = kind(kind.settings_type(width=2), 64)
+    method = kind(kind.settings_type(width=2), 64, GREETING)
     method.network.eval()
-    windows = [Window(dataset.ticks(dataset.cases[n])[: lengths[n]], n % 2) for n in order]
+    windows = [Window(dataset.ticks(dataset.cases[n])[: lengths[n]], ("prompt",) * (n % 2)) for n in order]
     together = method.values(method.batcher(windows))
     for window, values in zip(windows, together, strict=True):
         assert torch.allclose(values[: len(window.ticks)], method.values(method.batcher([window]))[0], atol=1e-5)
 
 
 def test_the_published_targets():
-    targets = q_targets(action_t=torch.tensor([0, 1, 2]), q_next=torch.tensor([[0.1, 0.5, 0.3]] * 3))
+    targets = q_targets(
+        action_t=torch.tensor([0, 1, 2]),
+        ends=torch.tensor([False, True, True]),
+        q_next=torch.tensor([[0.1, 0.5, 0.3]] * 3),
+    )
     assert targets.flatten().tolist() == pytest.approx([0.65, 0, 0, 0, 1, 0, 0, 0, 1])
 
 
 def test_the_stopping_loss_by_hand():
-    """Each of two ticks stops half the time: the first with chance 1/2, the second with 1/4."""
-    losses = stopping_loss(torch.full((2, 2), math.log(2)), torch.tensor([True, False]), cost=0.3)
-    assert losses.tolist() == pytest.approx([0.3 / 3 - math.log(0.75), -math.log(0.25)])
+    """At each of two ticks, something fires half the time: the first action thrice as often as the second.
+
+    So the first fires with chance 9/16 and the second with 3/16. If neither does, the second or the third is taken.
+    """
+    losses = stopping_loss(
+        hazards=math.log(2) * torch.tensor([0.75, 0.25, 0]).expand(3, 2, 3),
+        otherwise=torch.tensor([0, 0.5, 0.5]).expand(3, 3),
+        shown=torch.arange(3),
+        cost=0.3,
+    )
+    late = 0.3 / 3
+    expected = [late - math.log(9 / 16), late * 3 / 5 - math.log(5 / 16), -math.log(2 / 16)]
+    assert losses.tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_action_that_comes_too_soon_is_wrong_in_every_figure():
+    waved = Observation(start=0, end=50, action="reward", prompts=0, response="wave", onset=4)
+    idle = Observation(start=0, end=50, action="prompt", prompts=0, response="none")
+    cases = [
+        Case(Episode(file="a.npy", checksum=n, source="", participant=str(n), observations=[own]), 0)
+        for n, own in enumerate([waved] * 4 + [idle] * 2)
+    ]
+    verdicts = [*(Verdict("reward", t) for t in (1, 4, 4.4, 5)), Verdict("prompt", 3), Verdict("prompt", 10)]
+    figures = {key: own[0] for key, own in Decisions(cases, verdicts, GREETING).figures().items()}
+    for key in ("accuracy", "reward_recall", "reward_precision", "accuracy_wave", "accuracy_none", "premature"):
+        assert figures[key] == 0.5
+    assert figures["delay"] == pytest.approx(0.7)
+
+
+def test_the_environment_pays_nothing_for_a_reward_before_the_response(drawn):
+    env, paid = gymnasium.make("wherenext/Greeting-v0", source=drawn), Counter()
+    for seed in range(40):
+        for waits in (0, 49):
+            env.reset(seed=seed)
+            paid[waits] += [env.step(action)[1] for action in [3] * waits + [1]][-1]
+    assert paid[0] < paid[49] / 4
 
 
 def test_the_script_has_the_stated_shares_and_no_level_gives_the_class_away(cast):
     rng = np.random.default_rng(0)
-    episodes = [script(cast, rng) for _ in range(300)]
+    episodes = [script(cast, TASKS["greeting"], rng) for _ in range(300)]
     shares = Counter(seen[0].response for *_, seen in episodes)
     assert [shares[kind] / 300 for kind in ("none", "wave", "speech", "both")] == pytest.approx(
         [0.4, 0.24, 0.24, 0.12], abs=0.07
@@ -143,7 +178,7 @@ def test_the_script_has_the_stated_shares_and_no_level_gives_the_class_away(cast
 
 
 def test_no_fold_of_the_real_clips_shares_a_person_a_speaker_or_a_noise(shared):
-    dataset = assemble(read_clips(shared / "demos", []), Path("set"), 27, seed=0)
+    dataset = assemble(read_clips(shared / "demos", []), TASKS["greeting"], Path("set"), 18, seed=0)
     splits = list(cross_validation(dataset, 5, 0))
     for split in splits:
         training, validation, test = (
@@ -183,7 +218,8 @@ def test_the_rgb_encoder_can_be_a_pretrained_one(wherenext, drawn):
 
 def test_inspection_shows_what_each_stream_makes_of_a_sample(wherenext, run, tmp_path):
     activations = np.load(wherenext.json("runs", "inspect", run, "--out", tmp_path)["activations"])
-    assert all(activations[f"watchers.{stream}.encoder.convolutions.0"].any() for stream in ("flow", "audio"))
+    assert activations["watchers.flow.encoder.convolutions.0"].any()
+    assert activations["watchers.speech.encoder.dense.1"].any()
 
 
 def test_compare_scores_one_decision_for_each_observation(wherenext):
@@ -217,11 +253,12 @@ def test_the_environment_passes_gymnasiums_checks(drawn):
         check_env(gymnasium.make("wherenext/Greeting-v0", **arguments).unwrapped)
 
 
-def test_a_room_is_no_louder_after_the_robot_stops_speaking(run):
-    method, ticker, rng = restore(Run.open(run))[0], Ticker(0), np.random.default_rng(0)
+def test_a_room_is_no_louder_after_the_robot_stops_speaking():
+    kind = METHODS["audio"].kind
+    method, ticker, rng = kind(kind.settings_type(), 64, GREETING), Ticker(0), np.random.default_rng(0)
     for start in np.r_[0:1:0.04, 2.08:4:0.04]:
         ticker.add(Sound(start, rng.normal(0, 0.01, 320).astype(np.float32), 8000))
-    batch = method.batcher([Window(np.concatenate(list(ticker.ready(until=4))), 0)])
+    batch = method.batcher([Window(np.concatenate(list(ticker.ready(until=4))))])
     assert batch.inputs["audio"][batch.present["audio"]].mean() < 0.01
 
 
@@ -238,6 +275,45 @@ def test_a_jump_in_the_clock_costs_at_most_one_wait(run):
     agent = Agent(run)
     for time in (100, 101, 900, 102):
         agent.tell(time)
-    assert [agent.ask(), agent.tell(103), agent.tell(104), agent.ask()] == ["prompt", None, None, "wait"]
+    assert (agent.ask(), len(agent.result())) == (None, 1)
+    agent.reset()
+    assert [agent.tell(103), agent.tell(104), agent.ask()] == [None, None, "wait"]
     with pytest.raises(InputError, match="gone back"):
         agent.tell(40)
+
+
+@pytest.mark.parametrize(
+    ("camera", "microphone", "streams"),
+    [(99, 99, ("camera", "microphone")), (99, 0, ("camera",)), (1, 99, ("microphone",)), (0, 0, ()), (3, 2, ())],
+)
+def test_black_frames_and_silence_are_streams_but_dead_sensors_get_no_action(run, camera, microphone, streams):
+    """Each sensor works for this many seconds."""
+    agent, now = Agent(run, deadline=6, voice=0), 0
+    while (action := agent.ask()) == "wait":
+        black, silence = np.zeros((48, 64, 3), np.uint8), np.zeros(1600, np.int16)
+        agent.tell(now, black if now < camera else None, silence if now < microphone else None)
+        now += 0.1
+    (decision,) = agent.result()
+    assert (action, decision.seconds, decision.streams) == ("prompt" if streams else None, 6, streams)
+    if streams:
+        assert sum(decision.values.values()) == pytest.approx(1)
+        assert decision.values["prompt"] > 0.8
+    else:
+        assert (decision.action, decision.values, agent.ask()) == (None, {}, None)
+        assert "no sensor" in decision.reason
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_wave_is_seen_anywhere_in_a_wide_or_tall_frame_and_only_in_the_region(run, acted, place):
+    wide = acted(5)[:, :, :1].repeat(192, axis=2)
+    wide[:, :, 64 * place : 64 * place + 64] = acted(5, (2, 5, "wave"))
+    tall = np.concatenate(np.split(wide, 3, axis=2), axis=1)
+    for film, region, expected in [
+        (wide, None, ["reward"]),
+        (tall, None, ["reward"]),
+        (wide, (place / 3, 0, (place + 1) / 3, 1), ["reward"]),
+        (wide, (0, 0, 0.33, 1) if place else (0.67, 0, 1, 1), []),
+    ]:
+        assert stream(Agent(run, region=region), film, np.zeros(0), microphone=False) == expected
+    with pytest.raises(InputError, match="share of the frame"):
+        Agent(run, region=(0, 0, 640, 480))

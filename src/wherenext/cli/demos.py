@@ -1,5 +1,8 @@
 """`wherenext demos`."""
 
+import math
+import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +15,19 @@ from wherenext.files.errors import InputError
 from wherenext.files.folders import new_folder
 
 if TYPE_CHECKING:
+    from wherenext.demos.agent import Agent
     from wherenext.demos.dataset import Dataset
+    from wherenext.demos.live import Source
 
-app = Typer(help="Learn from recordings when a robot should prompt, reward or end.", no_args_is_help=True)
+app = Typer(help="Learn from recordings what a robot should do next, and when.", no_args_is_help=True)
 
 DatasetFolder = Annotated[Path, Argument(metavar="FOLDER", help="A dataset, from `demos import` or `demos assemble`.")]
 DatasetOut = Annotated[Path, Option("--out", metavar="FOLDER", help="A new folder for the dataset.")]
 Preset = Annotated[str, Option(metavar="NAME", help="default or tiny; also published for drqn and its streams.")]
+Region = Annotated[
+    str | None,
+    Option(metavar="L,T,R,B", help="The part of the frame to watch, in shares of it: 0,0,0.5,1 is the left half."),
+]
 
 
 @app.command()
@@ -27,8 +36,11 @@ def assemble(
     clips: Annotated[
         Path | None, Argument(help="A folder with video, speech and noise.  [default: drawn clips]")
     ] = None,
+    task: Annotated[str, Option(metavar="NAME", help="greeting, or play, which has four actions.")] = "greeting",
+    wide: Annotated[bool, Option("--wide", help="Put the person anywhere in a wide frame, at any size.")] = False,
     episodes: Annotated[
-        int | None, Option(min=10, max=100_000, metavar="N", help="How many.  [default: 450, or 100 of drawn clips]")
+        int | None,
+        Option(min=10, max=100_000, metavar="N", help="How many.  [default: 450, or 160 of play; 100 of drawn clips]"),
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -39,11 +51,14 @@ def assemble(
     from wherenext.demos.assembly.clips import read_clips
     from wherenext.demos.assembly.script import assemble
     from wherenext.demos.assembly.synthetic import synthetic_clips
+    from wherenext.demos.assembly.tasks import TASKS
+    from wherenext.files.suggest import look_up
 
-    skipped: list[InputError] = []
+    chosen, skipped = look_up("task", task, TASKS), list[InputError]()
     new_folder(out)
-    own = read_clips(clips, skipped) if clips else synthetic_clips(np.random.default_rng(seed))
-    _describe(assemble(own, out, episodes or (450 if clips else 100), seed, track), skipped, as_json)
+    own = read_clips(clips, skipped, chosen.moves) if clips else synthetic_clips(np.random.default_rng(seed))
+    count = episodes or (chosen.episodes if clips else 100)
+    _describe(assemble(own, chosen, out, count, seed, wide, track), skipped, as_json)
 
 
 @app.command("import")
@@ -55,6 +70,14 @@ def import_(
     participant: Annotated[
         str | None, Option(metavar="ID", help="Whose they all are.  [default: each one's folder]")
     ] = None,
+    actions: Annotated[
+        str | None, Option(metavar="A,B,...", help="The robot's own actions.  [default: prompt,reward,end]")
+    ] = None,
+    ending: Annotated[str | None, Option(metavar="A,...", help="Those of them that end an episode.")] = None,
+    ignore: Annotated[
+        str | None, Option(metavar="LABEL,...", help="Labels that are not the robot's decisions.")
+    ] = None,
+    region: Region = None,
     column: Columns = None,
     encoding: Encoding = None,
     config: training.Config = None,
@@ -65,9 +88,8 @@ def import_(
     from wherenext.demos.importing.importer import Importer
     from wherenext.demos.importing.settings import ImportSettings
 
-    importer = Importer(
-        new_folder(out), ImportSettings.layered(*training.user_layers(config, assignments, participant=participant))
-    )
+    flags = {"participant": participant, "actions": actions, "ending": ending, "ignore": ignore, "region": region}
+    importer = Importer(new_folder(out), ImportSettings.layered(*training.user_layers(config, assignments, **flags)))
     _describe(importer.run(paths, track), importer.failures, as_json)
 
 
@@ -75,6 +97,12 @@ def import_(
 def compare(
     folder: DatasetFolder,
     folds: Annotated[int, Option(min=2, max=100, metavar="N", help="Folds of the cross-validation, at most.")] = 5,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="What to compare ours with. Repeatable.  [default: drqn, cloning, rgb, flow, audio]"
+        ),
+    ] = None,
     preset: Preset = "default",
     config: training.Config = None,
     assignments: training.Assignments = None,
@@ -85,11 +113,13 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Cross-validate ours, the published method, each of its streams and behaviour cloning, and write a report."""
-    from wherenext.demos.comparison.compare import compare
+    from wherenext.demos.comparison.compare import USUAL, compare
     from wherenext.demos.comparison.report import report
 
     page = output_file(out, "reports/demos-compare.html", force)
-    results = compare(folder, training.user_layers(config, assignments, seed=seed), preset, folds, track)
+    results = compare(
+        folder, method or USUAL, training.user_layers(config, assignments, seed=seed), preset, folds, track
+    )
     report(results).write(page)
     if as_json:
         print_json(results.as_json() | {"report": page})
@@ -104,7 +134,9 @@ def compare(
 @app.command()
 def train(
     folder: DatasetFolder,
-    method: Annotated[str, Option(metavar="NAME", help="wherenext, drqn, rgb, flow, audio or cloning.")] = "wherenext",
+    method: Annotated[
+        str, Option(metavar="NAME", help="wherenext, drqn, rgb, flow, audio, speech, cloning or cloning-speech.")
+    ] = "wherenext",
     preset: Preset = "default",
     config: training.Config = None,
     assignments: training.Assignments = None,
@@ -130,8 +162,24 @@ def train(
 @app.command()
 def run(
     run: RunFolder,
-    recording: Annotated[Path, Argument(help="A video, a bag, a TFRecord or a dataset.")],
-    episode: Annotated[int, Option(min=1, metavar="N", help="Which, of a dataset's.")] = 1,
+    recording: Annotated[
+        str | None,
+        Argument(help="A video, a bag, a TFRecord or a dataset; or a live stream, such as rtsp://robot/cam."),
+    ] = None,
+    camera: Annotated[str | None, Option(metavar="DEVICE", help="Run live on this, such as /dev/video0.")] = None,
+    microphone: Annotated[str | None, Option(metavar="DEVICE", help="Run live on this, such as default.")] = None,
+    once: Annotated[bool, Option("--once", help="Stop a live run after one episode.")] = False,
+    episode: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Play only this one.  [default: all of a recording's; a dataset's first]"),
+    ] = None,
+    table: Annotated[
+        Path | None, Option(metavar="FILE", help="A video's table of actions.  [default: the one with its name]")
+    ] = None,
+    pause: Annotated[
+        float, Option(min=0, max=3600, metavar="SECONDS", help="The time between episodes that no one has marked.")
+    ] = 3,
+    region: Region = None,
     deadline: Annotated[float | None, Option(metavar="SECONDS", help="How long to wait for a response.")] = None,
     prompts: Annotated[int | None, Option(metavar="N", help="How often to prompt before ending.")] = None,
     voice: Annotated[
@@ -143,27 +191,60 @@ def run(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Play a recording through an agent, and write its decisions and a timeline. Defaults are the demonstrations'."""
+    """Play a recording through an agent and write a timeline, or run live and print each decision as a line of JSON.
+
+    Defaults are the demonstrations'.
+    """
     from wherenext.demos.agent import Agent
     from wherenext.demos.importing.settings import ImportSettings
-    from wherenext.demos.playback import play, ticks_in, voice_in
+    from wherenext.demos.live import Source
+    from wherenext.demos.playback import timeline
+    from wherenext.demos.playback.report import play_back
+    from wherenext.demos.playback.sources import is_dataset, voice_in
     from wherenext.files.tables import write_table
 
-    agent = Agent(
-        run, deadline=deadline, prompts=prompts, voice=voice_in(recording, episode) if voice is None else voice
-    )
-    settings = ImportSettings.layered(*training.user_layers(config, assignments, side=agent.side))
+    sources = [Source(device, kind) for device, kind in ((camera, "video"), (microphone, "audio")) if device]
+    if math.isnan(pause):
+        raise InputError("should be a number of seconds", "--pause")
+    if bool(sources) == bool(recording):
+        raise InputError("name a recording or a stream, or else give --camera, --microphone or both")
+    if not recording or "://" in recording:
+        if episode or table or out or config or assignments:
+            raise InputError("--episode, --table, --out, --config and --set are for recordings, and this is live")
+        agent = Agent(run, deadline=deadline, prompts=prompts, voice=voice, region=region)
+        _run_live(agent, sources or [Source(str(recording))], pause, once)
+        return
+    path = Path(recording)
+    if region and is_dataset(path):
+        raise InputError("a dataset's frames are already cut; give --region to `demos import`", path)
+    voice = voice_in(path, episode or 1) if voice is None else voice
+    agent = Agent(run, deadline=deadline, prompts=prompts, voice=voice, region=region)
+    learned = {"actions": agent.actions.names, "ending": agent.actions.ending, "earned": agent.actions.earned}
+    layers = training.user_layers(config, assignments, side=agent.side, region=region)
+    settings = ImportSettings.layered((run, learned | {"region": agent.region}), *layers)
     page = output_file(out, "reports/demos-run.html", force, beside=[".decisions.csv"])
-    played = play(agent, ticks_in(recording, episode, settings), f"{recording}{f', episode {episode}' * (episode > 1)}")
-    played.page().write(page)
-    table = page.with_suffix(".decisions.csv")  # never the name of a video's own table of actions
-    write_table(table, ["seconds", "decision"], [(decision.seconds, decision.action) for decision in played.decisions])
+    played = play_back(agent, path, episode, table, pause, settings)
+    timeline.page(recording, *played, agent.actions, agent.voice).write(page)
+    listing = page.with_suffix(".decisions.csv")  # never the name of a video's own table of actions
+    rows = [(own.seconds, timeline.described(own)) for each in played.episodes for own in each.decisions]
+    write_table(listing, ["seconds", "decision"], rows)
     if as_json:
-        decisions = [decision._asdict() for decision in played.decisions]
-        print_json({"decisions": decisions, "notices": played.notices, "report": page, "csv": table})
+        print_json(played.as_json() | {"report": page, "csv": listing})
     else:
-        print_table(*played.table())
-        print_lines("", *played.notices, f"Report: {page}", f"Decisions: {table}")
+        print_table(*timeline.decisions_table(played.episodes))
+        print_lines("", *played.notices, f"Report: {page}", f"Decisions: {listing}")
+
+
+def _run_live(agent: "Agent", sources: "list[Source]", pause: float, once: bool) -> None:
+    from wherenext.demos.live import run_live
+    from wherenext.demos.playback.report import FROM_A_SCRIPT
+
+    print_notices([FROM_A_SCRIPT] * agent.scripted)
+    for episode, time, decision in run_live(agent, sources, pause):
+        print_json({**decision._asdict(), "episode": episode, "time": time, "scripted": agent.scripted})
+        sys.stdout.flush()
+        if once and agent.over:
+            break
 
 
 def _describe(dataset: "Dataset", skipped: list[InputError], as_json: bool) -> None:
@@ -175,13 +256,17 @@ def _describe(dataset: "Dataset", skipped: list[InputError], as_json: bool) -> N
         [SCRIPTED] * dataset.index.scripted,
     )
     episodes, decisions = len(dataset.index.episodes), len(dataset.cases)
+    shown = Counter(case.observation.action for case in dataset.cases)
+    taken = {action: shown[action] for action in dataset.index.actions.names}
     if as_json:
-        counts = {"episodes": episodes, "decisions": decisions, "participants": people}
+        counts = {"episodes": episodes, "decisions": decisions, "participants": people, "actions": taken}
+        notices += dataset.index.notices
         print_json({"dataset": dataset.path, **counts, "errors": list(map(str, skipped)), "notices": notices})
     else:
         listed = ", ".join(people)
         print_lines(
             f"Episodes: {episodes:,}. Decisions: {decisions:,}. Participants: {listed}.",
+            f"Actions: {', '.join(f'{action} {count:,}' for action, count in taken.items())}.",
             *notices,
             f"Dataset: {dataset.path}",
         )

@@ -1,10 +1,10 @@
-"""Learn from recordings when a robot should prompt, reward or end."""
+"""Learn from recordings what a robot should do next, and when."""
 
 from typing import Any
 
 from wherenext.files.extras import require_extra
 
-require_extra("demos", "av", "cv2", "rosbags", "tfrecord", "PIL", "transformers")
+require_extra("demos", "av", "cv2", "onnxruntime", "rosbags", "silero_vad", "tfrecord", "PIL", "transformers")
 
 __all__ = ["Agent"]
 

@@ -5,16 +5,22 @@ from __future__ import annotations
 import math
 import os
 from collections import deque
+from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from pydantic import TypeAdapter, ValidationError
 
+from wherenext.demos.actions import WAIT
 from wherenext.demos.dataset import USUAL_VOICE
+from wherenext.demos.frames import WHOLE, Region
 from wherenext.demos.methods.batches import Window
-from wherenext.demos.methods.method import CHOICES, PROMPT, WAIT
+from wherenext.demos.methods.method import Prompts, Values, called_for
+from wherenext.demos.sensors import RECENT, SENSORS, sensed, working
 from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks
 from wherenext.demos.training import KIND, restore
 from wherenext.files.errors import InputError
@@ -25,21 +31,30 @@ MAX_DEADLINE, MAX_LAG = 3600, 3.0
 """Seconds. Nothing may be told that is older than the lag."""
 _LOUDEST = 4
 """Filters overshoot full scale a little, but not this far."""
+_LULL = 5
+"""A response that has been answered is answered again only after it has stopped for this many ticks."""
+_DEAD = "no sensor that the run uses was working, so a response could not have been noticed"
+_UNSHOWN = "there was no response, and the demonstrations don't show how to end without one"
 
 
 class Decision(NamedTuple):
-    action: str
+    action: str | None
+    """None if the episode stopped with no action, for the `reason` given."""
     seconds: float
     """From the start of the episode."""
-    values: dict[str, float]
+    values: Values
+    streams: tuple[str, ...]
+    """Which of `camera` and `microphone` it had."""
+    reason: str | None = None
 
 
 class Agent:
     """One episode: start it as the robot begins to greet. Each default is what the demonstrations had.
 
-    With no response after `deadline` seconds it prompts, up to `prompts` times, and then ends. It doesn't listen for
-    `voice` seconds after the greeting and each prompt, while the robot is speaking. Assembled episodes have no robot in
-    them, so a run that learned from those takes 2.5.
+    With no response after `deadline` seconds it does as the demonstrator did then. `prompts` says instead how often
+    to go on before it ends. It doesn't listen for `voice` seconds after the greeting and each action, while the robot
+    is speaking. Assembled episodes have no robot in them, so a run that learned from those takes 2.5. It watches the
+    `region` of each frame: left, top, right and bottom, from 0 to 1.
     """
 
     def __init__(
@@ -49,14 +64,20 @@ class Agent:
         deadline: float | None = None,
         prompts: int | None = None,
         voice: float | None = None,
+        region: Sequence[float] | str | None = None,
     ) -> None:
         self._method, about = restore(Run.open(Path(run), KIND))
-        self.deadline: float = about["deadline"] if deadline is None else deadline
+        self._deadline: float = about["deadline"] if deadline is None else deadline
+        self._waits: dict[str, float] = about.get("waits", {}) if deadline is None else {}
         self.prompts: int = about["prompts"] if prompts is None else prompts
+        self._insist = prompts is not None
         self.voice: float = (USUAL_VOICE if about["scripted"] else about["voice"]) if voice is None else voice
+        self.region = _checked_region(about.get("region", WHOLE) if region is None else region)
+        self.actions = self._method.actions
+        self.needs_speech = "speech" in self._method.settings.streams
         self.side: int = about["side"]
         self.scripted: bool = about["scripted"]
-        if not (TICK <= self.deadline <= MAX_DEADLINE and self.prompts >= 0 and 0 <= self.voice <= MAX_DEADLINE):
+        if not (TICK <= self._deadline <= MAX_DEADLINE and self.prompts >= 0 and 0 <= self.voice <= MAX_DEADLINE):
             raise InputError(
                 f"deadline must be from {TICK} to {MAX_DEADLINE} seconds, and prompts and voice at least 0"
             )
@@ -66,9 +87,17 @@ class Agent:
         """Start a new episode, at the next time that it is told of."""
         self._ticker: Ticker | None = None
         self._latest = 0.0
-        self._recent: deque[Ticks] = deque(maxlen=self._method.memory)
         self._decisions: list[Decision] = []
-        self._announced = self._ticks = self._began = 0
+        self._announced = self._ticks = self._prompted = 0
+        self._begin_waiting(answered=None)
+
+    def _begin_waiting(self, answered: str | None) -> None:
+        self._recent: deque[Ticks] = deque(maxlen=self._method.memory)
+        self._had: list[NDArray[np.bool_]] = []
+        self._answered, self._lull = answered, 0
+        self._history = tuple(own.action for own in self._decisions if own.action)
+        self._prompts = Prompts(self.prompts - self._prompted, self._insist)
+        self.deadline = self._waits.get(self._method.unanswered(self._history, self._prompts) or "", self._deadline)
 
     def tell(
         self,
@@ -91,7 +120,7 @@ class Agent:
         if self.over or self._announced < len(self._decisions):
             return
         if self._ticker is None:
-            self._ticker, self._latest = Ticker(time, self.side), time
+            self._ticker, self._latest = Ticker(time, self.side, self.region), time
         if time < self._latest - MAX_LAG:
             raise InputError(f"the time has gone back from {self._latest:.1f} to {time:.1f} s; use a monotonic clock")
         ticker, self._latest = self._ticker, max(self._latest, time)
@@ -101,41 +130,64 @@ class Agent:
         for tick in ticker.ready():
             self.step(tick)
             if self._announced < len(self._decisions):
-                self._ticker = None  # the wait for a reply starts once the robot has been told to prompt
+                self._ticker = None  # the wait for a reply starts once the robot has been told what to do
                 break
 
     def ask(self) -> str | None:
-        """`wait`, or each of `prompt`, `reward` and `end` once as it is decided. None when the episode is over."""
+        """`wait`, or each action once as it is decided. None when the episode is over."""
         if self._announced < len(self._decisions):
             self._announced += 1
             return self._decisions[self._announced - 1].action
-        return None if self.over else "wait"
+        return None if self.over else WAIT
 
     def result(self) -> list[Decision]:
         return list(self._decisions)
 
     @property
     def over(self) -> bool:
-        return bool(self._decisions) and self._decisions[-1].action != CHOICES[PROMPT]
+        return any(own.action is None or self.actions.ends(own.action) for own in self._decisions[-1:])
+
+    @property
+    def seconds(self) -> float:
+        """How much of the episode it has taken in."""
+        return round(self._ticks * TICK, 6)
 
     @one_thread()
     @torch.no_grad()
-    def step(self, tick: Ticks) -> dict[str, float]:
+    def step(self, tick: Ticks) -> Values:
         """Take one tick that is already made, as a dataset holds them, and give the value of each choice."""
+        method = self._method
         self._recent.append(tick)
+        self._had.append(sensed(tick, method.settings.streams)[0])
         self._ticks += 1
-        waited, prompts = self._ticks - self._began, len(self._decisions)
-        voice = round(self.voice / TICK) - (waited - len(self._recent))
-        values = self._method.values(self._method.batcher([Window(np.concatenate(self._recent), prompts, voice)]))[
-            0, -1
-        ]
-        named = {name: value for name, value in zip(CHOICES, values.tolist(), strict=True) if math.isfinite(value)}
-        choice = self._method.choose(values, waited >= round(self.deadline / TICK), self.prompts - prompts)
-        if choice != WAIT:
-            self._decisions.append(Decision(CHOICES[choice], round(self._ticks * TICK, 6), named))
-            self._recent.clear()
-            self._began = self._ticks
-        return named
+        voice = round(self.voice / TICK) - (len(self._had) - len(self._recent))
+        window = Window(np.concatenate(self._recent), self._history, voice)
+        values = method.named(method.values(method.batcher([window]))[0, -1])
+        action = called_for(values)
+        self._lull = 0 if action == self._answered else self._lull + 1
+        self._answered = None if self._lull >= _LULL else self._answered
+        if action and action != self._answered:
+            lately = np.any(self._had[-RECENT:], axis=0)
+            self._decide(Decision(action, self.seconds, values, tuple(compress(SENSORS, lately))), answered=action)
+        elif len(self._had) >= round(self.deadline / TICK):
+            if not (streams := working(self._had)):
+                self._decide(Decision(None, self.seconds, {}, (), _DEAD))
+                return values
+            action, values = method.at_deadline(values, self._history, self._prompts)
+            self._prompted += 1
+            self._decide(Decision(action, self.seconds, values, streams, None if action else _UNSHOWN))
+        return values
+
+    def _decide(self, decision: Decision, answered: str | None = None) -> None:
+        self._decisions.append(decision)
+        self._begin_waiting(answered)
+
+
+def _checked_region(region: object) -> Region:
+    try:
+        return TypeAdapter[Region](Region).validate_python(region)
+    except ValidationError as error:
+        raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
 def _checked_frame(frame: ArrayLike) -> np.ndarray:

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from statistics import median
+from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 
-from wherenext.demos.streams import Ticks, tick_type
+from wherenext.demos.actions import GREETING, Actions
+from wherenext.demos.frames import WHOLE, Region
+from wherenext.demos.streams import TICK, Ticks, tick_type
 from wherenext.files.atomic import open_atomically, write_atomically
 from wherenext.files.errors import MISSING, InputError, refuse_newer
 from wherenext.files.text import read_whole
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "dataset.json"
-Action = Literal["prompt", "reward", "end"]
-ACTIONS: tuple[Action, ...] = ("prompt", "reward", "end")
-RESPONSES = {"none": 0.4, "wave": 0.24, "speech": 0.24, "both": 0.12}
-"""What a scripted observation holds, and how often."""
+NO_RESPONSE = "none"
 USUAL_VOICE = 2.5
 """The seconds that the published robot takes to greet or prompt."""
 SCRIPTED = "The labels are scripted: these episodes were assembled from clips, and no person operated a robot."
@@ -33,14 +34,27 @@ class Observation(BaseModel):
 
     start: NonNegativeInt
     end: NonNegativeInt
-    action: Action
+    action: str
     prompts: NonNegativeInt
-    """How many came before it."""
+    """How many actions came before it in its episode."""
     voice: NonNegativeInt = 0
     """The first ticks, in which the robot itself was speaking."""
     response: str | None = None
     onset: float | None = None
     """Seconds from the start to the response. These two are known only from a script, and are never trained on."""
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start) * TICK
+
+    def too_soon(self, seconds: float) -> bool:
+        """Whether an action at this time comes before what called for it: the response, or else the end of the wait.
+
+        Only a script can say.
+        """
+        if self.response == NO_RESPONSE:
+            return seconds < self.seconds - TICK / 2
+        return self.onset is not None and seconds <= self.onset + 1e-6
 
 
 class Episode(BaseModel):
@@ -57,7 +71,19 @@ class Index(BaseModel):
     format: int = FORMAT
     side: int = Field(ge=16, le=512)
     scripted: bool
+    actions: Actions = GREETING
+    region: Region = WHOLE
+    speech: bool = False
+    """Whether the voice detector heard every recording. It needs the sound itself, and came with format 2."""
+    notices: list[str] = []
+    """What importing left out or mended."""
     episodes: list[Episode]
+
+    @model_validator(mode="after")
+    def _names_its_actions(self) -> Self:
+        if any(own.action not in self.actions.names for episode in self.episodes for own in episode.observations):
+            raise ValueError("an observation's action is not one of the dataset's")
+        return self
 
 
 class Case(NamedTuple):
@@ -71,8 +97,23 @@ class Case(NamedTuple):
         return self.episode.observations[self.number]
 
     @property
+    def history(self) -> tuple[str, ...]:
+        """The episode's earlier actions. A published record may start after a prompt."""
+        earlier = tuple(own.action for own in self.episode.observations[: self.number])
+        return ("prompt",) * min(self.episode.observations[0].prompts, 1) + earlier
+
+    @property
     def next(self) -> Case | None:
         return Case(self.episode, self.number + 1) if self.number + 1 < len(self.episode.observations) else None
+
+
+def median_seconds(cases: Sequence[Case]) -> dict[str, float]:
+    """How long the demonstrator usually waited before each action that they took."""
+    shown = [case.observation for case in cases]
+    return {
+        action: round(median(own.seconds for own in shown if own.action == action), 6)
+        for action in sorted({own.action for own in shown})
+    }
 
 
 @dataclass(frozen=True)
@@ -107,7 +148,7 @@ class Dataset:
             ticks: Ticks = np.load(path, mmap_mode="r", allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
             raise InputError("this file of the dataset is missing or damaged", path) from error
-        if ticks.dtype != tick_type(self.index.side) or not all(
+        if ticks.dtype != tick_type(self.index.side, speech=self.index.format > 1) or not all(
             o.start < o.end <= len(ticks) for o in episode.observations
         ):
             raise InputError(f"this file doesn't match {INDEX}", path)
@@ -125,14 +166,14 @@ class Dataset:
 class Written(NamedTuple):
     file: str
     checksum: int
-    coverage: dict[str, float]
-    """The share of ticks that were `seen`, and that were `heard`."""
+    present: NDArray[np.bool_]
+    """[ticks, 2]: whether each was seen, and whether it was heard."""
 
 
 def write_ticks(folder: Path, number: int, side: int, ticks: Iterable[Ticks]) -> Written:
     """Write ticks as they come. If they raise an error, nothing is left."""
     path = folder / "ticks" / f"{number:06}.npy"
-    count, checksum, present = 0, 0, {"seen": 0, "heard": 0}
+    checksum, present = 0, bytearray()
     header = {"descr": tick_type(side).descr, "fortran_order": False}
     with open_atomically(path) as file:
         # NumPy pads the header so that the length of the first axis can be rewritten in place.
@@ -140,8 +181,7 @@ def write_ticks(folder: Path, number: int, side: int, ticks: Iterable[Ticks]) ->
         for some in ticks:
             file.write(content := some.tobytes())
             checksum = zlib.crc32(content, checksum)
-            count += len(some)
-            present = {flag: total + int(some[flag].sum()) for flag, total in present.items()}
+            present += np.stack([some["seen"], some["heard"]], axis=1).tobytes()
         file.seek(0)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": (count,)})
-    return Written(path.name, checksum, {flag: total / max(count, 1) for flag, total in present.items()})
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (len(present) // 2,)})
+    return Written(path.name, checksum, np.frombuffer(present, bool).reshape(-1, 2))

@@ -1,4 +1,4 @@
-"""Frames and sound, at any rates, turned into ticks of three aligned streams. Importing and running share this."""
+"""Frames and sound, at any rates, turned into ticks of aligned streams. Importing and running share this."""
 
 from __future__ import annotations
 
@@ -8,10 +8,22 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from wherenext.demos.frames import (
+    FLOW_SIDE,
+    SIDE,
+    WHOLE,
+    Pixels,
+    Region,
+    busiest_place,
+    coarse,
+    optical_flow,
+    shrink,
+    square,
+)
+from wherenext.demos.speech import SPEECH_FEATURES, VoiceDetector
 from wherenext.files.errors import InputError
 
 Ticks = NDArray[np.void]
@@ -20,7 +32,7 @@ Samples = NDArray[np.float32]
 
 TICK = 0.2
 """Seconds."""
-SIDE, FLOW_SIDE, BANDS, HOPS = 64, 32, 40, 10
+BANDS, HOPS = 40, 10
 SILENCE = -100.0
 """Decibels below full scale."""
 PATIENCE = 0.5
@@ -37,8 +49,7 @@ _JITTER = 0.1
 
 class Frame(NamedTuple):
     time: float
-    pixels: NDArray[np.uint8]
-    """[height, width, 3], RGB."""
+    pixels: Pixels
 
 
 class Sound(NamedTuple):
@@ -50,8 +61,11 @@ class Sound(NamedTuple):
 
 
 @cache
-def tick_type(side: int) -> np.dtype[np.void]:
-    """`flow` is x and y in frame widths a second, and `audio` is in decibels. A stream that was missing is blank."""
+def tick_type(side: int, speech: bool = True) -> np.dtype[np.void]:
+    """`flow` is x and y in widths of the square a second, and `audio` is in decibels. A missing stream is blank.
+
+    Datasets of format 1 have no `speech`.
+    """
     return np.dtype(
         [
             ("rgb", "u1", (side, side, 3)),
@@ -59,6 +73,7 @@ def tick_type(side: int) -> np.dtype[np.void]:
             ("audio", "<f2", (HOPS, BANDS)),
             ("seen", "?"),
             ("heard", "?"),
+            *[("speech", "<f2", (SPEECH_FEATURES,))] * speech,
         ]
     )
 
@@ -66,8 +81,10 @@ def tick_type(side: int) -> np.dtype[np.void]:
 class Ticker:
     """Ticks count from `origin`. It holds only what the next few need, so memory doesn't grow with time."""
 
-    def __init__(self, origin: float, side: int = SIDE) -> None:
-        self.count, self._origin, self._side = 0, origin, side
+    def __init__(self, origin: float, side: int = SIDE, region: Region = WHOLE) -> None:
+        self.count, self._origin, self._side, self._region = 0, origin, side, region
+        self._place = 0.5
+        self._detector: VoiceDetector | None = None
         self._frames: list[Frame] = []
         self._sounds: list[Sound] = []
         self._reached = {Frame: origin, Sound: origin}
@@ -76,7 +93,8 @@ class Ticker:
 
     def add(self, event: Frame | Sound) -> None:
         if isinstance(event, Frame):
-            insort(self._frames, Frame(event.time, square(event.pixels, self._side)), key=lambda frame: frame.time)
+            small = Frame(event.time, shrink(event.pixels, self._side, self._region))
+            insort(self._frames, small, key=lambda frame: frame.time)
             end = event.time
         else:
             if not 8000 <= event.rate <= 384_000:
@@ -109,14 +127,19 @@ class Ticker:
 
     def _look(self, tick: Ticks, end: float) -> None:
         past = [frame for frame in self._frames if frame.time <= end + 1e-6]
-        if past and past[-1].time > end - PATIENCE:
-            latest = past[-1]
-            tick["rgb"], tick["seen"] = latest.pixels, True
-            if earlier := [frame for frame in past if _FLOW_GAP <= latest.time - frame.time <= 2 * PATIENCE]:
-                tick["flow"] = optical_flow(earlier[-1].pixels, latest.pixels) / (latest.time - earlier[-1].time)
+        if not past or past[-1].time <= end - PATIENCE:
+            return
+        latest = past[-1]
+        earlier = [frame for frame in past if _FLOW_GAP <= latest.time - frame.time <= 2 * PATIENCE]
+        if earlier and earlier[-1].pixels.shape == latest.pixels.shape:
+            flow = optical_flow(earlier[-1].pixels, latest.pixels)
+            self._place = self._place if (place := busiest_place(flow)) is None else place
+            tick["flow"] = coarse(square(flow, self._place)) / (latest.time - earlier[-1].time)
+        tick["rgb"], tick["seen"] = square(latest.pixels, self._place), True
 
     def _listen(self, tick: Ticks, end: float) -> None:
         tick["audio"] = SILENCE
+        detector, self._detector = self._detector, None
         if not self._sounds:
             return
         rate, start = self._sounds[-1].rate, end - TICK - _WINDOW
@@ -125,27 +148,20 @@ class Ticker:
             offset = round((sound.time - start) * rate)
             piece = sound.samples[max(0, -offset) : max(0, len(samples) - offset)]
             samples[max(0, offset) : max(0, offset) + len(piece)], filled = piece, filled + len(piece)
-        if filled > _COVERED * len(samples) and np.count_nonzero(samples) > len(samples) / 4:
-            tick["audio"], tick["heard"] = log_mel(samples, rate), True
+        if filled > _COVERED * len(samples):
+            self._detector = detector if detector and detector.rate == rate else VoiceDetector(rate)
+            tick["heard"], tick["speech"] = True, self._detector.hear(samples[-round(TICK * rate) :])
+            if np.count_nonzero(samples) > len(samples) / 4:  # a muted microphone says nothing of the room's noise
+                tick["audio"] = log_mel(samples, rate)
 
     def _forget(self, before: float) -> None:
         self._frames = [frame for frame in self._frames if frame.time > before - 3 * PATIENCE]
         self._sounds = [s for s in self._sounds if s.time + len(s.samples) / s.rate > before - _WINDOW]
 
 
-def square(pixels: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
-    """The middle square of a frame, shrunk."""
-    size = min(pixels.shape[:2])
-    top, left = ((length - size) // 2 for length in pixels.shape[:2])
-    middle = np.ascontiguousarray(pixels[top : top + size, left : left + size])
-    return np.asarray(cv2.resize(middle, (side, side), interpolation=cv2.INTER_AREA), dtype=np.uint8)
-
-
-def optical_flow(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[Any]:
-    """Farnebäck's dense flow, in frame widths. Its scale is fixed, so a still scene stays still."""
-    first, second = (cv2.cvtColor(square(frame, SIDE), cv2.COLOR_RGB2GRAY) for frame in (before, after))
-    flow = cv2.calcOpticalFlowFarneback(first, second, np.zeros((SIDE, SIDE, 2), np.float32), 0.5, 2, 7, 2, 5, 1.1, 0)
-    return cv2.resize(flow, (FLOW_SIDE, FLOW_SIDE), interpolation=cv2.INTER_AREA) / SIDE
+def audible(ticks: Ticks) -> NDArray[np.bool_]:
+    """Whether each tick had sound that was more than digital silence."""
+    return np.asarray(ticks["heard"] & (ticks["audio"] != SILENCE).any(axis=(1, 2)))
 
 
 def log_mel(samples: Samples, rate: int) -> NDArray[Any]:

@@ -9,11 +9,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from wherenext.demos.actions import GREETING, Actions
 from wherenext.demos.comparison.scores import Decisions
-from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset
-from wherenext.demos.methods.catalogue import find_method
+from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset, median_seconds
+from wherenext.demos.methods.catalogue import OURS, find_method
 from wherenext.demos.methods.lesson import DemoLesson
-from wherenext.demos.methods.method import Method
+from wherenext.demos.methods.method import Method, Prompts
+from wherenext.demos.settings import DemoSettings
 from wherenext.demos.splits import Split, hold_out
 from wherenext.demos.streams import TICK
 from wherenext.files.errors import InputError
@@ -26,6 +28,7 @@ from wherenext.runs.settings import Layer
 from wherenext.study.intervals import flatten
 
 KIND = "demos"
+_UNTIMED = "Recordings don't say when a response starts, so an action that came before one may have counted as right."
 
 
 def start(
@@ -33,20 +36,37 @@ def start(
 ) -> Training:
     """Each of `warm_starts` gives its weights to the streams that it has."""
     kind, dataset = find_method(name).kind, Dataset.open(folder)
-    settings = kind.settings_type.layered(*layers)
+    settings = settings_for(name, dataset, layers)
     settings = settings.model_copy(update={"rgb_encoder": settings.rgb_encoder and lasting_name(settings.rgb_encoder)})
     Run.require_room(out)
     dataset.verify()
-    method, split = kind(settings, dataset.index.side), hold_out(dataset, settings.seed, settings.hold_out_test)
+    method = kind(settings, dataset.index.side, dataset.index.actions)
+    split = hold_out(dataset, settings.seed, settings.hold_out_test)
     tested, data = {case.episode.participant for case in split.test}, {"dataset": folder / INDEX}
     for number, path in enumerate(warm_starts, start=1):
         best = load_checkpoint(file := Run.open(path, KIND).best)
         if seen := tested & set(best["about"]["participants"]):
             cause = f"this run has learned from {min(seen)}, who is now held out for test; keep its --seed"
             raise InputError(cause, path)
+        if _actions(best["about"]) != method.actions:
+            raise InputError("this run has other actions than the dataset", path)
         adopt(method, best["network"], path)
         data[f"warm start {number}"] = file
     return begin(name, method, dataset, split, out, data)
+
+
+def settings_for(name: str, dataset: Dataset, layers: Sequence[Layer]) -> DemoSettings:
+    """Ours listens to the spectrogram in a dataset that the voice detector hasn't heard."""
+    deaf: list[Layer] = [(dataset.path, {"streams": ["flow", "audio"]})] * (name == OURS and not dataset.index.speech)
+    settings: DemoSettings = find_method(name).kind.settings_type.layered(*deaf, *layers)
+    if "speech" in settings.streams and not dataset.index.speech:
+        cause = "it has no speech stream, as it holds TFRecords or is of format 1; import its bags or videos again"
+        raise InputError(cause, dataset.path)
+    return settings
+
+
+def cautions(dataset: Dataset) -> list[str]:
+    return [SCRIPTED if dataset.index.scripted else _UNTIMED]
 
 
 def begin(
@@ -71,10 +91,10 @@ def adopt(method: Method[Any], weights: Mapping[str, Tensor], source: Path | str
 
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     kind = find_method(run.config.learner).kind
-    settings, dataset = run.settings(kind.settings_type, layers), _dataset(run)
+    settings, dataset = _stored_settings(run, layers), _dataset(run)
     dataset.verify()
     split = hold_out(dataset, settings.seed, settings.hold_out_test)
-    trainer, about = _trainer(kind(settings, dataset.index.side), dataset, split)
+    trainer, about = _trainer(kind(settings, dataset.index.side, dataset.index.actions), dataset, split)
     return Training(run, trainer, settings, about)
 
 
@@ -83,7 +103,7 @@ def restore(run: Run) -> tuple[Method[Any], dict[str, Any]]:
     kind, about = find_method(run.config.learner).kind, load_checkpoint(run.best).get("about", {})
     if "deadline" not in about:
         raise InputError("this checkpoint is not a demos run's", run.best)
-    method = kind(run.settings(kind.settings_type), about["side"])
+    method = kind(_stored_settings(run), about["side"], _actions(about))
     if _fingerprint(method) != about["encoder"]:
         raise InputError("the RGB encoder is not the one that the run was trained with", run.path)
     load_best(method.network, run.best)
@@ -99,28 +119,49 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
 def score_on_test(run: Run) -> tuple[dict[str, object], str]:
     (method, about), dataset = restore(run), _dataset(run)
     test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test).test
-    notice = [SCRIPTED] if dataset.index.scripted else []
-    if not test:
-        return {"notices": notice}, "".join(notice)
-    figures = Decisions(test, method.judge(dataset, test, about["prompts"])).figures()
-    line = f"On {len(test):,} decisions of held-out people, with a 95% interval: accuracy {figures['accuracy']:.1%}."
-    return {"test": {"decisions": len(test), **flatten(figures)}, "notices": notice}, "\n".join([line, *notice])
+    habit = method.without_response(Prompts(about["prompts"]))
+    result: dict[str, object] = {"without_response": habit, "notices": cautions(dataset)}
+    lines = [f"If nothing happens, it will: {', then '.join(habit)}."] * bool(habit)
+    if test:
+        figures = Decisions(test, method.judge(dataset, test, about["prompts"]), method.actions).figures()
+        result["test"] = {"decisions": len(test), **flatten(figures)}
+        lines.append(
+            f"On {len(test):,} decisions of held-out people, with a 95% interval: accuracy {figures['accuracy']:.1%}."
+        )
+    return result, "\n".join([*lines, *cautions(dataset)])
 
 
 def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
-    shown = [case.observation for case in split.training]
-    unanswered = [own for own in shown if own.action != "reward"] or shown
+    shown, waits = [case.observation for case in split.training], median_seconds(split.training)
+    unanswered = [waits[action] for action in method.actions.unearned if action in waits]
+    if getattr(method.settings, "by_rule", False):
+        prompts = round(median([own.prompts for own in shown if own.action == "end"] or [1]))
+    else:
+        prompts = max(own.prompts for own in shown)
     about = {
         "side": dataset.index.side,
+        "region": dataset.index.region,
+        "actions": method.actions.model_dump(),
         "scripted": dataset.index.scripted,
         "encoder": _fingerprint(method),
         "participants": sorted({case.episode.participant for case in (*split.training, *split.validation)}),
-        "deadline": round(TICK * median(own.end - own.start for own in unanswered), 6),
+        "waits": waits,
+        "deadline": max(unanswered or waits.values()),
         "voice": round(TICK * median(own.voice for own in shown), 6),
-        "prompts": round(median([own.prompts for own in shown if own.action == "end"] or [1])),
+        "prompts": prompts,
     }
-    lesson = DemoLesson(method, dataset, split.training, split.validation, about["prompts"])  # type: ignore[arg-type]
-    return Supervised(lesson, method.settings), about
+    return Supervised(DemoLesson(method, dataset, split.training, split.validation, prompts), method.settings), about
+
+
+def _stored_settings(run: Run, layers: Sequence[Layer] = ()) -> DemoSettings:
+    if run.config.learner == OURS:
+        run.config.settings.setdefault("by_rule", True)  # the first release had no other way
+    settings: DemoSettings = run.settings(find_method(run.config.learner).kind.settings_type, layers)
+    return settings
+
+
+def _actions(about: Mapping[str, Any]) -> Actions:
+    return Actions.model_validate(about.get("actions", GREETING))
 
 
 def _dataset(run: Run) -> Dataset:

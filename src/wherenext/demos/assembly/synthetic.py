@@ -7,18 +7,19 @@ import numpy as np
 from scipy.signal import lfilter
 
 from wherenext.demos.assembly.clips import FPS, RATE, Clips, Film
-from wherenext.demos.streams import SIDE, Samples
+from wherenext.demos.frames import SIDE
+from wherenext.demos.streams import Samples
 
 _OWNERS = 5
 
 
 def synthetic_clips(rng: np.random.Generator) -> Clips:
-    clips = Clips({}, {}, {}, {})
+    clips = Clips({}, {}, {})
     for number in range(1, _OWNERS + 1):
         wall = cv2.resize(rng.uniform(150, 220, (12, 12, 1)) + rng.uniform(-20, 20, 3), (SIDE, SIDE)).astype(np.uint8)
         clothes, height, pitch = rng.integers(20, 90, 3).tolist(), rng.uniform(0.9, 1.1), rng.uniform(100, 200)
-        films = [_film(move, wall, clothes, height, rng) for move in ("wave", "wave", "jack", "bend")]
-        clips.waves[f"figure{number}"], clips.other_moves[f"figure{number}"] = films[:2], films[2:]
+        moves = "wave", "wave", "jack", "bend"
+        clips.films[f"figure{number}"] = [(move, _film(move, wall, clothes, height, rng)) for move in moves]
         clips.speech[f"voice{number}"] = [_syllable(pitch, rng) for _ in range(10)]
         clips.noises[f"fold{number}"] = [_noise(rng) for _ in range(10)]
     return clips

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from torch import Tensor
 
 from wherenext.demos.comparison.scores import Decisions
-from wherenext.demos.dataset import ACTIONS, RESPONSES, SCRIPTED, Dataset
-from wherenext.demos.methods.catalogue import METHODS, OURS
-from wherenext.demos.methods.method import Verdict
+from wherenext.demos.dataset import Dataset, median_seconds
+from wherenext.demos.methods.catalogue import METHODS, OURS, find_method
+from wherenext.demos.methods.method import Method, Verdict
 from wherenext.demos.settings import STREAMS, DemoSettings
-from wherenext.demos.splits import cross_validation, groups_of
-from wherenext.demos.training import adopt, begin
+from wherenext.demos.splits import Split, cross_validation, groups_of
+from wherenext.demos.training import adopt, begin, cautions, settings_for
 from wherenext.runs.loop import train_aside
 from wherenext.runs.settings import Layer, route_layers
 from wherenext.study.intervals import Interval, flatten
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked
 
-_FUSED = ("drqn", "cloning")
+_FUSED = ("drqn", "cloning", "cloning-speech")
 _AFTER_A_WARM_START = {"steps": 300, "decay_steps": 300, "evaluate_every": 100, "learning_rate": 2e-3}
-_SHOWN = (OURS, *_FUSED, *STREAMS)
+USUAL = ("drqn", "cloning", *STREAMS)
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,11 @@ class Results:
 
     @property
     def notices(self) -> list[str]:
-        if self.dataset.index.scripted:
-            return [SCRIPTED]
-        lengths = [
-            [o.end - o.start for o in (c.observation for c in self.dataset.cases) if (o.action == "reward") == side]
-            for side in (True, False)
-        ]
-        if all(lengths) and median(lengths[0]) < 0.8 * median(lengths[1]):
-            return ["Rewarded observations are shorter, which the LSTMs can use here but not on a robot."]
-        return []
+        notices = cautions(self.dataset)
+        lengths = median_seconds(self.dataset.cases).values()
+        if min(lengths) < 0.8 * max(lengths):
+            notices.append("Some actions come sooner than others, which the LSTMs can use here but not on a robot.")
+        return notices
 
     def conditions(self) -> str:
         cases = self.dataset.cases
@@ -64,6 +59,7 @@ class Results:
         )
 
     def tables(self) -> dict[str, Table]:
+        actions = self.dataset.index.actions.names
         timing = {"delay": ("delay (s)", ".1f"), "premature": ("before the response", ".0%")}
         layouts = {
             "Accuracy and time": {
@@ -71,11 +67,12 @@ class Results:
                 **{"seconds": ("seconds to decide", ".1f")},
                 **(timing if self.dataset.index.scripted else {"saved": ("seconds before the operator", ".1f")}),
             },
-            "Recall": {f"{action}_recall": (f"{action} recall", ".0%") for action in ACTIONS},
-            "Precision": {f"{action}_precision": (f"{action} precision", ".0%") for action in ACTIONS},
+            "Recall": {f"{action}_recall": (f"{action} recall", ".0%") for action in actions},
+            "Precision": {f"{action}_precision": (f"{action} precision", ".0%") for action in actions},
         }
         if self.dataset.index.scripted:
-            layouts["Accuracy by response"] = {f"accuracy_{response}": (response, ".0%") for response in RESPONSES}
+            responses = sorted({case.observation.response or "" for case in self.dataset.cases})
+            layouts["Accuracy by response"] = {f"accuracy_{response}": (response, ".0%") for response in responses}
         return {
             title: (
                 ["method", *(heading for heading, _ in columns.values())],
@@ -92,33 +89,46 @@ class Results:
         return {"results": results, "decisions": len(self.dataset.cases), "folds": self.folds, "notices": self.notices}
 
 
-def compare(folder: Path, layers: Sequence[Layer], preset: str, folds: int, track: Track = untracked) -> Results:
-    """As published, each stream is trained alone first, and the fused networks start from those."""
-    dataset, settings = Dataset.open(folder), _settings(layers, preset)
+def compare(
+    folder: Path, rivals: Sequence[str], layers: Sequence[Layer], preset: str, folds: int, track: Track = untracked
+) -> Results:
+    dataset, names = Dataset.open(folder), list(dict.fromkeys([OURS, *rivals]))
+    settings = _settings(dataset, names, layers, preset)
     dataset.verify()
     splits = list(cross_validation(dataset, folds, settings[OURS].seed))
-    verdicts: dict[str, list[Verdict]] = {name: [] for name in _SHOWN}
+    verdicts: dict[str, list[Verdict]] = {name: [] for name in settings}
+    for split, name, method, prompts in _trained(dataset, splits, settings, track):
+        verdicts[name] += method.judge(dataset, split.test, prompts)
+    tested = [case for split in splits for case in split.test]
+    decisions = {name: Decisions(tested, verdicts[name], dataset.index.actions) for name in names}
+    return Results(dataset, len(splits), decisions)
+
+
+def _trained(
+    dataset: Dataset, splits: Sequence[Split], settings: dict[str, DemoSettings], track: Track
+) -> Iterator[tuple[Split, str, Method[Any], int]]:
+    """As published, each stream is trained alone first, and the fused networks start from those."""
     alone: dict[str, dict[str, Tensor]] = {}
-    for split, name in track(list(product(splits, METHODS)), "Training"):
-        method = METHODS[name].kind(settings[name], dataset.index.side)
+    for split, name in track(list(product(splits, settings)), "Training"):
+        method = METHODS[name].kind(settings[name], dataset.index.side, dataset.index.actions)
         for stream in settings[name].streams if name in _FUSED else ():
             adopt(method, alone[stream], stream)
         with train_aside(partial(begin, name, method, dataset, split)) as training:
-            verdicts[name] += method.judge(dataset, split.test, training.about["prompts"])
+            yield split, name, method, training.about["prompts"]
         alone[name] = method.network.state_dict()
-    tested = [case for split in splits for case in split.test]
-    return Results(dataset, len(splits), {name: Decisions(tested, own) for name, own in verdicts.items()})
 
 
-def _settings(layers: Sequence[Layer], preset: str) -> dict[str, DemoSettings]:
+def _settings(dataset: Dataset, names: Sequence[str], layers: Sequence[Layer], preset: str) -> dict[str, DemoSettings]:
+    """Of these methods and of the single streams that they start from, in the order of training."""
     routed = route_layers(layers, {name: entry.kind.settings_type for name, entry in METHODS.items()}, shared={"seed"})
-    settings = {}
-    for name, entry in METHODS.items():
+
+    def of(name: str) -> DemoSettings:
+        entry = find_method(name)
         chosen, defining = entry.layers(
             "default" if preset == "published" and preset not in entry.kind.presets else preset
         )
         warm: list[Layer] = [("compare", _AFTER_A_WARM_START)] if name in _FUSED else []
-        settings[name] = entry.kind.settings_type.layered(
-            *warm, chosen, *routed[name].plain, *routed[name].own, defining
-        )
-    return settings
+        return settings_for(name, dataset, [*warm, chosen, *routed[name].plain, *routed[name].own, defining])
+
+    streams = [stream for name in names if name in _FUSED for stream in of(name).streams]
+    return {name: of(name) for name in (*streams, *names)}

@@ -11,7 +11,7 @@ from wherenext.study.pages import Page
 
 
 def report(results: Results) -> Page:
-    page = Page("When to prompt, reward or end")
+    page = Page("What to do, and when")
     page.text(f"{results.conditions()} Brackets and bars are 95% intervals, from resampling groups.")
     for notice in results.notices:
         page.notice(notice)
@@ -21,7 +21,8 @@ def report(results: Results) -> Page:
         page.table(*table)
     page.text(
         "There is one decision for each observation, and waits don't count. "
-        "Delay is the median from a response's start to its reward."
+        "Where a script says when a response starts, an action before it is wrong, and the delay is the median "
+        "from then to the right action."
     )
     return page
 

@@ -1,4 +1,7 @@
-"""How often a method did as the demonstrator did. There is one decision for each observation, and waits don't count."""
+"""How often a method did as the demonstrator did.
+
+There is one decision for each observation, and waits don't count. One that comes too soon is wrong in every figure.
+"""
 
 from __future__ import annotations
 
@@ -8,43 +11,42 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from wherenext.demos.dataset import ACTIONS, RESPONSES, Case
+from wherenext.demos.actions import Actions
+from wherenext.demos.dataset import NO_RESPONSE, Case
 from wherenext.demos.methods.method import Verdict
 from wherenext.demos.splits import groups_of
-from wherenext.demos.streams import TICK
 from wherenext.study.intervals import Interval, bootstrap, bootstrap_mean, bootstrap_share
 
 
 class Decisions:
     """Intervals come from resampling participants, together with any who share a speaker or noises."""
 
-    def __init__(self, cases: Sequence[Case], verdicts: Sequence[Verdict]) -> None:
-        self._observations = [case.observation for case in cases]
+    def __init__(self, cases: Sequence[Case], verdicts: Sequence[Verdict], actions: Actions) -> None:
+        self._observations, self._actions = [case.observation for case in cases], actions
         self._groups = groups_of(cases)
-        self._shown, self._chosen = (
-            np.array([own.action for own in self._observations]),
-            np.array([v.action for v in verdicts]),
-        )
-        self._seconds, self.right = np.array([verdict.seconds for verdict in verdicts]), self._shown == self._chosen
+        self._shown = np.array([own.action for own in self._observations])
+        self._chosen = np.array([verdict.action or "" for verdict in verdicts])
+        self._seconds = np.array([verdict.seconds for verdict in verdicts])
+        self.right = np.array([v.matches(own) for v, own in zip(verdicts, self._observations, strict=True)])
 
     def figures(self) -> dict[str, Interval]:
-        """`delay` is the median from a response's start to its reward, where a script gives the start. A reward
-        that comes before that is left out of it, and counted in `premature`.
+        """`delay` is the median from a response's start to the right action, where a script gives the start.
+        `premature` is the share of responses that got the demonstrator's action before they began.
         """
-        responses = np.array([own.response for own in self._observations])
+        responses = np.array([own.response or "" for own in self._observations])
         onsets = np.array([math.nan if own.onset is None else own.onset for own in self._observations])
-        rewarded = self.right & (self._shown == "reward")
-        early = np.array([TICK * (own.end - own.start) for own in self._observations]) - self._seconds
+        timed, early = ~np.isnan(onsets), np.array([own.seconds for own in self._observations]) - self._seconds
+        kinds = dict.fromkeys([NO_RESPONSE, "wave", "speech", "both", *sorted(set(responses) - {""})])
         return {
             "accuracy": self._share(np.ones(len(onsets), dtype=bool)),
-            **{f"{action}_recall": self._share(self._shown == action) for action in ACTIONS},
-            **{f"{action}_precision": self._share(self._chosen == action) for action in ACTIONS},
-            **{f"accuracy_{response}": self._share(responses == response) for response in RESPONSES},
+            **{f"{action}_recall": self._share(self._shown == action) for action in self._actions.names},
+            **{f"{action}_precision": self._share(self._chosen == action) for action in self._actions.names},
+            **{f"accuracy_{response}": self._share(responses == response) for response in kinds},
             "seconds": bootstrap_mean(self._seconds, self._groups),
-            "delay": self._median(self._seconds - onsets, rewarded & (self._seconds >= onsets)),
-            "saved": self._median(early, rewarded),
+            "delay": self._median(self._seconds - onsets, self.right & timed),
+            "saved": self._median(early, self.right & np.isin(self._shown, self._actions.earned or self._shown)),
             "premature": bootstrap_share(
-                rewarded & (self._seconds < onsets), (rewarded & ~np.isnan(onsets)).astype(int), self._groups
+                timed & (self._shown == self._chosen) & ~self.right, timed.astype(int), self._groups
             ),
         }
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from wherenext.demos.dataset import Action, Observation
-from wherenext.demos.importing.settings import GREET
+from wherenext.demos.actions import GREETING
+from wherenext.demos.dataset import Observation
+from wherenext.demos.importing.settings import GREET, IGNORED, ImportSettings
 from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, counted
 
 MAX_HOURS = 24
 _SLACK = 1.0
@@ -20,12 +23,35 @@ _SLACK = 1.0
 class Mark(NamedTuple):
     time: float
     """When the robot began the action."""
-    action: str
+    action: str | None
+    """One of the dataset's, `GREET`, `IGNORED`, or None for a label that means nothing."""
+    label: str
     place: str
     """Where the source says so."""
 
+    @classmethod
+    def of(cls, time: float, label: object, place: str, settings: ImportSettings) -> Mark:
+        return cls(float(time), settings.action(label), str(label), place)
 
-@dataclass(frozen=True)
+    @property
+    def greets(self) -> bool:
+        return self.action == GREET
+
+    @property
+    def ignored(self) -> bool:
+        return self.action == IGNORED
+
+
+class Marked(NamedTuple):
+    """The marks of one episode."""
+
+    start: float
+    opened: bool
+    """Whether the robot was busy as it began: with the greeting, or with the end of the episode before."""
+    actions: list[Mark]
+
+
+@dataclass
 class Recording:
     name: str
     participant: str
@@ -33,60 +59,97 @@ class Recording:
     marks: Sequence[Mark]
     """In order of time."""
     events: Callable[[], Iterator[Frame | Sound]]
+    settings: ImportSettings
 
-    @property
-    def origin(self) -> float:
+    def __post_init__(self) -> None:
+        self._heeded, self._reached = [mark for mark in self.marks if not mark.ignored], self.start
+        self.origin = max(self.start, self._heeded[0].time) if self._heeded and self._heeded[0].greets else self.start
         """When the first tick starts."""
-        return max(self.start, self.marks[0].time) if self.marks and self.marks[0].action == GREET else self.start
 
-    def ticks(self, side: int) -> Iterator[Ticks]:
-        """Up to the last action."""
-        ticker, last, reached = Ticker(self.origin, side), self.marks[-1], self.start
-        if last.time - self.origin > MAX_HOURS * 3600:
-            raise self._outside(last, f"over {MAX_HOURS} hours from the start")
-        until = self.origin + self._tick(last) * TICK
+    def ticks(self, count: int | None = None) -> Iterator[Ticks]:
+        """This many, or fewer if the recording ends first."""
+        ticker = Ticker(self.origin, self.settings.side, self.settings.region)
+        until = self.origin + (MAX_HOURS * 3600 if count is None else count * TICK)
         for event in self.events():
-            reached = max(reached, event.time)
+            self._reached = max(self._reached, event.time)
             if event.time > until + _SLACK:
                 break
             ticker.add(event)
-            yield from (tick for tick in ticker.ready() if ticker.count <= self._tick(last))
-        if reached < last.time - _SLACK:
-            raise self._outside(last, f"after the recording, which ends at {reached - self.start:.1f} s")
-        yield from ticker.ready(until)
+            yield from (tick for tick in ticker.ready() if ticker.count <= (count or math.inf))
+        else:
+            until = min(until, self._reached + (TICK / 2 if count is None else _SLACK))
+        if count or self._reached < until + _SLACK:  # playing stops at a jump of the clock past the limit
+            yield from ticker.ready(until)
 
-    def episodes(self, voice: float) -> list[list[Observation]]:
-        """An observation is all between two actions. A greeting starts an episode, and a reward or an end closes it."""
-        episodes, current, start, speaking = [], list[Observation](), 0, 0
-        for before, mark in zip((None, *self.marks), self.marks, strict=False):
-            if mark.action != GREET:
-                if before and before.action in ("reward", "end"):
-                    raise InputError(
-                        f"this {mark.action} follows a {before.action} with no greeting", self.name, mark.place
-                    )
-                if mark.time < self.start:
-                    raise self._outside(mark, "before the recording")
-                if self._tick(mark) <= start:
-                    raise InputError(f"there is nothing to observe before this {mark.action}", self.name, mark.place)
-                span = {"start": start, "end": self._tick(mark), "prompts": len(current), "voice": speaking}
-                current.append(Observation(action=cast(Action, mark.action), **span))  # type: ignore[arg-type]
-            if mark.action != "prompt" and current:
-                if mark.action == GREET:
-                    raise InputError("the episode before this greeting has no reward or end", self.name, mark.place)
-                episodes.append(current)
-                current = []
-            start, spoke = max(0, self._tick(mark)), mark.action in (GREET, "prompt")
-            speaking = max(0, round((mark.time + voice - self.origin) / TICK) - start) if spoke else 0
-        if not episodes:
-            raise InputError("it has no reward or end to close its episode", self.name)
-        if current:
-            warnings.warn(
-                f"{self.name}, {self.marks[-1].place}: left out an episode with no reward or end", stacklevel=1
+    def marked(self) -> Iterator[Marked]:
+        """A greeting starts an episode. A lab that has its own actions and never greets starts one as the last ends."""
+        actions = self.settings.action_set
+        greets = actions == GREETING or any(mark.greets for mark in self._heeded)
+        current: Marked | None = Marked(self.start, False, [])
+        for mark in self._heeded:
+            if mark.greets:
+                yield from [current] if current and (current.opened or current.actions) else []
+                current = Marked(mark.time, True, [])
+            elif current is None:
+                self._warn(f"left out {mark.label!r:.40}, which follows an episode's end with no greeting", mark)
+            else:
+                current.actions.append(mark)
+                if mark.action in actions.ending:
+                    yield current
+                    current = None if greets else Marked(mark.time, True, [])
+        if current and (current.actions or (current.opened and greets)):
+            yield current
+
+    def episodes(self) -> Iterator[tuple[list[Observation], Mark] | InputError]:
+        """Each one's observations and last mark, or why it is left out. An observation is all between two actions."""
+        if ignored := Counter(mark.label for mark in self.marks if mark.ignored):
+            listed = ", ".join(f"{counted(count, 'mark')} of {label!r:.40}" for label, count in ignored.items())
+            warnings.warn(f"{self.name}: ignored {listed}", stacklevel=1)
+        for marked in list(self.marked()) or [Marked(self.start, False, [])]:
+            try:
+                yield self._observations(marked), marked.actions[-1]
+            except InputError as error:
+                yield error
+
+    def too_late(self, mark: Mark) -> InputError:
+        """For an action that its ticks turned out not to reach."""
+        return self._outside(mark, f"after the recording, which ends at {self._reached - self.start:.1f} s")
+
+    def tick(self, time: float) -> int:
+        return round((time - self.origin) / TICK)
+
+    def _observations(self, marked: Marked) -> list[Observation]:
+        actions, observations = self.settings.action_set, list[Observation]()
+        began, voice = marked.start, self.settings.voice * marked.opened
+        for mark in marked.actions:
+            start = max(0, self.tick(began))
+            if mark.action is None:
+                known = f"{mark.label!r:.40} is none of {', '.join(('greet', *actions.names))}"
+                remedy = "list it in --actions or --ignore, or say which it is, as in --set spellings.prompt=ask"
+                raise InputError(f"{known}, so its episode is left out; {remedy}", self.name, mark.place)
+            if mark.time < self.start:
+                raise self._outside(mark, "before the recording")
+            if mark.time - self.origin > MAX_HOURS * 3600:
+                raise self._outside(mark, f"over {MAX_HOURS} hours from the start")
+            if self.tick(mark.time) <= start:
+                raise InputError(f"there is nothing to observe before this {mark.action}", self.name, mark.place)
+            observations.append(
+                Observation(
+                    start=start,
+                    end=self.tick(mark.time),
+                    action=mark.action,
+                    prompts=len(observations),
+                    voice=max(0, self.tick(began + voice) - start),
+                )
             )
-        return episodes
-
-    def _tick(self, mark: Mark) -> int:
-        return round((mark.time - self.origin) / TICK)
+            began, voice = mark.time, self.settings.voice
+        if not (observations and actions.ends(observations[-1].action)):
+            when = f"the episode at {max(0, marked.start - self.start):.1f} s"
+            raise InputError(f"{when} has no {' or '.join(actions.ending)} to close it", self.name)
+        return observations
 
     def _outside(self, mark: Mark, where: str) -> InputError:
         return InputError(f"the {mark.action} at {mark.time - self.start:.1f} s is {where}", self.name, mark.place)
+
+    def _warn(self, cause: str, mark: Mark) -> None:
+        warnings.warn(f"{self.name}, {mark.place}: {cause}", stacklevel=1)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wherenext.demos.dataset import ACTIONS, Observation
+from wherenext.demos.actions import GREETING
+from wherenext.demos.dataset import Observation
 from wherenext.demos.importing.settings import ImportSettings
 from wherenext.demos.streams import BANDS, HOPS, TICK, Frame, Ticker, Ticks
 from wherenext.files.records import Record
@@ -38,7 +39,7 @@ def read_transition(record: Record, settings: ImportSettings) -> list[tuple[Obse
         parts.append(
             (
                 Observation(
-                    start=start, end=start + len(ticks), action=ACTIONS[code - 1], prompts=prompts, voice=voice
+                    start=start, end=start + len(ticks), action=GREETING.names[code - 1], prompts=prompts, voice=voice
                 ),
                 ticks,
             )
@@ -53,7 +54,7 @@ def _ticks(record: Record, suffix: str, length: int, settings: ImportSettings) -
     if frames.shape[3] != 3 or not np.isfinite(columns).all():
         raise record.error("its frames don't have three colours, or its sound isn't finite")
     bands = np.stack([np.interp(np.linspace(0, 1, BANDS), np.linspace(0, 1, len(own)), own) for own in columns])
-    ticker, fps = Ticker(0, settings.side), settings.record_fps
+    ticker, fps = Ticker(0, settings.side, settings.region), settings.record_fps
     for number, frame in enumerate(frames, start=1):
         ticker.add(Frame(number / fps, frame[..., ::-1]))
         for tick in ticker.ready(until=number / fps + (TICK - 1e-3) * (number == length)):

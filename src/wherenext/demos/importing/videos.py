@@ -14,8 +14,9 @@ from wherenext.demos.importing.settings import ImportSettings
 from wherenext.files.cells import identifier
 from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import InputError
-from wherenext.files.tables import Table, read_table
+from wherenext.files.tables import read_table
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _ACTIONS = Header(
     time=Meaning(
         "time|timestamp|onset|seconds", extra="action|start", units="s|secs?|seconds|ms|milliseconds|(hh?)?mm?ss"
@@ -32,8 +33,7 @@ def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | 
     """The videos that a table names in a `video` column, or else the one that has the table's own name."""
     table = read_table(path, _ACTIONS.knows, "the columns time and action")
     found = {"time": Column("time"), "action": Column("action")} | _ACTIONS.match(table)
-    cells, actions = table.text(found["time"].name), found["action"].name
-    table.text(actions)
+    cells, labels = table.text(found["time"].name), table.text(found["action"].name)
     column, per_second = found["video"].name if "video" in found else None, 1000 if found["time"].unit in _MS else 1
     clocks = {cell.casefold(): per_second * _seconds(match) for cell in cells if (match := _CLOCK.fullmatch(cell))}
     times = table.numbers(found["time"].name, words=clocks, required=True) / per_second
@@ -43,9 +43,10 @@ def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | 
         rows[name.replace("\\", "/")].append(row)
     for name, own in rows.items():
         try:
-            marks = sorted(
-                (_mark(table, actions, row, times[row], settings) for row in own), key=lambda mark: mark.time
-            )
+            marks = [
+                Mark.of(times[row], labels[row], f"{path.name} row {table.lines[row]}", settings)
+                for row in sorted(own, key=times.__getitem__)
+            ]
             people = {whose[row].casefold() for row in own} - {""}
             if not name or len(people) > 1:
                 raise table.error("a video needs a name, and has one participant", own[0], column or "participant")
@@ -56,16 +57,14 @@ def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | 
                 0,
                 marks,
                 partial(read_media, video),
+                settings,
             )
         except InputError as error:
             yield error
 
 
-def _mark(table: Table, column: str, row: int, time: float, settings: ImportSettings) -> Mark:
-    try:
-        return Mark(float(time), settings.action(table.text(column)[row]), f"{table.path.name} row {table.lines[row]}")
-    except InputError as error:
-        raise table.error(error.cause, row, column) from None
+def table_beside(video: Path) -> Path | None:
+    return next(filter(Path.exists, map(video.with_suffix, TABLE_SUFFIXES)), None)
 
 
 def _seconds(clock: re.Match[str]) -> float:

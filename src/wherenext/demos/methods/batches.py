@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import cv2
@@ -12,8 +13,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from wherenext.demos.settings import DemoSettings, Stream
-from wherenext.demos.streams import BANDS, FLOW_SIDE, Ticks
+from wherenext.demos.actions import Actions
+from wherenext.demos.frames import FLOW_SIDE
+from wherenext.demos.settings import HEARD, DemoSettings, Stream
+from wherenext.demos.streams import BANDS, Ticks, audible
 from wherenext.learn.pretrained.backbone import pooled
 from wherenext.learn.pretrained.loading import load_backbone
 
@@ -24,13 +27,18 @@ _MARGIN, _RANGE = 9.0, 35.0
 _MOST_ENCODED = 200_000
 _BRISK = 0.1
 """Frame widths a second."""
+_SIZES = 0.45, 1.25
+"""Training shows a person at from this to this many times their size."""
+_REPEATS, _COUNT = 4, 8
+"""A history counts the latest action's repeats, and all the actions, up to these."""
 
 
 class Window(NamedTuple):
     """Some ticks of one observation."""
 
     ticks: Ticks
-    prompts: int
+    history: tuple[str, ...] = ()
+    """The episode's earlier actions."""
     voice: int = 0
 
 
@@ -41,13 +49,15 @@ class Batch(NamedTuple):
     """[batch, time]. It is false for padding too."""
     lengths: Tensor
     prompted: Tensor
+    histories: Tensor
+    """[batch, features], from `encode_history`."""
     speaking: Tensor
     """[batch, time]: whether the robot was."""
 
 
 class Batcher:
-    def __init__(self, settings: DemoSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: DemoSettings, actions: Actions) -> None:
+        self._settings, self._actions = settings, actions
         self.backbone = (
             load_backbone(settings.rgb_encoder) if settings.rgb_encoder and "rgb" in settings.streams else None
         )
@@ -57,19 +67,20 @@ class Batcher:
         """With `rng`, it is for training."""
         own = [self._inputs(window.ticks, rng) for window in windows]
         inputs = {name: pad_sequence([each[name] for each in own], batch_first=True) for name in self._settings.streams}
-        flags = {
-            name: [torch.tensor(w.ticks["heard" if name == "audio" else "seen"].copy()) for w in windows]
+        present = {
+            name: pad_sequence([torch.tensor(_present(w.ticks, name)) for w in windows], batch_first=True)
             for name in inputs
         }
-        lengths, prompts, voice = torch.tensor([(len(w.ticks), w.prompts, w.voice) for w in windows]).T
-        present = {name: pad_sequence(flag, batch_first=True) for name, flag in flags.items()}
-        return Batch(inputs, present, lengths, prompts > 0, torch.arange(int(lengths.max())) < voice[:, None])
+        lengths, earlier, voice = torch.tensor([(len(w.ticks), len(w.history), w.voice) for w in windows]).T
+        histories = torch.stack([encode_history(window.history, self._actions) for window in windows])
+        speaking = torch.arange(int(lengths.max())) < voice[:, None]
+        return Batch(inputs, present, lengths, earlier > 0, histories, speaking)
 
     def _inputs(self, ticks: Ticks, rng: np.random.Generator | None) -> dict[Stream, Tensor]:
         settings, inputs = self._settings, dict[Stream, Tensor]()
         mirror = bool(rng and settings.mirror and rng.random() < 0.5)
         rng = rng if settings.augment else None
-        frame = _framing(rng)
+        size, frame = _framing(rng)
         if "rgb" in settings.streams and self.backbone:
             inputs["rgb"] = self._encode(ticks["rgb"][:, :, ::-1] if mirror else ticks["rgb"])
         elif "rgb" in settings.streams:
@@ -84,13 +95,15 @@ class Batcher:
             flow = (
                 flow
                 * torch.tensor([-1.0 if mirror else 1.0, 1.0]).view(2, 1, 1)
-                * (np.exp(rng.normal(0, 0.25)) if rng else 1)
+                * (size * np.exp(rng.normal(0, 0.25)) if rng else 1)
             )
             inputs["flow"] = flow / (_BRISK + flow.abs() / 3)
         if "audio" in settings.streams:
             decibels = ticks["audio"].astype(np.float32)
             audio = torch.as_tensor(_recolour(decibels, rng) if rng else decibels)
-            inputs["audio"] = _standing_out(audio, torch.tensor(ticks["heard"].copy()))[:, None]
+            inputs["audio"] = _standing_out(audio, torch.tensor(audible(ticks)))[:, None]
+        if "speech" in settings.streams:
+            inputs["speech"] = torch.as_tensor(ticks["speech"].astype(np.float32))
         return inputs
 
     @torch.no_grad()
@@ -107,13 +120,29 @@ class Batcher:
         return torch.stack([self._encoded[key] for key in keys]).float()
 
 
-def _framing(rng: np.random.Generator | None) -> Tensor | None:
-    """The rows and the columns to take, for a zoom and a shift."""
+def encode_history(history: Sequence[str], actions: Actions) -> Tensor:
+    """Flags for how many actions there have been, which was the latest, and how often it has come in a row."""
+    count, latest = torch.zeros(_COUNT + 1), torch.zeros(len(actions.names), _REPEATS + 1)
+    count[min(len(history), _COUNT)] = 1
+    if history:
+        repeats = len(list(takewhile(history[-1].__eq__, reversed(history))))
+        latest[actions.names.index(history[-1]), [0, min(repeats, _REPEATS)]] = 1
+    return torch.cat([count, latest.flatten()])
+
+
+def _present(ticks: Ticks, stream: Stream) -> np.ndarray:
+    return audible(ticks) if stream in HEARD else ticks["seen"].copy()
+
+
+def _framing(rng: np.random.Generator | None) -> tuple[float, Tensor | None]:
+    """A person's new size, and the rows and the columns to take for that and for a new place."""
     if rng is None:
-        return None
-    middle, zoom = (FLOW_SIDE - 1) / 2, np.exp(rng.uniform(-0.2, 0.2) + rng.uniform(-0.08, 0.08, (2, 1)))
-    places = (np.arange(FLOW_SIDE) - middle) * zoom + middle + rng.uniform(-4, 4, (2, 1))
-    return torch.as_tensor(np.rint(places).clip(0, FLOW_SIDE - 1).astype(np.int64))
+        return 1, None
+    middle, size = (FLOW_SIDE - 1) / 2, np.exp(rng.uniform(*np.log(_SIZES)))
+    reach = 4 + middle * max(0, 1 - size)
+    places = (np.arange(FLOW_SIDE) - middle + rng.uniform(-reach, reach, (2, 1))) / size
+    places = places * np.exp(rng.uniform(-0.08, 0.08, (2, 1))) + middle
+    return size, torch.as_tensor(np.rint(places).clip(0, FLOW_SIDE - 1).astype(np.int64))
 
 
 def _reframe(pictures: Tensor, frame: Tensor | None, mirror: bool) -> Tensor:

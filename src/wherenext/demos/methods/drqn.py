@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, ClassVar
@@ -11,12 +10,13 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss, one_hot, pad
+from torch.nn.functional import cross_entropy, mse_loss, one_hot
 
-from wherenext.demos.dataset import ACTIONS, Case, Dataset
+from wherenext.demos.actions import Actions
+from wherenext.demos.dataset import Case, Dataset
 from wherenext.demos.methods.batches import Batch
 from wherenext.demos.methods.encoders import FEATURES, StreamEncoder
-from wherenext.demos.methods.method import PROMPT, Method, Network, demonstrated, windows
+from wherenext.demos.methods.method import Method, Network, Prompts, SettingsT, Values, windows
 from wherenext.demos.settings import DemoSettings, Stream
 from wherenext.runs.checkpoint import State
 
@@ -33,10 +33,10 @@ class DRQNSettings(DemoSettings):
 class _Branch(nn.Module):
     """One stream's Q-values after each tick, [batch, time, actions]."""
 
-    def __init__(self, stream: Stream, width: int, pretrained: int | None) -> None:
+    def __init__(self, stream: Stream, width: int, actions: int, pretrained: int | None) -> None:
         super().__init__()
         self.encoder, self.lstm = StreamEncoder(stream, width, pretrained), nn.LSTM(FEATURES, _MEMORY, batch_first=True)
-        self.head = nn.Sequential(nn.Linear(_MEMORY + 1, _MEMORY), nn.ReLU(), nn.Linear(_MEMORY, len(ACTIONS)))
+        self.head = nn.Sequential(nn.Linear(_MEMORY + 1, _MEMORY), nn.ReLU(), nn.Linear(_MEMORY, actions))
         # Gates that start out remembering for up to a whole observation (Tallec and Ollivier, 2018).
         with torch.no_grad():
             keep = torch.empty(_MEMORY).uniform_(1, _LONGEST_MEMORY).log()
@@ -53,11 +53,13 @@ class _Branch(nn.Module):
 class QNetwork(Network):
     """The streams' Q-values are fused by their mean, so a branch that was trained alone fits straight in."""
 
-    def __init__(self, settings: DemoSettings, pretrained: int | None) -> None:
-        super().__init__()
-        self.streams = settings.streams
+    def __init__(self, settings: DemoSettings, actions: Actions, pretrained: int | None) -> None:
+        super().__init__(settings, actions)
         self.branches = nn.ModuleDict(
-            {name: _Branch(name, settings.width, pretrained if name == "rgb" else None) for name in self.streams}
+            {
+                name: _Branch(name, settings.width, len(actions.names), pretrained if name == "rgb" else None)
+                for name in self.streams
+            }
         )
 
     def scores(self, batch: Batch) -> Tensor:
@@ -69,22 +71,33 @@ class QNetwork(Network):
         return self.scores(batch)[torch.arange(len(batch.lengths)), batch.lengths - 1]
 
 
-class Cloning(Method[DemoSettings]):
-    settings_type = DemoSettings
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": _TINY}
+class _AtTheDeadline(Method[SettingsT]):
+    """A method that watches a whole observation, and then takes its best action."""
+
     network: QNetwork
 
+    def at_deadline(self, values: Values, history: Sequence[str], prompts: Prompts) -> tuple[str | None, Values]:
+        best = max(values, key=values.__getitem__)
+        if self.actions.ends(best) or prompts.left > 0:
+            return best, values
+        return max(filter(self.actions.ends, self.actions.unearned), key=values.__getitem__, default=None), values
+
+
+class Cloning(_AtTheDeadline[DemoSettings]):
+    settings_type = DemoSettings
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": _TINY}
+
     def _build(self, pretrained: int | None) -> Network:
-        return QNetwork(self.settings, pretrained)
+        return QNetwork(self.settings, self.actions, pretrained)
 
     def loss(self, dataset: Dataset, cases: Sequence[Case], rng: np.random.Generator | None) -> Tensor:
-        return cross_entropy(self.network.at_end(self.batcher(windows(dataset, cases), rng)), demonstrated(cases))
+        return cross_entropy(self.network.at_end(self.batcher(windows(dataset, cases), rng)), self.demonstrated(cases))
 
     def values(self, batch: Batch) -> Tensor:
-        return pad(self.network.scores(batch).softmax(2), (0, 1), value=math.inf)
+        return self.network.scores(batch).softmax(2)
 
 
-class DRQN(Method[DRQNSettings]):
+class DRQN(_AtTheDeadline[DRQNSettings]):
     settings_type = DRQNSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
@@ -97,10 +110,9 @@ class DRQN(Method[DRQNSettings]):
             "augment": False,
         },
     }
-    network: QNetwork
 
     def _build(self, pretrained: int | None) -> Network:
-        network = QNetwork(self.settings, pretrained)
+        network = QNetwork(self.settings, self.actions, pretrained)
         self._target = deepcopy(network).requires_grad_(False).eval()
         return network
 
@@ -110,14 +122,15 @@ class DRQN(Method[DRQNSettings]):
 
     def loss(self, dataset: Dataset, cases: Sequence[Case], rng: np.random.Generator | None) -> Tensor:
         following = {row: after for row, case in enumerate(cases) if (after := case.next)}
-        q_next = torch.zeros(len(cases), len(ACTIONS))
+        q_next = torch.zeros(len(cases), len(self.actions.names))
         if following:
             q_next[list(following)] = self._target.at_end(self.batcher(windows(dataset, list(following.values()))))
         q_t = self.network.at_end(self.batcher(windows(dataset, cases), rng))
-        return mse_loss(q_t, q_targets(action_t=demonstrated(cases), q_next=q_next))
+        ends = torch.tensor([self.actions.ends(case.observation.action) for case in cases])
+        return mse_loss(q_t, q_targets(action_t=self.demonstrated(cases), ends=ends, q_next=q_next))
 
     def values(self, batch: Batch) -> Tensor:
-        return pad(self.network.scores(batch), (0, 1), value=math.inf)
+        return self.network.scores(batch)
 
     def state_dict(self) -> State:
         return {"target": self._target.state_dict()}
@@ -126,7 +139,7 @@ class DRQN(Method[DRQNSettings]):
         self._target.load_state_dict(state["target"])
 
 
-def q_targets(*, action_t: Tensor, q_next: Tensor) -> Tensor:
-    """[batch, actions]. A reward or end that was shown is 1, a prompt 0.2 + 0.9 x the next best, and all else 0."""
-    worth = torch.where(action_t == PROMPT, PROMPT_REWARD + DISCOUNT * q_next.amax(1), 1.0)
-    return one_hot(action_t, len(ACTIONS)) * worth[:, None]
+def q_targets(*, action_t: Tensor, ends: Tensor, q_next: Tensor) -> Tensor:
+    """[batch, actions]. A shown action is 1 if it ends the episode, else 0.2 + 0.9 x the next best. Others are 0."""
+    target = torch.where(ends, 1.0, PROMPT_REWARD + DISCOUNT * q_next.amax(1))
+    return one_hot(action_t, q_next.shape[1]) * target[:, None]

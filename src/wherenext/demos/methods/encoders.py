@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from wherenext.demos.settings import Stream
+from wherenext.demos.speech import SPEECH_FEATURES
 
 FEATURES = 48
 _AUDIO_PLACES = 5
@@ -19,6 +20,7 @@ _SHAPES: dict[Stream, tuple[int, list[Any]]] = {
     "rgb": (3, _PICTURE),
     "flow": (2, _PICTURE),
     "audio": (1, [((3, 5), (1, 1)), (3, 2), (3, 2), (3, (1, 2))]),
+    "speech": (SPEECH_FEATURES, []),
 }
 """Each stream's channels, and its convolutions' sizes and strides."""
 
@@ -37,7 +39,7 @@ class StreamEncoder(nn.Module):
             channels = outputs
         # Where in the picture a thing happens matters little, but the pitch of a sound does.
         self._places = _AUDIO_PLACES if stream == "audio" else 1
-        inputs = pretrained or 2 * channels * self._places
+        inputs = pretrained or (2 * channels * self._places if layers else channels)
         self.dense = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, FEATURES), nn.ReLU())
 
     def forward(self, inputs: Tensor, present: Tensor) -> Tensor:

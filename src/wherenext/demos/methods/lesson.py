@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from wherenext.demos.dataset import Case, Dataset
-from wherenext.demos.methods.method import Method, demonstrated
+from wherenext.demos.methods.method import Method
 from wherenext.runs.metrics import Row
 
 
@@ -21,7 +21,7 @@ class DemoLesson:
         self.state_dict, self.load_state_dict = method.state_dict, method.load_state_dict
         self._method, self._dataset, self._prompts = method, dataset, prompts
         self._training, self._validation = training, validation
-        actions = demonstrated(training).numpy(force=True)
+        actions = method.demonstrated(training).numpy(force=True)
         chances = 1 / np.bincount(actions)[actions] if method.settings.balance else np.ones(len(actions))
         self._chances = chances / chances.sum()
 
@@ -32,7 +32,5 @@ class DemoLesson:
 
     def evaluate(self) -> Row:
         verdicts = self._method.judge(self._dataset, self._validation, self._prompts)
-        right = [
-            verdict.action == case.observation.action for verdict, case in zip(verdicts, self._validation, strict=True)
-        ]
+        right = [verdict.matches(case.observation) for verdict, case in zip(verdicts, self._validation, strict=True)]
         return {"score": float(np.mean(right))}

@@ -1,7 +1,8 @@
-"""Our method: at each tick, each stream has a hazard that the person has just responded, and the robot waits for one.
+"""Our method: at each tick, each stream has a hazard for each action, that the person has just done what calls for it.
 
-It is taught only which action closed each observation. One that closed with a reward must have had the hazard fire
-somewhere, the sooner the better, and any other must not. That finds the onsets that no one marked.
+The actions are competing risks (Prentice et al., Biometrics 34, 1978): the first to fire is taken. If none fires, the
+robot takes the action that the episode's history calls for. It is taught only which action closed each observation,
+and finds for itself which actions answer a response, and the onsets that no one marked.
 """
 
 from __future__ import annotations
@@ -15,12 +16,14 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
+from wherenext.demos.actions import GREETING, WAIT, Actions
 from wherenext.demos.dataset import Case, Dataset
-from wherenext.demos.methods.batches import FLOOR_TICKS, Batch
+from wherenext.demos.methods.batches import FLOOR_TICKS, Batch, encode_history
 from wherenext.demos.methods.encoders import FEATURES, StreamEncoder
-from wherenext.demos.methods.method import END, PROMPT, REWARD, WAIT, Method, Network, demonstrated, windows
-from wherenext.demos.settings import DemoSettings, Stream
+from wherenext.demos.methods.method import Method, Network, Prompts, Values, called_for, windows
+from wherenext.demos.settings import HEARD, DemoSettings, Stream
 from wherenext.demos.streams import TICK
+from wherenext.files.errors import InputError
 from wherenext.learn.schedules import linear
 
 _DILATIONS = 1, 2
@@ -29,12 +32,19 @@ _RECENT = 6
 """The ticks over which hazards add up. Being few, a long wait doesn't pile up false alarms."""
 _RARE = -6.0
 """The log hazard that an untrained network gives."""
+_QUICKLY = 10
+"""The table of what to do for no response has few weights, and learns this many times as fast as the rest."""
+_TINY = 1e-12
 
 
 class WaitingSettings(DemoSettings):
-    streams: tuple[Stream, ...] = Field(("flow", "audio"), min_length=1, max_length=3)
+    fixed = DemoSettings.fixed | {"by_rule"}
+
+    streams: tuple[Stream, ...] = Field(("flow", "speech"), min_length=1, max_length=4)
+    by_rule: bool = False
+    """For the greeting: learn only when to reward, and with no response prompt up to the limit and then end."""
     impatience: float = Field(0.1, ge=0, le=10)
-    """The loss, in nats, for each second that a reward is later than it could have been."""
+    """The loss, in nats, for each second that an action is later than it could have been."""
     patient_steps: PositiveInt = 400
     """Impatience waits this long, and takes as long to come in."""
 
@@ -45,34 +55,56 @@ class WaitingSettings(DemoSettings):
 
 
 class _Watcher(nn.Module):
-    """One stream's hazard at each tick, [batch, time], from its last few."""
+    """One stream's hazards at each tick, [batch, time, actions], from its last few."""
 
-    def __init__(self, stream: Stream, width: int, pretrained: int | None) -> None:
+    def __init__(self, stream: Stream, width: int, actions: int, pretrained: int | None) -> None:
         super().__init__()
         self.encoder, self.dropout = StreamEncoder(stream, width, pretrained), nn.Dropout(0.1)
         self.layers = nn.ModuleList(nn.Conv1d(FEATURES, FEATURES, 3, dilation=dilation) for dilation in _DILATIONS)
-        self.hazard = nn.Linear(FEATURES, 1)
+        self.hazard = nn.Linear(FEATURES, actions)
 
-    def forward(self, inputs: Tensor, present: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, present: Tensor, context: Tensor) -> Tensor:
         features = self.dropout(self.encoder(inputs, present)).mT
         for layer, dilation in zip(self.layers, _DILATIONS, strict=True):
-            features = features + layer(pad(features, (2 * dilation, 0))).relu()
-        return softplus(self.hazard(features.mT)[..., 0] + _RARE) * present
+            features = features + (layer(pad(features, (2 * dilation, 0))) + context[..., None]).relu()
+        return softplus(self.hazard(features.mT) + _RARE) * present[..., None]
 
 
 class WaitingNetwork(Network):
     """The streams' hazards simply add, so one that drops out takes nothing from the others."""
 
-    def __init__(self, settings: WaitingSettings, pretrained: int | None) -> None:
-        super().__init__()
-        self.streams = settings.streams
+    def __init__(self, settings: WaitingSettings, actions: Actions, pretrained: int | None) -> None:
+        super().__init__(settings, actions)
+        answers = actions.earned if settings.by_rule else actions.names
+        self._answers = [actions.names.index(name) for name in answers]
         self.watchers = nn.ModuleDict(
-            {name: _Watcher(name, settings.width, pretrained if name == "rgb" else None) for name in self.streams}
+            {
+                name: _Watcher(name, settings.width, len(answers), pretrained if name == "rgb" else None)
+                for name in self.streams
+            }
         )
+        flags = len(encode_history((), actions))
+        for name, outputs in (("context", FEATURES), ("habits", len(actions.names))):
+            if settings.by_rule:
+                self.register_buffer(name, torch.zeros(flags, outputs), persistent=False)
+            else:
+                self.register_parameter(name, nn.Parameter(torch.zeros(flags, outputs)))
+
+    context: Tensor
+    """From the history to the watchers, as one behaviour may call for different actions as an episode goes on."""
+    habits: Tensor
+    """From the history to the action for no response."""
 
     def scores(self, batch: Batch) -> Tensor:
-        present = {name: own & ~batch.speaking if name == "audio" else own for name, own in batch.present.items()}
-        return torch.stack([self.watchers[name](batch.inputs[name], present[name]) for name in self.streams]).sum(0)
+        present = {name: own & ~batch.speaking if name in HEARD else own for name, own in batch.present.items()}
+        context = batch.histories @ self.context
+        hazards = torch.stack([self.watchers[n](batch.inputs[n], present[n], context) for n in self.streams]).sum(0)
+        return hazards @ torch.eye(len(self.actions.names))[self._answers]
+
+    def otherwise(self, histories: Tensor) -> Tensor:
+        """[..., actions]: the chance of each, if no hazard fires."""
+        earned = torch.tensor([name in self.actions.earned for name in self.actions.names])
+        return (_QUICKLY * histories @ self.habits).masked_fill(earned, -torch.inf).softmax(-1)
 
 
 class Waiting(Method[WaitingSettings]):
@@ -88,42 +120,86 @@ class Waiting(Method[WaitingSettings]):
             "learning_rate": 5e-3,
         },
     }
+    network: WaitingNetwork
     _haste = 1.0
     memory = FLOOR_TICKS + _FIELD + _RECENT
 
     def _build(self, pretrained: int | None) -> Network:
-        return WaitingNetwork(self.settings, pretrained)
+        if self.settings.by_rule and self.actions != GREETING:
+            raise InputError("by_rule is for the greeting's actions alone", "settings")
+        return WaitingNetwork(self.settings, self.actions, pretrained)
 
     def before_step(self, step: int) -> None:
-        """Haste comes late. Before it can tell a response, the cheapest way to be early is to reward at once."""
+        """Haste comes late. Before it can tell a response, the cheapest way to be early is to act at once."""
         start = self.settings.patient_steps
         self._haste = linear(max(0, step - start), 0, 1, start)
 
     def loss(self, dataset: Dataset, cases: Sequence[Case], rng: np.random.Generator | None) -> Tensor:
-        hazards = self.network.scores(self.batcher(windows(dataset, cases), rng))
+        batch = self.batcher(windows(dataset, cases), rng)
         return stopping_loss(
-            hazards, demonstrated(cases) == REWARD, self._haste * self.settings.impatience * TICK
+            hazards=self.network.scores(batch),
+            otherwise=self.network.otherwise(batch.histories),
+            shown=self.demonstrated(cases),
+            cost=self._haste * self.settings.impatience * TICK,
         ).mean()
 
     def values(self, batch: Batch) -> Tensor:
-        """Each is the chance that the choice is right, were the observation to end now."""
-        hazards = self.network.scores(batch)
-        nothing = (-pad(hazards, (_RECENT - 1, 0)).unfold(1, _RECENT, 1).sum(2)).exp()
-        return torch.stack([nothing, 1 - nothing, nothing, nothing], dim=2)
+        """The chance that each action has just been called for, and that none has. They add up to 1."""
+        recent = pad(self.network.scores(batch), (0, 0, _RECENT - 1, 0)).unfold(1, _RECENT, 1).sum(3)
+        total = recent.sum(2, keepdim=True)
+        return torch.cat([-torch.expm1(-total) * recent / (total + _TINY), (-total).exp()], dim=2)
 
-    def choose(self, values: Tensor, due: bool, prompts_left: int) -> int:
-        if values[REWARD] > values[WAIT]:
-            return REWARD
-        unanswered = PROMPT if prompts_left > 0 else END
-        return unanswered if due else WAIT
+    def at_deadline(self, values: Values, history: Sequence[str], prompts: Prompts) -> tuple[str | None, Values]:
+        """The chance that nothing has happened goes to the actions for that."""
+        action, chances = self.unanswered(history, prompts), self._otherwise(history)
+        action = called_for(values) or action  # a response that was answered, and has gone on all this time
+        if action is None:
+            return None, values
+        if self.settings.by_rule or action != max(chances, key=chances.__getitem__):
+            chances = {name: float(name == action) for name in chances}
+        final = {name: values[name] + values[WAIT] * chance for name, chance in chances.items()}
+        return action, final | {WAIT: 0.0}
+
+    def unanswered(self, history: Sequence[str], prompts: Prompts) -> str | None:
+        """The learned action, unless the count of prompts says that the episode must go on, or must end."""
+        usual = self._usual(history)
+        ends = self.actions.ends(usual)
+        if (prompts.left < 1 or not prompts.insist) if ends else prompts.left > 0:
+            return usual
+        # Only an action that is known to suit no response may stand in: never praise, for want of a way to end.
+        suited = [*self._habit(), *(self.actions.unearned if self.actions.earned else ())]
+        return next((name for name in suited if self.actions.ends(name) != ends), usual if ends else None)
+
+    def _habit(self) -> list[str]:
+        """What it does when nothing ever happens, with no limit but on the length of this list."""
+        taken = [self._usual(())]
+        while not self.actions.ends(taken[-1]) and len(taken) < 10:
+            taken.append(self._usual(taken))
+        return taken
+
+    def _usual(self, history: Sequence[str]) -> str:
+        chances = self._otherwise(history)
+        return max(chances, key=chances.__getitem__)
+
+    @torch.no_grad()
+    def _otherwise(self, history: Sequence[str]) -> Values:
+        return self.named(self.network.otherwise(encode_history(history, self.actions)))
 
 
-def stopping_loss(hazards: Tensor, rewarded: Tensor, cost: float) -> Tensor:
-    """[batch]: minus the log chance of doing as the demonstrator did, where stopping a tick later costs `cost`.
+def stopping_loss(*, hazards: Tensor, otherwise: Tensor, shown: Tensor, cost: float) -> Tensor:
+    """[batch]: minus the log chance of doing as the demonstrator did, plus the cost of being late.
 
-    The chance of stopping at a tick is 1 - exp(-hazard), and `hazards` is [batch, time].
+    Args:
+        hazards: [batch, time, actions]. The chance that any action fires at a tick is 1 - exp(-their sum).
+        otherwise: [batch, actions], the chance of each action if none ever fires.
+        shown: [batch], the demonstrator's action.
+        cost: The loss for each tick by which that action fires later.
     """
-    total = hazards.cumsum(1)
-    log_stop = (-torch.expm1(-hazards) + 1e-12).log() - (total - hazards)
-    delay = (log_stop.softmax(1) * torch.arange(hazards.shape[1])).sum(1)
-    return torch.where(rewarded, cost * delay - log_stop.logsumexp(1), total[:, -1])
+    rows, each = torch.arange(len(shown)), hazards.sum(2)
+    total = each.cumsum(1)
+    share = hazards[rows, :, shown] / (each + _TINY)
+    log_fires = (-torch.expm1(-each) * share + _TINY).log() - (total - each)
+    log_fired, log_unanswered = log_fires.logsumexp(1), (otherwise[rows, shown] + _TINY).log() - total[:, -1]
+    delay = (log_fires.softmax(1) * torch.arange(hazards.shape[1])).sum(1)
+    answered = (log_fired - log_unanswered).sigmoid().detach()
+    return cost * answered * delay - torch.logaddexp(log_fired, log_unanswered)

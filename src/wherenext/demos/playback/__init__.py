@@ -1,0 +1,1 @@
+"""Recordings played through an agent."""

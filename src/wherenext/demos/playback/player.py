@@ -1,0 +1,55 @@
+"""Every episode of a recording, through an agent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wherenext.demos.agent import Agent, Decision
+from wherenext.demos.methods.method import Values
+from wherenext.demos.playback.sources import Source
+from wherenext.demos.streams import TICK, Ticks
+
+
+@dataclass
+class Played:
+    """One episode. Its times are the recording's."""
+
+    number: int
+    start: float
+    shown: list[tuple[float, str]]
+    """The demonstrator's actions."""
+    ticks: list[Ticks] = field(default_factory=list)
+    values: list[Values] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    over: bool = False
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.ticks) * TICK
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether the agent or the demonstrator has still to act."""
+        return not self.over or any(time > self.end + TICK / 2 for time, _ in self.shown)
+
+
+def play(agent: Agent, source: Source, pause: float) -> Iterator[Played]:
+    """Episodes start where the demonstrator's did. If none are marked, each is `pause` seconds after the last."""
+    current, number, resumes = None, 0, 0
+    for count, tick in enumerate(source.ticks):
+        if count in source.episodes if source.episodes else count == resumes:
+            yield from [current] if current else []
+            agent.reset()
+            number += 1
+            shown = [(round(source.zero + at * TICK, 6), action) for at, action in source.episodes.get(count, [])]
+            current = Played(number, source.zero + count * TICK, shown)
+        if not (current and current.wants_more):
+            continue
+        current.ticks.append(tick)
+        if not current.over:
+            current.values.append(agent.step(tick))
+            current.decisions = [own._replace(seconds=round(current.start + own.seconds, 6)) for own in agent.result()]
+            current.over = agent.over
+            resumes = count + 1 + round(pause / TICK) if agent.over else resumes
+    yield from [current] if current else []

@@ -1,0 +1,114 @@
+"""`demos run`, on recordings and live, and a lab's own actions from import to robot."""
+
+import json
+import socket
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
+
+import numpy as np
+import pytest
+
+from wherenext.cli import main
+from wherenext.demos import Agent
+
+
+@contextmanager
+def served(*parts):
+    """A stream on loopback. Each part is bytes to send, or seconds to stall."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+
+        def serve():
+            with server.accept()[0] as client:
+                for part in parts:
+                    client.sendall(part) if isinstance(part, bytes) else time.sleep(part)
+
+        thread = Thread(target=serve)
+        thread.start()
+        yield f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        thread.join()
+
+
+def lines(printed):
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def test_a_live_stream_gives_a_line_of_json_for_each_decision(wherenext, run, acted, write_film):
+    write_film("a.ts", acted(14, (5, 7, "wave")))
+    with served(Path("a.ts").read_bytes()) as address:
+        said = lines(wherenext("demos", "run", run, address, "--deadline=4", "--voice=0"))
+    assert [(own["episode"], own["action"]) for own in said] == [(1, "prompt"), (1, "reward"), (2, "prompt"), (2, None)]
+    assert 5 < said[1]["time"] < 7
+    assert (said[0]["streams"], said[-1]["reason"]) == (["camera", "microphone"], "every source has ended")
+
+
+def test_a_stream_that_stalls_is_a_dead_sensor(wherenext, run, acted, write_film):
+    write_film("a.ts", acted(2))
+    with served(Path("a.ts").read_bytes(), 4) as address:
+        (said,) = lines(wherenext("demos", "run", run, address, "--deadline=4.6", "--once"))
+    assert (said["action"], said["streams"], "no sensor" in said["reason"]) == (None, [], True)
+
+
+def test_a_camera_and_a_microphone_are_read_together(wherenext, run):
+    """FFmpeg's own generators stand in for the devices."""
+    devices = "--camera=lavfi:color=size=64x48,realtime", "--microphone=lavfi:anullsrc=cl=stereo,arealtime"
+    (said,) = lines(wherenext("demos", "run", run, *devices, "--deadline=1", "--prompts=0", "--once"))
+    assert (said["action"], said["streams"]) == ("end", ["camera", "microphone"])
+    assert "it has no audio" in wherenext.refusal("demos", "run", run, "--microphone=lavfi:color")
+    assert "starts with one of" in wherenext.refusal("demos", "run", run, "file:///a.mp4")
+    assert "name a recording" in wherenext.refusal("demos", "run", run)
+
+
+def test_a_stream_that_is_no_video_is_named_without_its_password(run, capsys):
+    with served(b"hello") as address:
+        assert main(["demos", "run", str(run), address.replace("//", "//ann:secret@")]) == 1
+    assert capsys.readouterr().err.splitlines()[-1].startswith(f"error: {address}: it can't be opened")
+
+
+def test_every_episode_of_a_video_is_played_beside_the_demonstrators(wherenext, run, acted, write_film):
+    write_film("a.mkv", acted(16, (2, 4, "wave"), (11, 13, "wave")))
+    unmarked = wherenext.json("demos", "run", run, "a.mkv")
+    Path("a.csv").write_text("time,action\n1,greet\n4,reward\n9,greet\n13,reward\n")
+    marked = wherenext.json("demos", "run", run, "a.mkv")
+    for played in (unmarked, marked):
+        assert [(own["episode"], own["action"]) for own in played["decisions"]] == [(1, "reward"), (2, "reward")]
+        assert [own["seconds"] for own in played["decisions"]] == pytest.approx([3, 12], abs=1)
+    assert [(own["episode"], own["seconds"]) for own in marked["demonstrated"]] == [(1, 4), (2, 13)]
+    assert "Episode 2" in Path(marked["report"]).read_text()
+    assert wherenext.json("demos", "run", run, "a.mkv", "--episode=2")["decisions"] == marked["decisions"][1:]
+    assert "only 2 episodes" in wherenext.refusal("demos", "run", run, "a.mkv", "--episode=3")
+
+
+def test_it_learns_a_labs_own_actions_and_what_it_does_when_nothing_happens(wherenext, acted, write_film):
+    """A wave gets a wave, and the episode goes on. Jacks get a cheer. Nothing gets a beckon, and then a shrug."""
+    scripts = [["wave_back", "cheer"], ["beckon", "shrug"], ["cheer"], ["wave_back", "beckon", "shrug"]]
+    scripts += [["beckon", "cheer"], ["beckon", "wave_back", "cheer"]]
+    rng = np.random.default_rng(0)
+    for name in ("ann", "bob", "cy"):
+        now, moves, rows = 0, [], ["time,action"]
+        for action in (action for own in rng.permutation(len(scripts)) for action in scripts[own]):
+            now += {"beckon": 2, "shrug": 4}.get(action, 3)
+            moves += [(now - 2, now - 1, move)] if (move := {"wave_back": "wave", "cheer": "jack"}.get(action)) else []
+            rows.append(f"{now},{action}")
+        Path(name).mkdir()
+        write_film(f"{name}/a.mkv", acted(now, *moves))
+        Path(name, "a.csv").write_text("\n".join(rows))
+    own = "--actions=wave_back,cheer,beckon,shrug", "--ending=cheer,shrug", "--set=voice=0"
+    wherenext("demos", "import", "ann", "bob", "cy", *own, "--out=set")
+    trained = wherenext.json("demos", "train", "set", "--preset=tiny", "--set=hold_out_test=false", "--out=run")
+    assert trained["without_response"] == ["beckon", "shrug"]
+
+    def decisions(film, **options):
+        agent = Agent("run", **options)
+        for number, frame in enumerate(film):
+            agent.tell(number / 25, frame)
+            agent.ask()
+        return [(own.action, own.seconds) for own in agent.result()]
+
+    assert decisions(acted(8)) == [("beckon", 2), ("shrug", 6)]
+    assert decisions(acted(8), prompts=0) == [("shrug", 4)]
+    busy = decisions(acted(9, (1, 4, "wave"), (6, 8, "jack")), deadline=9)
+    assert [action for action, _ in busy] == ["wave_back", "cheer"]  # one answer to a long wave
+    assert [seconds for _, seconds in busy] == pytest.approx([1.6, 6.6], abs=0.6)
