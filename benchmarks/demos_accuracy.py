@@ -1,55 +1,83 @@
-"""Accuracy and speed on episodes assembled from the public clips: `python benchmarks/demos_accuracy.py [speed]`."""
+"""Accuracy on episodes assembled from the public clips: `python benchmarks/demos_accuracy.py [METHOD...]`.
 
-import sys
-import time
+It is `demos compare`, but the networks that learned the greeting are also tested on the same people in wide frames.
+"""
+
+import argparse
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from common import DEMOS, interval, print_markdown, wherenext
+from common import DEMOS, print_markdown, wherenext
 
-KINDS = ("none", "wave", "speech", "both")
+from wherenext.demos.comparison.compare import fit, settings_of
+from wherenext.demos.comparison.scores import Decisions
+from wherenext.demos.dataset import Dataset
+from wherenext.demos.methods.catalogue import METHODS, OURS
+from wherenext.demos.splits import cross_validation
+from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
 
-
-def times_real_time(run):
-    """A minute of 640 x 480 frames at 30 a second, and sound at 16 kHz, on one core."""
-    import cv2
-
-    from wherenext.demos import Agent
-
-    cv2.setNumThreads(1)
-    rng, agent = np.random.default_rng(0), Agent(run)
-    frames = [cv2.resize(rng.integers(256, size=(12, 16, 3), dtype=np.uint8), (640, 480)) for _ in range(30)]
-    began = time.perf_counter()
-    for number in range(60 * 30):
-        agent.tell(number / 30, frames[number % 30], rng.normal(0, 0.1 ** (1 + number // 12 % 2), 533))
-        if agent.ask() is None:
-            agent.reset()
-    return 60 / (time.perf_counter() - began)
+SETS = {"greeting": ["--task=greeting"], "wide": ["--task=greeting", "--wide"], "play": ["--task=play"]}
+TESTED_ON = {"greeting": ["greeting", "wide"], "play": ["play"]}
 
 
-with TemporaryDirectory() as folder:
-    dataset = Path(wherenext("demos", "assemble", DEMOS, "--out", f"{folder}/dataset")["dataset"])
-    if "speed" in sys.argv:
-        trained = wherenext("demos", "train", dataset, "--out", f"{folder}/run")
-        rows = [["Training, on one core", f"{trained['seconds'] / 60:.1f} minutes"]]
-        print_markdown(
-            ["What", "Measured"], [*rows, ["Streaming", f"{times_real_time(trained['run']):.0f} times real time"]]
-        )
-    else:
-        print_markdown(
-            ["Method", "Accuracy", "Our lead", *(kind.capitalize() for kind in KINDS), "Delay (s)", "Too soon"],
-            (
-                [
-                    *(
-                        f"`{result['name']}`",
-                        interval(result, "accuracy", ".1%"),
-                        interval(result, "wherenext_lead", "+.1%"),
-                    ),
-                    *(f"{result[f'accuracy_{kind}']:.0%}" for kind in KINDS),
-                    interval(result, "delay", ".1f"),
-                    f"{result['premature'] or 0:.1%}",
-                ]
-                for result in wherenext("demos", "compare", dataset)["results"]
-            ),
-        )
+def assembled(name, folder):
+    if not (folder / name).exists():
+        wherenext("demos", "assemble", DEMOS, *SETS[name], "--seed=1", "--out", folder / name)
+    return Dataset.open(folder / name)
+
+
+def trained(dataset, split, names, stem):
+    """Each method of one fold with its limit of prompts. Weights that are already kept are not trained again."""
+    alone = {}
+    for name, settings in settings_of(dataset, names, [], "default").items():
+        if not (file := Path(f"{stem}-{name}.safetensors")).exists():
+            method, prompts = fit(name, settings, dataset, split, alone)
+            save_checkpoint(file, {"network": method.network.state_dict(), "prompts": prompts})
+        kept, method = load_checkpoint(file), METHODS[name].kind(settings, dataset.index.side, dataset.index.actions)
+        alone[name] = kept["network"]
+        method.network.load_state_dict(alone[name])
+        if name in names:
+            yield name, method, kept["prompts"]
+
+
+def rows(task, names, folder, options):
+    sets = {name: assembled(name, folder) for name in TESTED_ON[task]}
+    cases, verdicts = defaultdict(list), defaultdict(list)
+    for fold, split in enumerate(list(cross_validation(sets[task], 5, 0))[: options.first]):
+        people = {case.episode.participant for case in (split.validation if options.validation else split.test)}
+        for name, method, prompts in trained(sets[task], split, names, folder / f"{task}-{fold}"):
+            for title, dataset in sets.items():
+                own = [case for case in dataset.cases if case.episode.participant in people]
+                cases[title, name] += own
+                verdicts[title, name] += method.judge(dataset, own, prompts)
+    for title, dataset in sets.items():
+        decisions = {own: Decisions(cases[title, own], verdicts[title, own], dataset.index.actions) for own in names}
+        for name, own in decisions.items():
+            figures = own.figures()
+            shares = [figures.get(f"accuracy_{kind}") for kind in ("none", "wave", "speech", "both", "jacks")]
+            yield [
+                *(title, f"`{name}`", f"{figures['accuracy']:.1%}"),
+                "" if name == OURS else f"{decisions[OURS].lead_over(own):+.1%}",
+                " / ".join(f"{share[0]:.0%}" for share in shares if share and share[0] >= 0),
+                *(f"{figures['delay'][0]:.1f}", f"{figures['premature'][0]:.1%}"),
+            ]
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("methods", nargs="*", default=["cloning-same", "cloning", "drqn"], help="besides ours")
+parser.add_argument("--task", choices=TESTED_ON, action="append")
+parser.add_argument("--validation", action="store_true", help="score the people on whom choices are made")
+parser.add_argument("--first", type=int, help="only this many of the folds")
+parser.add_argument("--keep", type=Path, help="a folder for the datasets and the weights, to go on from")
+options = parser.parse_args()
+with TemporaryDirectory() as temporary:
+    names = list(dict.fromkeys([OURS, *options.methods]))
+    print_markdown(
+        ["Task", "Method", "Accuracy", "Our lead", "None / wave / speech / both or jacks", "Delay (s)", "Too soon"],
+        (
+            row
+            for task in options.task or TESTED_ON
+            for row in rows(task, names, options.keep or Path(temporary), options)
+        ),
+    )

@@ -218,7 +218,7 @@ def test_the_rgb_encoder_can_be_a_pretrained_one(wherenext, drawn):
 
 def test_inspection_shows_what_each_stream_makes_of_a_sample(wherenext, run, tmp_path):
     activations = np.load(wherenext.json("runs", "inspect", run, "--out", tmp_path)["activations"])
-    assert activations["watchers.flow.encoder.convolutions.0"].any()
+    assert activations["watchers.motion.encoder.dense.1"].any()
     assert activations["watchers.speech.encoder.dense.1"].any()
 
 

@@ -135,7 +135,11 @@ def compare(
 def train(
     folder: DatasetFolder,
     method: Annotated[
-        str, Option(metavar="NAME", help="wherenext, drqn, rgb, flow, audio, speech, cloning or cloning-speech.")
+        str,
+        Option(
+            metavar="NAME",
+            help="wherenext, drqn, cloning, cloning-same, or one stream: rgb, flow, audio, motion or speech.",
+        ),
     ] = "wherenext",
     preset: Preset = "default",
     config: training.Config = None,
@@ -239,8 +243,9 @@ def _run_live(agent: "Agent", sources: "list[Source]", pause: float, once: bool)
     from wherenext.demos.live import run_live
     from wherenext.demos.playback.report import FROM_A_SCRIPT
 
+    opened = [(source, source.open()) for source in sources]
     print_notices([FROM_A_SCRIPT] * agent.scripted)
-    for episode, time, decision in run_live(agent, sources, pause):
+    for episode, time, decision in run_live(agent, opened, pause):
         print_json({**decision._asdict(), "episode": episode, "time": time, "scripted": agent.scripted})
         sys.stdout.flush()
         if once and agent.over:

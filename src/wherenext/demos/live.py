@@ -70,6 +70,9 @@ class Source(NamedTuple):
         return container
 
 
+Opened = Sequence[tuple[Source, InputContainer]]
+
+
 class Announcement(NamedTuple):
     episode: int
     time: float
@@ -77,7 +80,7 @@ class Announcement(NamedTuple):
     decision: Decision
 
 
-def run_live(agent: Agent, sources: Sequence[Source], pause: float) -> Iterator[Announcement]:
+def run_live(agent: Agent, sources: Opened, pause: float) -> Iterator[Announcement]:
     """Each decision as it is made, until every source has ended. An episode starts `pause` seconds after the last."""
     episode, starts, now = 1, -MAX_LAG, 0.0
     for now, event in _arrivals(sources):
@@ -98,10 +101,10 @@ def run_live(agent: Agent, sources: Sequence[Source], pause: float) -> Iterator[
         yield Announcement(episode, round(now, 3), Decision(None, agent.seconds, {}, (), "every source has ended"))
 
 
-def _arrivals(sources: Sequence[Source]) -> Iterator[tuple[float, Frame | Sound | None]]:
+def _arrivals(sources: Opened) -> Iterator[tuple[float, Frame | Sound | None]]:
     """The time so far and what came, on one clock. It follows the sources, and the wall while they are quiet."""
     queue, stop = Queue[tuple[Source, Frame | Sound | Exception | None]](_QUEUED), Event()
-    readers = [Thread(target=_read, args=(own, own.open(), queue, stop), daemon=True) for own in sources]
+    readers = [Thread(target=_read, args=(*own, queue, stop), daemon=True) for own in sources]
     now, offsets, running = 0.0, dict[Source, float](), len(sources)
     try:
         for reader in readers:

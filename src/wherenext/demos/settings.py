@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wherenext.learn.supervised import SupervisedSettings
 
-Stream = Literal["rgb", "flow", "audio", "speech"]
+Stream = Literal["rgb", "flow", "audio", "motion", "speech"]
 STREAMS: tuple[Stream, ...] = ("rgb", "flow", "audio")
-"""The published three. `speech` is what a pretrained voice detector makes of the sound."""
+"""The published three. `motion` is the flow's pattern, and `speech` a pretrained voice detector's features."""
 HEARD: tuple[Stream, ...] = ("audio", "speech")
 
 
@@ -19,7 +19,7 @@ class DemoSettings(SupervisedSettings):
 
     fixed = SupervisedSettings.fixed | {"streams", "width", "rgb_encoder", "hold_out_test"}
 
-    streams: tuple[Stream, ...] = Field(STREAMS, min_length=1, max_length=4)
+    streams: tuple[Stream, ...] = Field(STREAMS, min_length=1, max_length=5)
     width: int = Field(16, ge=1, le=256)
     """The channels of an encoder's first convolution."""
     rgb_encoder: str | None = None

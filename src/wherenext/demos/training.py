@@ -57,7 +57,7 @@ def start(
 
 def settings_for(name: str, dataset: Dataset, layers: Sequence[Layer]) -> DemoSettings:
     """Ours listens to the spectrogram in a dataset that the voice detector hasn't heard."""
-    deaf: list[Layer] = [(dataset.path, {"streams": ["flow", "audio"]})] * (name == OURS and not dataset.index.speech)
+    deaf: list[Layer] = [(dataset.path, {"streams": ["motion", "audio"]})] * (name == OURS and not dataset.index.speech)
     settings: DemoSettings = find_method(name).kind.settings_type.layered(*deaf, *layers)
     if "speech" in settings.streams and not dataset.index.speech:
         cause = "it has no speech stream, as it holds TFRecords or is of format 1; import its bags or videos again"

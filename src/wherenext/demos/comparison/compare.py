@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
@@ -24,8 +24,9 @@ from wherenext.study.intervals import Interval, flatten
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked
 
-_FUSED = ("drqn", "cloning", "cloning-speech")
+_FUSED = ("drqn", "cloning", "cloning-same")
 _AFTER_A_WARM_START = {"steps": 300, "decay_steps": 300, "evaluate_every": 100, "learning_rate": 2e-3}
+Weights = Mapping[str, Tensor]
 USUAL = ("drqn", "cloning", *STREAMS)
 
 
@@ -93,32 +94,34 @@ def compare(
     folder: Path, rivals: Sequence[str], layers: Sequence[Layer], preset: str, folds: int, track: Track = untracked
 ) -> Results:
     dataset, names = Dataset.open(folder), list(dict.fromkeys([OURS, *rivals]))
-    settings = _settings(dataset, names, layers, preset)
+    settings = settings_of(dataset, names, layers, preset)
     dataset.verify()
     splits = list(cross_validation(dataset, folds, settings[OURS].seed))
     verdicts: dict[str, list[Verdict]] = {name: [] for name in settings}
-    for split, name, method, prompts in _trained(dataset, splits, settings, track):
+    alone: dict[str, Weights] = {}
+    for split, name in track(list(product(splits, settings)), "Training"):
+        method, prompts = fit(name, settings[name], dataset, split, alone)
         verdicts[name] += method.judge(dataset, split.test, prompts)
+        alone[name] = method.network.state_dict()
     tested = [case for split in splits for case in split.test]
     decisions = {name: Decisions(tested, verdicts[name], dataset.index.actions) for name in names}
     return Results(dataset, len(splits), decisions)
 
 
-def _trained(
-    dataset: Dataset, splits: Sequence[Split], settings: dict[str, DemoSettings], track: Track
-) -> Iterator[tuple[Split, str, Method[Any], int]]:
-    """As published, each stream is trained alone first, and the fused networks start from those."""
-    alone: dict[str, dict[str, Tensor]] = {}
-    for split, name in track(list(product(splits, settings)), "Training"):
-        method = METHODS[name].kind(settings[name], dataset.index.side, dataset.index.actions)
-        for stream in settings[name].streams if name in _FUSED else ():
-            adopt(method, alone[stream], stream)
-        with train_aside(partial(begin, name, method, dataset, split)) as training:
-            yield split, name, method, training.about["prompts"]
-        alone[name] = method.network.state_dict()
+def fit(
+    name: str, settings: DemoSettings, dataset: Dataset, split: Split, alone: Mapping[str, Weights]
+) -> tuple[Method[Any], int]:
+    """A trained method, and its limit of prompts. As published, a fused network starts from its streams' `alone`."""
+    method = METHODS[name].kind(settings, dataset.index.side, dataset.index.actions)
+    for stream in settings.streams if name in _FUSED else ():
+        adopt(method, alone[stream], stream)
+    with train_aside(partial(begin, name, method, dataset, split)) as training:
+        return method, training.about["prompts"]
 
 
-def _settings(dataset: Dataset, names: Sequence[str], layers: Sequence[Layer], preset: str) -> dict[str, DemoSettings]:
+def settings_of(
+    dataset: Dataset, names: Sequence[str], layers: Sequence[Layer], preset: str
+) -> dict[str, DemoSettings]:
     """Of these methods and of the single streams that they start from, in the order of training."""
     routed = route_layers(layers, {name: entry.kind.settings_type for name, entry in METHODS.items()}, shared={"seed"})
 

@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wherenext.demos.actions import Actions
 from wherenext.demos.frames import FLOW_SIDE
+from wherenext.demos.methods.motion import motion_pattern
 from wherenext.demos.settings import HEARD, DemoSettings, Stream
 from wherenext.demos.streams import BANDS, Ticks, audible
 from wherenext.learn.pretrained.backbone import pooled
@@ -27,8 +28,7 @@ _MARGIN, _RANGE = 9.0, 35.0
 _MOST_ENCODED = 200_000
 _BRISK = 0.1
 """Frame widths a second."""
-_SIZES = 0.45, 1.25
-"""Training shows a person at from this to this many times their size."""
+_KEPT = 0.75
 _REPEATS, _COUNT = 4, 8
 """A history counts the latest action's repeats, and all the actions, up to these."""
 
@@ -80,7 +80,7 @@ class Batcher:
         settings, inputs = self._settings, dict[Stream, Tensor]()
         mirror = bool(rng and settings.mirror and rng.random() < 0.5)
         rng = rng if settings.augment else None
-        size, frame = _framing(rng)
+        frame = _framing(rng)
         if "rgb" in settings.streams and self.backbone:
             inputs["rgb"] = self._encode(ticks["rgb"][:, :, ::-1] if mirror else ticks["rgb"])
         elif "rgb" in settings.streams:
@@ -88,22 +88,22 @@ class Batcher:
             strip = cv2.resize(
                 ticks["rgb"].reshape(-1, side, 3), (FLOW_SIDE, len(ticks) * FLOW_SIDE), interpolation=cv2.INTER_AREA
             )
-            rgb = _reframe(torch.as_tensor(strip).view(-1, FLOW_SIDE, FLOW_SIDE, 3).float(), frame, mirror)
-            inputs["rgb"] = (rgb - rgb.mean((2, 3), keepdim=True)) / 40  # so a room's light and tint drop out
+            rgb = _reframe(strip.reshape(-1, FLOW_SIDE, FLOW_SIDE, 3), frame, mirror)
+            inputs["rgb"] = rgb.sub_(rgb.mean((2, 3), keepdim=True)).div_(40)  # so a room's light and tint drop out
         if "flow" in settings.streams:
-            flow = _reframe(torch.as_tensor(ticks["flow"].copy()).float(), frame, mirror)
-            flow = (
-                flow
-                * torch.tensor([-1.0 if mirror else 1.0, 1.0]).view(2, 1, 1)
-                * (size * np.exp(rng.normal(0, 0.25)) if rng else 1)
-            )
-            inputs["flow"] = flow / (_BRISK + flow.abs() / 3)
+            flow = _reframe(ticks["flow"], frame, mirror).mul_(np.exp(rng.normal(0, 0.25)) if rng else 1)
+            flow[:, 0] *= -1 if mirror else 1
+            inputs["flow"] = flow.div_(flow.abs().div_(3).add_(_BRISK))
+        if "motion" in settings.streams:
+            flow = torch.as_tensor(ticks["flow"].copy()).permute(0, 3, 1, 2).contiguous().float()
+            inputs["motion"] = motion_pattern(flow, mirror, rng)
         if "audio" in settings.streams:
             decibels = ticks["audio"].astype(np.float32)
             audio = torch.as_tensor(_recolour(decibels, rng) if rng else decibels)
             inputs["audio"] = _standing_out(audio, torch.tensor(audible(ticks)))[:, None]
         if "speech" in settings.streams:
-            inputs["speech"] = torch.as_tensor(ticks["speech"].astype(np.float32))
+            speech = ticks["speech"].astype(np.float32)
+            inputs["speech"] = torch.as_tensor(_blur(speech, rng) if rng else speech)
         return inputs
 
     @torch.no_grad()
@@ -134,26 +134,20 @@ def _present(ticks: Ticks, stream: Stream) -> np.ndarray:
     return audible(ticks) if stream in HEARD else ticks["seen"].copy()
 
 
-def _framing(rng: np.random.Generator | None) -> tuple[float, Tensor | None]:
-    """A person's new size, and the rows and the columns to take for that and for a new place."""
+def _framing(rng: np.random.Generator | None) -> np.ndarray:
+    """The rows and the columns to take, for a zoom and a shift."""
     if rng is None:
-        return 1, None
-    middle, size = (FLOW_SIDE - 1) / 2, np.exp(rng.uniform(*np.log(_SIZES)))
-    reach = 4 + middle * max(0, 1 - size)
-    places = (np.arange(FLOW_SIDE) - middle + rng.uniform(-reach, reach, (2, 1))) / size
-    places = places * np.exp(rng.uniform(-0.08, 0.08, (2, 1))) + middle
-    return size, torch.as_tensor(np.rint(places).clip(0, FLOW_SIDE - 1).astype(np.int64))
+        return np.tile(np.arange(FLOW_SIDE), (2, 1))
+    middle, zoom = (FLOW_SIDE - 1) / 2, np.exp(rng.uniform(-0.2, 0.2) + rng.uniform(-0.08, 0.08, (2, 1)))
+    places = (np.arange(FLOW_SIDE) - middle) * zoom + middle + rng.uniform(-4, 4, (2, 1))
+    return np.asarray(np.rint(places).clip(0, FLOW_SIDE - 1), dtype=np.int64)
 
 
-def _reframe(pictures: Tensor, frame: Tensor | None, mirror: bool) -> Tensor:
-    """[time, rows, columns, channels] -> [time, channels, rows, columns]."""
-    if frame is not None:
-        pictures = (
-            pictures.flatten(1, 2)
-            .index_select(1, (frame[0, :, None] * FLOW_SIDE + frame[1]).flatten())
-            .view(pictures.shape)
-        )
-    return (pictures.flip(2) if mirror else pictures).permute(0, 3, 1, 2)
+def _reframe(pictures: np.ndarray, frame: np.ndarray, mirror: bool) -> Tensor:
+    """[time, rows, columns, channels] -> [time, channels, rows, columns], in floats."""
+    rows, columns = frame[0], frame[1, :: -1 if mirror else 1]
+    taken = pictures.reshape(len(pictures), FLOW_SIDE**2, -1).take(rows[:, None] * FLOW_SIDE + columns, axis=1)
+    return torch.as_tensor(taken).permute(0, 3, 1, 2).float().contiguous()
 
 
 def _standing_out(audio: Tensor, heard: Tensor) -> Tensor:
@@ -161,6 +155,12 @@ def _standing_out(audio: Tensor, heard: Tensor) -> Tensor:
     levels = pad(audio.mean(1).where(heard[:, None], torch.inf), (0, 0, FLOOR_TICKS - 1, 0), value=torch.inf)
     floor = levels.unfold(0, FLOOR_TICKS, 1).amin(2)[:, None] + _MARGIN
     return (audio - floor.maximum(audio.amax((1, 2), keepdim=True) - _RANGE)).clamp(min=0) / _RANGE
+
+
+def _blur(speech: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Some of the detector's features are dropped and all are jittered, so that none comes to stand for a speaker."""
+    kept = (rng.random(speech.shape[1]) < _KEPT) / _KEPT
+    return np.asarray(speech * kept + rng.normal(0, 0.12, speech.shape), dtype=np.float32)
 
 
 def _recolour(audio: np.ndarray, rng: np.random.Generator) -> np.ndarray:

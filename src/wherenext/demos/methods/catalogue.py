@@ -28,8 +28,8 @@ METHODS: dict[str, Entry] = {
     **{str(stream): Entry(DRQN, {"streams": [stream]}) for stream in STREAMS},
     "drqn": Entry(DRQN, {}),
     "cloning": Entry(Cloning, {}),
-    "speech": Entry(DRQN, {"streams": ["speech"]}),
-    "cloning-speech": Entry(Cloning, {"streams": ["flow", "speech"]}),
+    **{stream: Entry(DRQN, {"streams": [stream]}) for stream in ("motion", "speech")},
+    "cloning-same": Entry(Cloning, {"streams": ["motion", "speech"]}),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wherenext.demos.methods.motion import MOTION_FEATURES
 from wherenext.demos.settings import Stream
 from wherenext.demos.speech import SPEECH_FEATURES
 
@@ -20,6 +21,7 @@ _SHAPES: dict[Stream, tuple[int, list[Any]]] = {
     "rgb": (3, _PICTURE),
     "flow": (2, _PICTURE),
     "audio": (1, [((3, 5), (1, 1)), (3, 2), (3, 2), (3, (1, 2))]),
+    "motion": (MOTION_FEATURES, []),
     "speech": (SPEECH_FEATURES, []),
 }
 """Each stream's channels, and its convolutions' sizes and strides."""
@@ -40,10 +42,13 @@ class StreamEncoder(nn.Module):
         # Where in the picture a thing happens matters little, but the pitch of a sound does.
         self._places = _AUDIO_PLACES if stream == "audio" else 1
         inputs = pretrained or (2 * channels * self._places if layers else channels)
-        self.dense = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, FEATURES), nn.ReLU())
+        # A faint pattern of motion must stay faint.
+        norm = nn.Identity() if stream == "motion" else nn.LayerNorm(inputs)
+        self.dense = nn.Sequential(norm, nn.Linear(inputs, FEATURES), nn.ReLU())
 
     def forward(self, inputs: Tensor, present: Tensor) -> Tensor:
-        present = present & (inputs.flatten(2).abs().amax(2) > _FAINT)
+        least, most = inputs.flatten(2).amin(2), inputs.flatten(2).amax(2)
+        present = present & (most.maximum(-least) > _FAINT)
         features, ticks = inputs.new_zeros(*present.shape, FEATURES), inputs[present]
         if ticks.dim() == 4 and len(ticks):
             maps = self.convolutions(ticks.contiguous(memory_format=torch.channels_last))

@@ -40,16 +40,16 @@ _TINY = 1e-12
 class WaitingSettings(DemoSettings):
     fixed = DemoSettings.fixed | {"by_rule"}
 
-    streams: tuple[Stream, ...] = Field(("flow", "speech"), min_length=1, max_length=4)
+    streams: tuple[Stream, ...] = Field(("motion", "speech"), min_length=1, max_length=5)
     by_rule: bool = False
     """For the greeting: learn only when to reward, and with no response prompt up to the limit and then end."""
-    impatience: float = Field(0.1, ge=0, le=10)
+    impatience: float = Field(0.03, ge=0, le=10)
     """The loss, in nats, for each second that an action is later than it could have been."""
-    patient_steps: PositiveInt = 400
+    patient_steps: PositiveInt = 250
     """Impatience waits this long, and takes as long to come in."""
 
-    steps: PositiveInt = 1400
-    decay_steps: PositiveInt | None = 1400
+    steps: PositiveInt = 800
+    decay_steps: PositiveInt | None = 800
     evaluate_every: PositiveInt = 1000
     """Accuracy can't show that an earlier network is slower to answer."""
 
@@ -99,7 +99,9 @@ class WaitingNetwork(Network):
         present = {name: own & ~batch.speaking if name in HEARD else own for name, own in batch.present.items()}
         context = batch.histories @ self.context
         hazards = torch.stack([self.watchers[n](batch.inputs[n], present[n], context) for n in self.streams]).sum(0)
-        return hazards @ torch.eye(len(self.actions.names))[self._answers]
+        hazards = hazards @ torch.eye(len(self.actions.names))[self._answers]
+        # The action for no response is left for the deadline. It would otherwise fire at any bend or noise.
+        return hazards * (1 - self.otherwise(batch.histories).detach())[:, None]
 
     def otherwise(self, histories: Tensor) -> Tensor:
         """[..., actions]: the chance of each, if no hazard fires."""
@@ -116,6 +118,7 @@ class Waiting(Method[WaitingSettings]):
             "decay_steps": 300,
             "patient_steps": 150,
             "width": 8,
+            "impatience": 0.1,
             "batch_size": 8,
             "learning_rate": 5e-3,
         },
