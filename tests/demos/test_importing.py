@@ -336,6 +336,17 @@ def test_a_video_whose_clock_restarts_as_its_sound_turns_to_stereo(wherenext):
     check_scene()
 
 
+@pytest.mark.parametrize("suffix", ["mkv", "mp4"])
+def test_slow_pictures_that_are_stored_out_of_order_are_no_step_of_the_clock(suffix, recwarn):
+    with av.open(f"a.{suffix}", "w") as file:
+        video = file.add_stream("libx264", 2, width=32, height=24)
+        for number in range(12):
+            file.mux(video.encode(av.VideoFrame.from_ndarray(picture(number / 2), "rgb24")))
+        file.mux(video.encode())
+    assert [event.time for event in read_media(Path(f"a.{suffix}"))] == pytest.approx(np.arange(12) / 2)
+    assert not recwarn
+
+
 def test_a_title_in_latin_1(wherenext):
     write_video("a.mkv", prepare=lambda file, _: file.metadata.update(title="Renee"))
     Path("a.mkv").write_bytes(Path("a.mkv").read_bytes().replace(b"Renee", b"Ren\xe9e"))

@@ -19,9 +19,9 @@ _STIR = 0.15
 """Flow of fewer pixels than this is a camera's noise."""
 
 
-def _four_shares(region: object) -> tuple[float, ...]:
+def _four_shares(region: Any) -> tuple[float, ...]:
     try:
-        left, top, right, bottom = map(float, region.split(",") if isinstance(region, str) else region)  # type: ignore[attr-defined]
+        left, top, right, bottom = map(float, region.split(",") if isinstance(region, str) else region)
     except (TypeError, ValueError):
         raise ValueError("a region is four numbers: left,top,right,bottom") from None
     return left, top, right, bottom

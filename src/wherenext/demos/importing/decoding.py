@@ -28,15 +28,18 @@ def tracks_of(container: InputContainer) -> list[Stream]:
 
 
 def timeline_of(container: InputContainer) -> Timeline:
-    return Timeline(_LEAP if container.format.flags & av.format.Flags.ts_discont.value else math.inf)
+    return Timeline(_LEAP if int(av.format.Flags.ts_discont.value) & container.format.flags else math.inf)
 
 
 def packets(container: InputContainer, tracks: Sequence[Stream], timeline: Timeline) -> Iterator[av.Packet[Stream]]:
     """With their times moved onto the timeline."""
     for packet in container.demux(tracks):
-        if (stamp := packet.pts if packet.dts is None else packet.dts) is not None and (unit := packet.time_base):
-            placed = timeline.place(packet.stream.index, float(stamp * unit), float((packet.duration or 0) * unit))
-            shift = round(placed / unit) - stamp
+        if unit := packet.time_base:
+            offset = timeline.offset
+            if packet.dts is not None:  # the times at which pictures are shown go back and forth anyway
+                time = float(packet.dts * unit)
+                offset = timeline.place(packet.stream.index, time, float((packet.duration or 0) * unit)) - time
+            shift = round(offset / unit)
             packet.pts, packet.dts = (None if own is None else own + shift for own in (packet.pts, packet.dts))
         yield packet
 
@@ -60,7 +63,7 @@ class Decoder:
                 self._time = self._time + 1 / 25 if own.pts is None else own.time - self._origin
                 yield Frame(self._time, self._as_shown(own))
             elif isinstance(own, av.AudioFrame):
-                self._time = self._time if own.pts is None else own.time - self._origin
+                self._time = self._time if own.time is None else own.time - self._origin
                 yield from self._mixed(own)
 
     def _as_shown(self, frame: av.VideoFrame) -> Pixels:

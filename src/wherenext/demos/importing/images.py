@@ -67,7 +67,7 @@ class Camera:
 
     def _eight_bits(self, values: NDArray[Any]) -> Pixels:
         self._bits = max(self._bits, (int(values.max()).bit_length() + 1) // 2 * 2)
-        return (values >> (self._bits - 8)).astype(np.uint8)
+        return np.asarray(values >> (self._bits - 8), np.uint8)
 
 
 def _unpacked(message: Any) -> Pixels:

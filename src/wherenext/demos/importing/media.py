@@ -36,15 +36,18 @@ def read_media(path: Path, rate: int = RATE) -> Iterator[Frame | Sound]:
 
 def _faults(container: InputContainer, size: int) -> Iterator[str]:
     """From a pass that decodes nothing, as the reader may never get to the file's end."""
-    timeline, tracks, broken = timeline_of(container), tracks_of(container), {}
+    timeline, tracks, broken = timeline_of(container), tracks_of(container), dict[int, bool]()
+    shown = 0.0
     try:
         for packet in packets(container, tracks, timeline):
-            broken |= {packet.stream.index: packet.is_corrupt} if packet.size else {}
+            if packet.size:
+                broken[packet.stream.index] = packet.is_corrupt
+                shown = max(shown, float(((packet.pts or 0) + (packet.duration or 0)) * (packet.time_base or 0)))
     except av.FFmpegError:
         broken = {0: True}
     if timeline.joins:
         yield timeline.notice()
-    held, kind = max(0, timeline.end - timeline.start), container.format.name
+    held, kind = max(0, max(shown, timeline.end) - timeline.start), container.format.name
     stated = [float(own.duration * own.time_base) for own in tracks if own.duration and own.time_base]
     if kind == "avi":  # FFmpeg shortens its duration to suit the file's size, but leaves the count of frames
         stated += [float(own.frames * own.time_base) for own in tracks if own.type == "video" and own.time_base]

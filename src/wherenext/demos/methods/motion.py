@@ -67,5 +67,5 @@ def _from_afar(flow: Tensor, rng: np.random.Generator) -> Tensor:
     places, middle = torch.arange(FLOW_SIDE), (FLOW_SIDE - 1) / 2
     smear = _WINDOW * (1 - size**2) ** 0.5
     distances = (places[:, None] - middle - size * (places - middle)) / smear
-    weights = (-distances.square() / 2).clamp(min=-20).exp() * size / (smear * (2 * np.pi) ** 0.5)
-    return (size * weights) @ flow @ weights.T
+    weights: Tensor = (-distances.square() / 2).clamp(min=-20).exp() * size / (smear * (2 * np.pi) ** 0.5)
+    return weights.mul(size) @ flow @ weights.T
