@@ -19,7 +19,7 @@ from wherenext.tuning import Search
 from wherenext.tuning.agent.belief import FEATURES
 from wherenext.tuning.agent.policy import SHIPPED, find_policy
 from wherenext.tuning.agent.process import Inputs, Process, Scales, log_improvement
-from wherenext.tuning.teaching.lesson import PolicyNetwork
+from wherenext.tuning.teaching.task import PolicyNetwork
 
 OWNERS, SCALES = np.arange(3), Scales(np.array([0.3, 0.6, 2.0]), 1.5, 0.7, 0.05)
 

@@ -52,7 +52,7 @@ def train(
 ) -> None:
     """Train an agent, then score it on new episodes."""
     from wherenext.control.sweep import complete_seeds, start_seeds
-    from wherenext.control.training import PRESETS, score_on_test, start
+    from wherenext.control.training import PRESETS, start
     from wherenext.study.cluster import open_workers
 
     layers = [
@@ -62,7 +62,7 @@ def train(
     if seeds is None:
         if workers is not None or scheduler is not None:
             raise InputError("one run can't be spread over workers; add --seeds N to train several")
-        training.train(start(env, learner, layers, out=out, warm_start=warm_start), as_json, score_on_test)
+        training.train(start(env, learner, layers, out=out, warm_start=warm_start), as_json)
         return
 
     with open_workers(workers, scheduler) as pool:

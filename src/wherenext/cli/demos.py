@@ -156,11 +156,11 @@ def train(
 ) -> None:
     """Train an agent, then score it on the people who were held out."""
     from wherenext.demos.methods.catalogue import find_method
-    from wherenext.demos.training import score_on_test, start
+    from wherenext.demos.training import start
 
     chosen, defining = find_method(method).layers(preset)
     layers = [chosen, *training.user_layers(config, assignments, steps=steps, seed=seed), defining]
-    training.train(start(method, folder, layers, out=out, warm_starts=warm_start or ()), as_json, score_on_test)
+    training.train(start(method, folder, layers, out=out, warm_starts=warm_start or ()), as_json)
 
 
 @app.command()

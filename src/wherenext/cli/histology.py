@@ -158,7 +158,7 @@ def train(
 ) -> None:
     """Train a classifier, then score it on the cases that were held out."""
     from wherenext.histology.catalogue import find_method
-    from wherenext.histology.training import score_on_test, start
+    from wherenext.histology.training import start
     from wherenext.study.cluster import open_workers
 
     data = {"task": task, "group": group, "magnification": magnification, "mpp": mpp, "scanned_mpp": scanned_mpp}
@@ -172,7 +172,7 @@ def train(
             method, source, layers, fold_file=fold_file, out=out, warm_start=warm_start, track=track, workers=pool
         )
     print_notices(notices)
-    training.train(run, as_json, score_on_test)
+    training.train(run, as_json)
 
 
 @app.command()

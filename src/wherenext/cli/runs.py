@@ -2,10 +2,8 @@
 
 import sys
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -14,17 +12,7 @@ from wherenext.cli.console import print_files, print_json, print_lines, print_ta
 from wherenext.cli.options import Device, Force, Json, PageOut, RunFolder, output_file
 from wherenext.files.errors import MISSING, InputError
 
-if TYPE_CHECKING:
-    from wherenext.runs.folder import Run
-
 app = Typer(help="List, report, inspect and resume training runs.", no_args_is_help=True)
-
-_KINDS = {
-    "perimetry": "wherenext.perimetry.training.runs",
-    **{kind: f"wherenext.{kind}.training" for kind in ("histology", "tuning", "demos", "control")},
-}
-"""Each kind's module has `reopen(run, layers)` and `examine(run)`. One that holds out a test set
-also has `score_on_test(run)`."""
 
 
 @app.command("list")
@@ -74,7 +62,7 @@ def inspect(run: RunFolder, out: PageOut = None, force: Force = False, as_json: 
     from wherenext.runs.inspection import write_inspection
 
     opened = Run.open(run)
-    network, sample = _domain(opened).examine(opened)
+    network, sample = training.domain_of(opened).examine(opened)
     page = output_file(out, run / "inspect.html", force, ["-weights.npz", "-activations.npz"])
     files = write_inspection(f"Inside {run}", network, sample, page)
     print_files(files | {"page": files["report"]} if as_json else files, as_json)
@@ -92,12 +80,5 @@ def resume(
     from wherenext.runs.folder import Run
 
     opened = Run.open(run)
-    domain = _domain(opened)
-    resumed = domain.reopen(opened, training.user_layers(None, assignments, steps=steps))
-    training.train(resumed, as_json, getattr(domain, "score_on_test", None))
-
-
-def _domain(run: "Run") -> ModuleType:
-    if run.config.kind not in _KINDS:
-        raise InputError(f"this wherenext knows no runs of the kind {run.config.kind!r}; upgrade it", run.path)
-    return import_module(_KINDS[run.config.kind])
+    resumed = training.domain_of(opened).reopen(opened, training.user_layers(None, assignments, steps=steps))
+    training.train(resumed, as_json)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,10 +12,11 @@ import typer
 from typer import Option
 
 from wherenext.cli.console import print_json, print_lines, progress
-from wherenext.files.errors import printable
+from wherenext.files.errors import InputError, printable
 from wherenext.files.suggest import look_up
 
 if TYPE_CHECKING:
+    from wherenext.runs.domain import Domain
     from wherenext.runs.folder import Run
     from wherenext.runs.loop import Standing, Training
     from wherenext.runs.settings import Layer
@@ -31,8 +32,31 @@ RunOut = Annotated[
 ]
 WarmStart = Annotated[Path | None, Option(metavar="RUN", help="Start from the best weights of this run.")]
 
-Tested = tuple[dict[str, object], str]
-"""Figures from a test, for JSON and as a line of text."""
+
+def domain_of(run: Run) -> Domain:
+    """The module that made a run. Only that one is imported, since each needs its own extra."""
+    match run.config.kind:
+        case "perimetry":
+            from wherenext.perimetry.training import runs as perimetry
+
+            return perimetry
+        case "histology":
+            from wherenext.histology import training as histology
+
+            return histology
+        case "tuning":
+            from wherenext.tuning import training as tuning
+
+            return tuning
+        case "demos":
+            from wherenext.demos import training as demos
+
+            return demos
+        case "control":
+            from wherenext.control import training as control
+
+            return control
+    raise InputError(f"this wherenext knows no runs of the kind {run.config.kind!r}; upgrade it", run.path)
 
 
 def preset_layer(presets: Mapping[str, Mapping[str, Any]], name: str) -> Layer:
@@ -48,8 +72,8 @@ def user_layers(config: Path | None, assignments: list[str] | None, **flags: obj
     return layers + [(f"--{key.replace('_', '-')}", {key: value}) for key, value in flags.items() if value is not None]
 
 
-def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | None = None) -> None:
-    """Take a run to its end, and say how it did: on validation, and by `test` if there is one."""
+def train(training: Training, as_json: bool) -> None:
+    """Take a run to its end, and say how it did: on validation, and on test data if it has any."""
     from wherenext.runs.loop import Interrupted
 
     path, trained, seconds = training.run.path, False, math.ceil(60 * (training.settings.minutes or 0))
@@ -76,7 +100,7 @@ def train(training: Training, as_json: bool, test: Callable[[Run], Tested] | Non
         )
         print(f"The run had already finished, and is unchanged. To go on, pass {further}.", file=sys.stderr)
 
-    tested, line = test(training.run) if test else ({}, "")
+    tested, line = domain_of(training.run).score_on_test(training.run)
     best_step, validation = standing.best["step"], standing.best["evaluation"]
     if as_json:
         totals = {"seconds": standing.seconds, "steps": standing.step, "best_step": best_step}

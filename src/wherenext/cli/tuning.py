@@ -101,7 +101,7 @@ def search(
     with open_workers(workers, scheduler) as pool:
         run = searching.start([*unlimited, *layers], out, pool)
         try:
-            training.train(run, as_json, searching.conclude)
+            training.train(run, as_json)
         except Exit:  # Ctrl-C
             searching.write_history(run.run)
             raise
@@ -130,8 +130,8 @@ def train(
     """Train the policy. The run's folder then works as `Sampler(policy=...)`."""
     from wherenext.runs.folder import Run
     from wherenext.tuning.networks.environment import CNNTrainingEnv
-    from wherenext.tuning.teaching.lesson import PolicySettings
     from wherenext.tuning.teaching.live import play
+    from wherenext.tuning.teaching.task import PolicySettings
     from wherenext.tuning.training import PRESETS, start
 
     layers = [

@@ -14,6 +14,7 @@ from wherenext.control.evaluation import score
 from wherenext.control.plan import Plan
 from wherenext.learn.agent import perform
 from wherenext.learn.learner import episode_seeds
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -47,12 +48,12 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     return Training(run, plan.trainer(), plan.settings)
 
 
-def score_on_test(run: Run, episodes: int | None = None, seed: int = 0) -> tuple[dict[str, object], str]:
+def score_on_test(run: Run, episodes: int | None = None, seed: int = 0) -> Scores:
     """The best checkpoint on new episodes: figures for JSON, and a line of text."""
     count, figures = score(run, episodes, seed)
     heading = f"Mean of {count:,} new episodes, with 95% intervals" if count > 1 else "One new episode"
     line = f"{heading}: score {figures['score']:.4g}, length {figures['length']:.1f}."
-    return {"episodes": count, **flatten(figures)}, line
+    return Scores({"episodes": count, **flatten(figures)}, line)
 
 
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:

@@ -13,8 +13,8 @@ from wherenext.demos.actions import GREETING, Actions
 from wherenext.demos.comparison.scores import Decisions
 from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset, median_seconds
 from wherenext.demos.methods.catalogue import OURS, find_method
-from wherenext.demos.methods.lesson import DemoLesson
 from wherenext.demos.methods.method import Method, Prompts
+from wherenext.demos.methods.task import DemoTask
 from wherenext.demos.settings import DemoSettings
 from wherenext.demos.splits import Split, hold_out
 from wherenext.demos.streams import TICK
@@ -22,6 +22,7 @@ from wherenext.files.errors import InputError
 from wherenext.learn.pretrained.loading import lasting_name
 from wherenext.learn.supervised import Supervised
 from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -118,7 +119,7 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return method.network, method.sample()
 
 
-def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+def score_on_test(run: Run) -> Scores:
     (method, about), dataset = restore(run), _dataset(run)
     test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test).test
     habit = method.without_response(Prompts(about["prompts"]))
@@ -130,7 +131,7 @@ def score_on_test(run: Run) -> tuple[dict[str, object], str]:
         lines.append(
             f"On {len(test):,} decisions of held-out people, with a 95% interval: accuracy {figures['accuracy']:.1%}."
         )
-    return result, "\n".join([*lines, *cautions(dataset)])
+    return Scores(result, "\n".join([*lines, *cautions(dataset)]))
 
 
 def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
@@ -152,7 +153,7 @@ def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Super
         "voice": round(TICK * median(own.voice for own in shown), 6),
         "prompts": prompts,
     }
-    return Supervised(DemoLesson(method, dataset, split.training, split.validation, prompts), method.settings), about
+    return Supervised(DemoTask(method, dataset, split.training, split.validation, prompts), method.settings), about
 
 
 def _stored_settings(run: Run, layers: Sequence[Layer] = ()) -> DemoSettings:

@@ -99,7 +99,7 @@ class FineTuned(Method[BaselineSettings]):
         return settings.model_copy(update={"encoder": settings.encoder and lasting_name(settings.encoder)}), collection
 
     def trainer(self, collection: Collection, split: Split, track: Track) -> Trainer:
-        return Supervised(_Lesson(self, collection, split), self.settings)
+        return Supervised(_Task(self, collection, split), self.settings)
 
     def diagnose(self, tissues: Sequence[Tissue]) -> list[Finding]:
         logits = self.network(torch.cat([self.shrink(tissue) for tissue in tissues]))
@@ -137,7 +137,7 @@ class FromScratch(FineTuned):
     }
 
 
-class _Lesson(Stateful):
+class _Task(Stateful):
     saved = ()
 
     def __init__(self, method: FineTuned, collection: Collection, split: Split) -> None:

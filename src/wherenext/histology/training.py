@@ -19,6 +19,7 @@ from wherenext.histology.scores import POSSIBLY_INFLATED, Predictions
 from wherenext.histology.settings import MODULE
 from wherenext.histology.stored import KIND, about, method_of, restore
 from wherenext.runs.checkpoint import load_checkpoint
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -109,20 +110,20 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return method.network, method.sample()
 
 
-def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+def score_on_test(run: Run) -> Scores:
     """The best checkpoint on the run's test images: figures for JSON, and a line of text."""
     collection, split = read_ledger(run)
+    inflated = bool(collection.unknown_cases)
     if not len(split.test):
-        return {"possibly_inflated": bool(collection.unknown_cases)}, POSSIBLY_INFLATED * bool(collection.unknown_cases)
+        return Scores({"possibly_inflated": inflated}, POSSIBLY_INFLATED * inflated)
     figures = Predictions.of(collection, split.test, restore(run).test(collection, split.test)).figures()
     line = (
         f"On {len(split.test):,} test images, with 95% intervals: accuracy {figures['accuracy']:.1%}, "
         f"AUC {figures['auc']:.2f}, on {figures['pixels'].value:.1%} of the pixels."
     )
-    inflated = bool(collection.unknown_cases)
     line += f" {POSSIBLY_INFLATED}" * inflated
     test = {"images": len(split.test), **flatten(figures), "possibly_inflated": inflated}
-    return {"test": test, "possibly_inflated": inflated}, line
+    return Scores({"test": test, "possibly_inflated": inflated}, line)
 
 
 def _inheritance(parent: Run, method: Method[Any], collection: Collection, split: Split) -> set[str]:

@@ -1,4 +1,4 @@
-"""The supervised loop. What is taught, and from which data, is the lesson's business."""
+"""The supervised loop. A task supplies the network, its data and its loss."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class SupervisedSettings(OptimiserSettings):
     warmup_steps: NonNegativeInt = 100
 
 
-class Lesson(Protocol):
+class Task(Protocol):
     """A network with its data."""
 
     @property
@@ -39,19 +39,19 @@ class Lesson(Protocol):
     def sample(self) -> tuple[Tensor, ...]: ...
 
     def state_dict(self) -> State:
-        """Whatever changes as the lesson goes on, apart from the network."""
+        """Whatever changes as the task goes on, apart from the network."""
 
     def load_state_dict(self, state: State) -> None: ...
 
 
 class Supervised(Stateful):
-    """Gradient descent on a lesson's loss, as a `Trainer`."""
+    """Gradient descent on a task's loss, as a `Trainer`."""
 
-    saved = ("step", "network", "_optimiser", "_rng", "_lesson")
+    saved = ("step", "network", "_optimiser", "_rng", "_task")
 
-    def __init__(self, lesson: Lesson, settings: OptimiserSettings) -> None:
-        self.network, self.step = lesson.network, 0
-        self._lesson = lesson
+    def __init__(self, task: Task, settings: OptimiserSettings) -> None:
+        self.network, self.step = task.network, 0
+        self._task = task
         self._optimiser = Optimiser(self.network, settings)
         self._rng = np.random.default_rng(settings.seed)
 
@@ -59,7 +59,7 @@ class Supervised(Stateful):
         # Dropout draws from torch's global generator. Seeding it from ours makes it part of the saved state.
         with seeded(int(self._rng.integers(2**63))):
             self.network.train()
-            loss, measured = self._lesson.loss(self.step, self._rng)
+            loss, measured = self._task.loss(self.step, self._rng)
         self._optimiser.descend(loss, self.step)
         self.step += 1
         return [{"loss": loss.item(), **measured}]
@@ -67,7 +67,10 @@ class Supervised(Stateful):
     def evaluate(self) -> Row:
         self.network.eval()
         with torch.no_grad():
-            return self._lesson.evaluate()
+            return self._task.evaluate()
 
     def sample(self) -> tuple[Tensor, ...]:
-        return self._lesson.sample()
+        return self._task.sample()
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict({"task": state.get("lesson")} | state)  # its key in the checkpoints of 0.1.0

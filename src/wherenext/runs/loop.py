@@ -33,7 +33,7 @@ class Standing:
 
     step: int = 0
     seconds: float = 0.0
-    """Wall time in the loop, over all its sittings."""
+    """Wall time in the loop, over all its sessions."""
     evaluated_at: int = 0
     best: State = field(default_factory=dict, repr=False)
     """What the best checkpoint holds: its `step`, its `evaluation` and its `network`."""
@@ -104,7 +104,7 @@ class Training:
             stop = stack.enter_context(stop_requests())
             log = stack.enter_context(closing(MetricsLog(self.run.metrics, keep=logged)))
             board = stack.enter_context(closing(Board(self.run, self.trainer)))
-            _Sitting(self, standing, log, board).train(stop, watch)
+            _Session(self, standing, log, board).train(stop, watch)
         return standing
 
     def _restore(self) -> tuple[Standing, int]:
@@ -139,7 +139,7 @@ def train_aside(begin: Callable[[Path], Training]) -> Iterator[Training]:
         yield training
 
 
-class _Sitting:
+class _Session:
     """One stretch of training, from a start or a resume until the end or a stop.
 
     The latest checkpoint holds a copy of the best, so that a resume winds the whole folder back to one moment.

@@ -65,7 +65,7 @@ class Settings(Layered):
     target_score: float | None = None
     """Training also ends at the first evaluation that reaches this."""
     minutes: PositiveFloat | None = None
-    """It also ends with the first step after this long, over all its sittings."""
+    """It also ends with the first step after this long, over all its sessions."""
     evaluate_every: PositiveInt = 10_000
     """Steps between evaluations. The one with the highest score is kept as the best checkpoint."""
     log_every: PositiveInt = 1000

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from wherenext.files.errors import InputError
 from wherenext.learn.supervised import Supervised
 from wherenext.runs.checkpoint import load_best
+from wherenext.runs.domain import NO_TEST, Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -23,7 +24,7 @@ from wherenext.tuning.history import read_table_history
 from wherenext.tuning.networks import run as searching
 from wherenext.tuning.pool import pools_of
 from wherenext.tuning.teaching.episodes import Practice, mixed_practice, synthetic_practice, table_practice
-from wherenext.tuning.teaching.lesson import PolicyLesson, PolicyNetwork, PolicySettings
+from wherenext.tuning.teaching.task import PolicyNetwork, PolicySettings, PolicyTask
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -69,16 +70,16 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return network, (torch.as_tensor(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
 
 
-def score_on_test(run: Run) -> tuple[dict[str, object], str]:
-    return ({}, "") if run.config.learner == LEARNER else searching.conclude(run)
+def score_on_test(run: Run) -> Scores:
+    return NO_TEST if run.config.learner == LEARNER else searching.conclude(run)
 
 
 def _trainer(paths: Sequence[Path], settings: PolicySettings) -> Supervised:
     if not paths:
-        return Supervised(PolicyLesson(synthetic_practice, synthetic_practice, settings), settings)
+        return Supervised(PolicyTask(synthetic_practice, synthetic_practice, settings), settings)
     parts = zip(*(_practices(path, settings) for path in paths), strict=True)
     training, validation = (mixed_practice(part, settings.synthetic_share) for part in parts)
-    return Supervised(PolicyLesson(training, validation, settings, SHIPPED if settings.fine_tune else None), settings)
+    return Supervised(PolicyTask(training, validation, settings, SHIPPED if settings.fine_tune else None), settings)
 
 
 def _practices(path: Path, settings: PolicySettings) -> tuple[Practice, Practice]:

@@ -27,10 +27,10 @@ from wherenext.histology.glimpses.bag_networks import BagNetwork
 from wherenext.histology.glimpses.encoded import Encoded, Features, Recall
 from wherenext.histology.glimpses.features import FeatureCache, View, bag_features
 from wherenext.histology.glimpses.layers import Probe
-from wherenext.histology.glimpses.lesson import ProbeLesson
 from wherenext.histology.glimpses.network import GlimpseNetwork
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.histology.glimpses.survey import Layout, Overview, survey
+from wherenext.histology.glimpses.tasks import ProbeTask
 from wherenext.histology.method import Method
 from wherenext.histology.settings import MODULE
 from wherenext.learn.pretrained.loading import lasting_name, load_backbone
@@ -48,7 +48,7 @@ class FrozenEncoder(Method[GlimpseSettings]):
     settings_type = GlimpseSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "tiny": {"steps": 20, "warmup_steps": 2}}
     view: View
-    lesson: ClassVar[type[ProbeLesson]]
+    task_type: ClassVar[type[ProbeTask]]
     network: Probe | GlimpseNetwork | BagNetwork
 
     def __init__(self, settings: GlimpseSettings, classes: Sequence[str], encoder: nn.Module | None = None) -> None:
@@ -113,8 +113,8 @@ class FrozenEncoder(Method[GlimpseSettings]):
             return self.validate(validation, collection, split.validation)
 
         labels = torch.as_tensor(collection.labels[examples.rows])
-        lesson = self.lesson(self.network, training, labels, examples, settings, evaluate=evaluate, sample=self.sample)
-        return Supervised(lesson, settings)
+        task = self.task_type(self.network, training, labels, examples, settings, evaluate=evaluate, sample=self.sample)
+        return Supervised(task, settings)
 
     @torch.no_grad()
     def validate(

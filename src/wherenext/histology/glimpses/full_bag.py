@@ -17,15 +17,15 @@ from wherenext.histology.glimpses import features
 from wherenext.histology.glimpses.bag_networks import BagNetwork, GatedAttention, MeanAndLesions
 from wherenext.histology.glimpses.encoded import Features
 from wherenext.histology.glimpses.frozen import FrozenEncoder
-from wherenext.histology.glimpses.lesson import BagLesson
 from wherenext.histology.glimpses.looking import Bags
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.histology.glimpses.survey import Layout
+from wherenext.histology.glimpses.tasks import BagTask
 
 
 class FullBag(FrozenEncoder):
     view = staticmethod(features.site_features)
-    lesson = BagLesson
+    task_type = BagTask
     network: BagNetwork
 
     def sample(self) -> tuple[Tensor, ...]:

@@ -18,12 +18,12 @@ from wherenext.histology.glimpses import features
 from wherenext.histology.glimpses.encoded import Features
 from wherenext.histology.glimpses.frozen import FrozenEncoder
 from wherenext.histology.glimpses.layers import Probe
-from wherenext.histology.glimpses.lesson import GlimpseLesson, ProbeLesson
 from wherenext.histology.glimpses.looking import Bags, allowance, look, look_at_random, pixels_spent
 from wherenext.histology.glimpses.network import GlimpseNetwork
 from wherenext.histology.glimpses.reading import read_all
 from wherenext.histology.glimpses.settings import GlimpseSettings
 from wherenext.histology.glimpses.survey import Layout
+from wherenext.histology.glimpses.tasks import GlimpseTask, ProbeTask
 from wherenext.histology.method import Method
 
 _BATCH = 64
@@ -32,7 +32,7 @@ _BATCH = 64
 class OneView(FrozenEncoder):
     """Logistic regression on one feature of the image."""
 
-    lesson = ProbeLesson
+    task_type = ProbeTask
 
     def sample(self) -> tuple[Tensor, ...]:
         return (self._example["overview"][None].float(),)
@@ -57,7 +57,7 @@ class WholeImage(OneView):
 
 class Glimpses(FrozenEncoder):
     view = staticmethod(features.site_features)
-    lesson = GlimpseLesson
+    task_type = GlimpseTask
     network: GlimpseNetwork
 
     @classmethod

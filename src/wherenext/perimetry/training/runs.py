@@ -34,6 +34,7 @@ from wherenext.perimetry.training.modules import BeliefNet, PlannerNet
 from wherenext.perimetry.training.policy import PlannerSettings, PlannerTask, planner_sample
 from wherenext.perimetry.training.rlperi_network import q_network
 from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.domain import NO_TEST, Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer, merged
@@ -135,6 +136,11 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
         sample = belief_sample(typical)
     load_best(network, run.best)
     return network, sample
+
+
+def score_on_test(run: Run) -> Scores:
+    """A run holds out no test eyes: `perimetry compare` tests its strategy beside the others."""
+    return NO_TEST
 
 
 def _rlperi_sample(strategy: RLPeri, grid: Grid, fields: Floats) -> tuple[Tensor, ...]:

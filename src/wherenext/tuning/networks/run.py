@@ -18,6 +18,7 @@ from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError, NothingWorked
 from wherenext.files.tables import write_table
 from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -76,7 +77,7 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return network, (torch.as_tensor(np.random.default_rng(0).random((2, channels, height, width), np.float32)),)
 
 
-def conclude(run: Run) -> tuple[dict[str, object], str]:
+def conclude(run: Run) -> Scores:
     """Write the history and the report, and test the best network: figures for JSON, and lines of text."""
     state, settings = load_checkpoint(run.latest)["trainer"], run.settings(SearchSettings)
     records, about = state["records"], state["about"]
@@ -94,10 +95,8 @@ def conclude(run: Run) -> tuple[dict[str, object], str]:
     write_atomically(files["best"], json.dumps(best | figures, indent=2) + "\n")
     line = f"Trial {about['trial']} is right on {accuracy:.1%} of {len(right):,} test images (95% interval)."
     report(run, records, line).write(files["report"])
-    return figures | {
-        "params": about["params"],
-        **files,
-    }, f"{line}\nSettings: {files['best']}\nReport: {files['report']}"
+    summary = f"{line}\nSettings: {files['best']}\nReport: {files['report']}"
+    return Scores(figures | {"params": about["params"], **files}, summary)
 
 
 def write_history(run: Run) -> Path:

@@ -13,7 +13,7 @@ from wherenext.demos.methods.method import Method
 from wherenext.runs.metrics import Row
 
 
-class DemoLesson:
+class DemoTask:
     def __init__(
         self, method: Method[Any], dataset: Dataset, training: Sequence[Case], validation: Sequence[Case], prompts: int
     ) -> None:

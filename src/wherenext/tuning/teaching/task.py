@@ -102,7 +102,7 @@ class Decisions(Stateful):
         return torch.as_tensor(self.features[rows]).float(), progress.nan_to_num(), ~progress.isnan()
 
 
-class PolicyLesson(Stateful):
+class PolicyTask(Stateful):
     """The loss is the policy's surprise at each candidate, weighted by the progress that it would have made. At its
     least, a candidate's probability is in proportion to its expected progress, whatever the processes get wrong.
     """

@@ -36,7 +36,7 @@ Read = tuple[Tensor, Tensor | float]
 """Logits, [batch, classes, readings], and any further loss."""
 
 
-class ProbeLesson(Stateful):
+class ProbeTask(Stateful):
     """Penalised logistic regression. `images` and `labels` are those of the `examples`."""
 
     saved = ()
@@ -73,7 +73,7 @@ class ProbeLesson(Stateful):
         return self.network(torch.stack([image["overview"] for image in images]))[..., None], 0.0
 
 
-class BagLesson(ProbeLesson):
+class BagTask(ProbeTask):
     """Every site of each image is read."""
 
     network: BagNetwork
@@ -86,7 +86,7 @@ class BagLesson(ProbeLesson):
         return network.read(bags)[..., None], further
 
 
-class GlimpseLesson(ProbeLesson):
+class GlimpseTask(ProbeTask):
     """Every site's features are at hand, so the guide can be shown what the reader makes of them all. It learns from
     that, and not from the labels, which the reader has already fitted.
     """
@@ -107,7 +107,7 @@ class GlimpseLesson(ProbeLesson):
         self, notes: Notes, error: Error, step: int, ranks: Tensor, rng: np.random.Generator
     ) -> Tensor | float:
         """The finder learns from the labels, with every site seen. The scout learns to forecast its scores, which is
-        a lesson at every site and not only one an image. Readings of a few sites teach what an unseen one is worth.
+        a target at every site and not only one an image. Readings of a few sites teach what an unseen one is worth.
         """
         finder, scout, scan, real = self.network.lesions, self.network.scout, notes.scan, notes.real
         if not (finder and scout and scan):
