@@ -73,12 +73,16 @@ def resume(
     run: RunFolder,
     steps: training.Steps = None,
     assignments: training.Assignments = None,
+    data: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="The new place of data or an encoder that moved without the run. Repeatable."),
+    ] = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Go on from the latest checkpoint. --steps makes a run longer."""
     from wherenext.runs.folder import Run
 
-    opened = Run.open(run)
+    opened = Run.open(run, places=data or ())
     resumed = training.domain_of(opened).reopen(opened, training.user_layers(None, assignments, steps=steps))
     training.train(resumed, as_json)

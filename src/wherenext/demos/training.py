@@ -159,6 +159,8 @@ def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Super
 def _stored_settings(run: Run, layers: Sequence[Layer] = ()) -> DemoSettings:
     if run.config.learner == OURS:
         run.config.settings.setdefault("by_rule", True)  # the first release had no other way
+    if "rgb" in run.config.settings.get("streams", ()):
+        run.locate_model("rgb_encoder")
     settings: DemoSettings = run.settings(find_method(run.config.learner).kind.settings_type, layers)
     return settings
 
@@ -168,7 +170,7 @@ def _actions(about: Mapping[str, Any]) -> Actions:
 
 
 def _dataset(run: Run) -> Dataset:
-    return Dataset.open(run.config.data["dataset"].unchanged().parent)
+    return Dataset.open(run.locate(run.config.data["dataset"]).parent)
 
 
 def _fingerprint(method: Method[Any]) -> str | None:

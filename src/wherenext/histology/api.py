@@ -40,6 +40,12 @@ def train(
     return training.run.path
 
 
-def resume(run: str | os.PathLike[str], *, encoder: nn.Module | None = None, **settings: Any) -> None:
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    encoder: nn.Module | None = None,
+    data: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> None:
     """Do what `wherenext runs resume` does, for a run whose encoder is a module. `steps` makes it longer."""
-    reopen(Run.open(Path(run), KIND), [("settings", settings)], encoder).complete()
+    reopen(Run.open(Path(run), KIND, [Path(data)] if data else []), [("settings", settings)], encoder).complete()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ from pydantic import BaseModel, ValidationError
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError, refuse_newer
+from wherenext.files.moved import whereabouts
 from wherenext.files.tables import write_table
 from wherenext.files.text import read_whole
-from wherenext.histology.data.collection import Collection, Entry
+from wherenext.histology.data.collection import Collection, Entry, examine_specimen
 from wherenext.histology.data.splits import PARTS, Split
+from wherenext.histology.settings import TissueSettings
 from wherenext.runs.folder import DataFile, Run
 
 FORMAT = 2
@@ -42,16 +45,35 @@ def write_ledger(run: Run, collection: Collection, split: Split, inherited: set[
         parts=parts,
         inherited=sorted(inherited),
     )
-    write_atomically(run.path / FILE, ledger.model_dump_json() + "\n")
-    listed = ((entries[row].specimen, part) for part, rows in parts.items() for row in rows)
-    rows = [(s.name, s.label, s.case, s.slide, part) for s, part in listed]
-    write_table(run.path / "split.csv", ["path", "label", "case", "slide", "part"], rows)
+    _write(run, ledger)
+
+
+def locate_images(run: Run, settings: TissueSettings) -> None:
+    """Check that every image is unchanged, and write down the new places of any that have moved."""
+    ledger = _read(run.path / FILE)
+
+    def check(entry: Entry, region: Path | None, path: Path) -> Entry:
+        found = replace(entry, specimen=replace(entry.specimen, path=path, region=region))
+        specimen = (found if ledger.format > 1 else _from_format_1(found, run)).specimen
+        if examine_specimen(specimen, settings).digest != entry.digest:
+            raise InputError("the image has changed since the run was trained on it", specimen.name)
+        return found
+
+    def locate(entry: Entry, region: Path | None = None) -> Entry:
+        return run.find(entry.specimen.path, partial(check, entry, region))
+
+    entries = [
+        run.find(entry.specimen.region, partial(locate, entry)) if entry.specimen.region else locate(entry)
+        for entry in ledger.entries
+    ]
+    if entries != ledger.entries:
+        _write(run, ledger.model_copy(update={"entries": entries}))
 
 
 def read_ledger(run: Run) -> tuple[Collection, Split]:
     ledger = _read(run.path / FILE)
     training, validation, test = (np.array(ledger.parts.get(part, []), dtype=np.intp) for part in PARTS)
-    entries = ledger.entries if ledger.format > 1 else list(map(_from_format_1, ledger.entries))
+    entries = ledger.entries if ledger.format > 1 else [_from_format_1(entry, run) for entry in ledger.entries]
     return Collection(ledger.source, entries, ledger.group, []), Split(training, validation, test)
 
 
@@ -70,14 +92,21 @@ def knows_its_cases(run: Run) -> bool:
     return (run.path / FILE).exists() and all(entry.specimen.case for entry in _read(run.path / FILE).entries)
 
 
-def _from_format_1(entry: Entry) -> Entry:
+def _from_format_1(entry: Entry, run: Run) -> Entry:
     """Such a run read a TIFF as it was stored, unless it took it for a slide, whose digest is that of its file."""
-    path = entry.specimen.path
-    if path.suffix.casefold() not in (".tif", ".tiff") or not path.is_file():
+    stored = entry.specimen.path
+    if stored.suffix.casefold() not in (".tif", ".tiff") or not (path := next(whereabouts(stored, run.path), None)):
         return entry
     small = path.stat().st_size <= 8 * math.prod(entry.size) + 2**20  # which spares hashing a slide
     was_picture = small and DataFile.of(path).sha256 != entry.digest
-    return replace(entry, specimen=replace(entry.specimen, unscaled=was_picture))
+    return replace(entry, specimen=replace(entry.specimen, path=path, unscaled=was_picture))
+
+
+def _write(run: Run, ledger: _Ledger) -> None:
+    write_atomically(run.path / FILE, ledger.model_dump_json() + "\n")
+    listed = ((ledger.entries[row].specimen, part) for part, rows in ledger.parts.items() for row in rows)
+    rows = [(s.name, s.label, s.case, s.slide, part) for s, part in listed]
+    write_table(run.path / "split.csv", ["path", "label", "case", "slide", "part"], rows)
 
 
 def _read(path: Path) -> _Ledger:

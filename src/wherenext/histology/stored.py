@@ -16,7 +16,7 @@ from wherenext.histology.method import Method
 from wherenext.histology.settings import MODULE
 from wherenext.runs.checkpoint import load_best, load_checkpoint
 from wherenext.runs.folder import Run
-from wherenext.runs.settings import Layer
+from wherenext.runs.settings import Layer, merged
 
 KIND = "histology"
 
@@ -44,6 +44,8 @@ def restore(
     run: Run, changes: Sequence[Layer] = (), encoder: nn.Module | None = None, *, fixed: bool = True
 ) -> Method[Any]:
     """A run's method with its best weights. Unless `fixed`, any setting may change."""
+    if encoder is None and "encoder" not in merged(changes):
+        run.locate_model("encoder")
     kind, stored = method_of(run), (run.path / "config.json", run.config.settings)
     settings = run.settings(kind.settings_type, changes) if fixed else kind.settings_type.layered(stored, *changes)
     if encoder is None and getattr(settings, "encoder", None) == MODULE:

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from wherenext.files.errors import InputError
 from wherenext.histology.calibration import ceiling_for
 from wherenext.histology.catalogue import find_method
-from wherenext.histology.data.collection import Collection, examine_specimen, read_collection
+from wherenext.histology.data.collection import Collection, read_collection
 from wherenext.histology.data.splits import Split, gaps, hold_out
-from wherenext.histology.ledger import learned_from, read_ledger, write_ledger
+from wherenext.histology.ledger import learned_from, locate_images, read_ledger, write_ledger
 from wherenext.histology.method import Method
 from wherenext.histology.scores import POSSIBLY_INFLATED, Predictions
 from wherenext.histology.settings import MODULE
@@ -89,11 +89,11 @@ def begin(
 def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = None) -> Training:
     """Set up an existing run again, on the images that it started with."""
     kind = method_of(run)
+    if encoder is None:
+        run.locate_model("encoder")
     settings = run.settings(kind.settings_type, layers)
+    locate_images(run, settings)
     collection, split = read_ledger(run)
-    for entry in collection.entries:
-        if examine_specimen(entry.specimen, settings).digest != entry.digest:
-            raise InputError("the image has changed since the run was trained on it", entry.specimen.name)
     # A best checkpoint names the encoder that the run began with, and `restore` holds it to that.
     if run.best.exists():
         method = restore(run, layers, encoder)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import MISSING, InputError, refuse_newer
 from wherenext.files.folders import find_files, new_folder
+from wherenext.files.moved import whereabouts
 from wherenext.files.text import read_whole
 from wherenext.runs.settings import Layer, Settings
 
@@ -27,6 +28,7 @@ DEFAULT_ROOT = Path("runs")
 _PACKAGES = ("wherenext", "torch", "numpy", "gymnasium", "ale_py")
 """Those of these that a run has loaded have their versions recorded."""
 
+T = TypeVar("T")
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
@@ -44,13 +46,11 @@ class DataFile(BaseModel):
         with path.open("rb") as file:
             return cls(path=path.resolve(), sha256=hashlib.file_digest(file, "sha256").hexdigest())
 
-    def unchanged(self) -> Path:
-        """The path, once it is known to hold what the run started with."""
-        if not self.path.exists():
-            raise InputError("the run was trained on this file, which is gone; put it back", self.path)
-        if DataFile.of(self.path).sha256 != self.sha256:
-            raise InputError("the file has changed since the run was trained on it", self.path)
-        return self.path
+    def check(self, path: Path) -> Path:
+        """The path, once it is known to hold the same."""
+        if DataFile.of(path).sha256 != self.sha256:
+            raise InputError("the file has changed since the run was trained on it", path)
+        return path
 
 
 class Config(BaseModel):
@@ -75,6 +75,8 @@ class Config(BaseModel):
 class Run:
     path: Path
     config: Config
+    places: Sequence[Path] = ()
+    """Where the user says that the run's data has moved to."""
 
     @classmethod
     def create(
@@ -104,7 +106,8 @@ class Run:
         if path is None:
             path = claim_folder(f"{task}-{learner}")
         cls.require_room(path)
-        return cls(path, config)._saved()
+        (run := cls(path, config)).save()
+        return run
 
     @staticmethod
     def require_room(path: Path | None) -> None:
@@ -113,7 +116,7 @@ class Run:
             new_folder(path, ", or resume the run in it")
 
     @classmethod
-    def open(cls, path: Path, kind: str | None = None) -> Run:
+    def open(cls, path: Path, kind: str | None = None, places: Sequence[Path] = ()) -> Run:
         """Open a run, which must be of this kind if one is named."""
         file = path / "config.json"
         if not file.is_file():
@@ -128,7 +131,38 @@ class Run:
             raise InputError("the config is damaged, or is not a wherenext run's", file) from error
         if kind not in (None, config.kind):
             raise InputError(f"this is a {config.kind} run, not a {kind} run", path)
-        return cls(path, config)
+        for place in places:
+            if not place.exists():
+                raise InputError(MISSING, place)
+        return cls(path, config, places)
+
+    def find(self, stored: Path, read: Callable[[Path], T]) -> T:
+        """Read one of the run's inputs, wherever it is now. `read` must refuse any other with an `InputError`."""
+        refusals = []
+        for path in whereabouts(stored, self.path, self.places):
+            try:
+                return read(path)
+            except InputError as error:
+                if path.name == stored.name:
+                    refusals.append(error)
+        advice = "nothing that --data names is the same" if self.places else "resume with --data NEW_PLACE if it moved"
+        raise refusals[0] if refusals else InputError(f"the run was trained with this, which is gone; {advice}", stored)
+
+    def locate(self, file: DataFile) -> Path:
+        """Where one of the config's files is, unchanged. The config keeps the answer."""
+        file.path = self.find(file.path, file.check)
+        return file.path
+
+    def locate_model(self, key: str) -> None:
+        """Follow the pretrained model that a setting names, if that is a folder. The caller checks its weights."""
+
+        def model(folder: Path) -> str:
+            if not any(folder.glob("*.safetensors")):
+                raise InputError("there are no weights here any more", folder)
+            return str(folder)
+
+        if (name := self.config.settings.get(key)) and isinstance(name, str) and Path(name).is_absolute():
+            self.config.settings[key] = self.find(Path(name), model)
 
     def record(self, settings: Settings, step: int) -> None:
         """Put a resumed run's settings on record, with the values that they replace."""
@@ -136,7 +170,6 @@ class Run:
         if replaced := {key: before.get(key) for key, value in after.items() if before.get(key) != value}:
             self.config.settings = after
             self.config.earlier.append({"until_step": step, **replaced})
-            self._saved()
 
     def settings(self, kind: type[SettingsT], changes: Sequence[Layer] = ()) -> SettingsT:
         """The stored settings, with changes that must leave the network and its data as they are."""
@@ -167,9 +200,9 @@ class Run:
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
 
-    def _saved(self) -> Run:
+    def save(self) -> None:
+        """Write the config, with any settings that were recorded and any data that was found elsewhere."""
         write_atomically(self.path / "config.json", self.config.model_dump_json(indent=2) + "\n")
-        return self
 
 
 def claim_folder(name: str) -> Path:

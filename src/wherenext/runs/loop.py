@@ -101,6 +101,7 @@ class Training:
             standing, logged = self._restore()
             if not standing.finished(self.settings):
                 self.run.record(self.settings, standing.step)
+            self.run.save()
             stop = stack.enter_context(stop_requests())
             log = stack.enter_context(closing(MetricsLog(self.run.metrics, keep=logged)))
             board = stack.enter_context(closing(Board(self.run, self.trainer)))
@@ -114,7 +115,7 @@ class Training:
             if self.run.best.exists():
                 raise InputError(f"this is missing, so the run can't be resumed; {_RESCUE}", self.run.latest)
             if source := self.run.config.warm_start:
-                load_best(self.trainer.network, source.unchanged())
+                load_best(self.trainer.network, self.run.locate(source))
             return Standing(), 0
         try:
             state = load_checkpoint(self.run.latest)

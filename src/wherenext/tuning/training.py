@@ -60,7 +60,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     if run.config.learner != LEARNER:
         return searching.reopen(run, layers)
     settings = run.settings(PolicySettings, layers)
-    return Training(run, _trainer([table.unchanged() for table in run.config.data.values()], settings), settings)
+    return Training(run, _trainer([run.locate(table) for table in run.config.data.values()], settings), settings)
 
 
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:

@@ -116,7 +116,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     """Set up an existing run again, on the data that it started with."""
     method = find_method(run.config.learner)
     settings = run.settings(method.settings, layers)
-    data = {role: file.unchanged() for role, file in run.config.data.items()}
+    data = {role: run.locate(file) for role, file in run.config.data.items()}
     trainer, about = method.build(*hold_out(data, settings), settings)
     return Training(run, trainer, settings, {"method": run.config.learner, "architecture": ARCHITECTURE, **about})
 

@@ -25,7 +25,7 @@ from wherenext.runs.settings import Layer
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_share, flatten
 from wherenext.tuning.agent.policy import KIND
-from wherenext.tuning.networks.datasets import Dataset, read_dataset
+from wherenext.tuning.networks.datasets import DIGITS, Dataset, read_dataset
 from wherenext.tuning.networks.design import build_network
 from wherenext.tuning.networks.fitting import hits
 from wherenext.tuning.networks.report import report
@@ -54,11 +54,17 @@ def start(layers: Sequence[Layer], out: Path | None = None, workers: Workers = H
 
 
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
-    settings = run.settings(SearchSettings, layers)
-    for file in run.config.data.values():
-        file.unchanged()
+    stored, side = run.config.settings, run.settings(SearchSettings, layers).side
+    if history := run.config.data.get("history"):
+        stored["history"] = str(run.locate(history))
     digest = load_checkpoint(run.latest)["trainer"]["about"]["digest"] if run.latest.exists() else None
-    searcher = Searcher(_dataset(settings, digest), settings)
+
+    def read(source: str | Path) -> tuple[str, Dataset]:
+        return str(source), _dataset(source, side, digest)
+
+    stored["data"], dataset = read(DIGITS) if stored["data"] == DIGITS else run.find(Path(stored["data"]), read)
+    settings = run.settings(SearchSettings, layers)
+    searcher = Searcher(dataset, settings)
     return Training(run, searcher, settings, searcher.about)
 
 
@@ -87,7 +93,8 @@ def conclude(run: Run) -> Scores:
         report(run, records, f"Every trial failed: {causes}.").write(files["report"])
         raise NothingWorked(f"all {len(records)} trials failed ({causes}); see {files['report']} and {files['trials']}")
 
-    right = hits(load_network(run.path)[0], divide(_dataset(settings, about["digest"]), settings.seed)[2])
+    dataset = _dataset(settings.data, settings.side, about["digest"])
+    right = hits(load_network(run.path)[0], divide(dataset, settings.seed)[2])
     accuracy: Interval = bootstrap_share(right, np.ones(len(right), dtype=int))
     best = {key: about[key] for key in ("trial", "params", "shape", "value_range", "classes")}
     figures: dict[str, Any] = {"test_images": len(right), **flatten({"test_accuracy": accuracy})}
@@ -110,11 +117,11 @@ def _write_records(run: Run, records: Sequence[Record]) -> Path:
     return path
 
 
-def _dataset(settings: SearchSettings, digest: str | None) -> Dataset:
+def _dataset(source: str | Path, side: int, digest: str | None) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # they were given when the search began
-        dataset = read_dataset(settings.data, settings.side)
+        dataset = read_dataset(source, side)
     if digest not in (None, dataset.digest()):
-        raise InputError("the images have changed since the search began", settings.data)
+        raise InputError("the images have changed since the search began", source)
     return dataset
 
 
