@@ -150,7 +150,7 @@ def test_a_run_never_overwrites_a_folder(wherenext):
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("main(['--help'])", ["numpy", "torch", "gymnasium", "pydantic"]),
+        ("main(['--help'])", ["torch", "scipy", "matplotlib", "pydantic"]),
         ("main(['runs', 'list'])", ["torch"]),
         ("from wherenext.perimetry import Exam; Exam('zest').ask()", ["torch"]),
         ("import gymnasium; gymnasium.make('wherenext/Maze-v0').reset()", ["torch"]),

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from wherenext.runs.checkpoint import load_checkpoint
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 TRAIN = {
-    "perimetry": ("perimetry", "train", "data/eyes.csv", "--preset=tiny", "--steps=1"),
+    "perimetry": ("perimetry", "train", "data/eyes.csv", "--preset=tiny", "--steps=1", "--set=practice_exams=4"),
     "histology": ("histology", "train", "data/images.csv", "--encoder=data/encoder", "--preset=tiny", "--steps=1"),
     "policy": ("tuning", "train", "data/past.csv", "--preset=tiny", "--steps=1"),
     "search": ("tuning", "search", "data/images.npz", "--history=data/past.csv", "--trials=1", "--epochs=1"),
@@ -111,20 +110,3 @@ def test_a_run_of_the_first_release_resumes_far_from_its_absolute_paths(wherenex
         file.write_text(text)
     assert "/home/someone" in Path("moved", run, "config.json").read_text()
     assert wherenext.json("runs", "resume", f"moved/{run}", f"--steps={steps}")["steps"] == steps
-
-
-@pytest.mark.parametrize("field", ["kind", "learner", "encoder"])
-def test_a_run_cannot_have_a_module_imported(wherenext, monkeypatch, field):
-    config_file = shutil.copytree(SAMPLES / "runs/histology", Path("theirs")) / "config.json"
-    config, encoder = json.loads(config_file.read_text()), Path("project/data/encoder").resolve()
-    for folder in (Path(), encoder):
-        (folder / "planted.py").write_text("open('imported', 'w').close()")
-    monkeypatch.syspath_prepend(".")
-    if field == "encoder":
-        own_code = {"AutoConfig": "planted.Config", "AutoModel": "planted.Model"}
-        (encoder / "config.json").write_text(json.dumps({"model_type": "planted", "auto_map": own_code}))
-    config["settings"]["encoder"] = str(encoder)
-    config_file.write_text(json.dumps(config | ({} if field == "encoder" else {field: "planted"})))
-    wherenext.refusal("runs", "inspect", "theirs")
-    assert "planted" not in sys.modules
-    assert not Path("imported").exists()

@@ -221,7 +221,8 @@ def test_names_and_birth_dates_stay_behind_unless_asked_for(wherenext, write):
 
 
 def test_our_dicom_passes_pyopv_and_reads_back(wherenext):
-    pyopv = pytest.importorskip("pyopv")
+    import pyopv
+
     before = converted(wherenext, humphrey())
     wherenext("perimetry", "convert", "hfa.xml", "--out", "test.dcm")
     written = pyopv.read_dicom("test.dcm")

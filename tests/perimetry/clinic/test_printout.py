@@ -2,6 +2,7 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pymupdf
 import pytest
 
 from wherenext.perimetry import GRID_24_2
@@ -9,8 +10,6 @@ from wherenext.perimetry.analysis.deviations import Deviations
 from wherenext.perimetry.analysis.normative import fit_norms
 from wherenext.perimetry.analysis.norms import bundled_norms
 from wherenext.perimetry.simulation.cohort import read_unclipped
-
-pymupdf = pytest.importorskip("pymupdf")
 
 X, Y = np.array(GRID_24_2.points).T
 NORMS = bundled_norms(GRID_24_2)
@@ -48,7 +47,9 @@ def test_fields_with_known_indices(db, md, vfi, hemifield):
 
 
 def test_the_indices_are_those_of_pyvisualfields(shared):
-    pd, theirs = pytest.importorskip("pandas"), pytest.importorskip("PyVisualFields.Deviation_Analysis")
+    import pandas as pd
+    from PyVisualFields import Deviation_Analysis as theirs
+
     table = pd.read_csv(path := shared / "perimetry/halifax-retest.csv")
     pattern = theirs.py_getpd(total := theirs.py_gettd(table))
     parts = [total, pattern, theirs.py_gettdp(total), theirs.py_getpdp(pattern)]

@@ -60,7 +60,11 @@ def load_transformer(folder: Path, source: str | Path) -> Backbone:
         # An unused layer that the file lacks is random, and must not change the fingerprint.
         with seeded(0):
             whole, report = AutoModel.from_pretrained(
-                folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+                folder,
+                use_safetensors=True,
+                trust_remote_code=False,
+                attn_implementation=None,  # the config's own may name a kernel to download and import
+                output_loading_info=True,
             )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(f"transformers can't load it: {error!s:.200}", source) from error
