@@ -137,6 +137,14 @@ def test_a_resume_never_starts_a_trained_run_again(wherenext):
     assert run.best.read_bytes() == best
 
 
+def test_a_run_that_is_made_longer_keeps_the_weights_that_it_ended_with(wherenext):
+    wherenext(*CARTPOLE, "--steps", 8, "--out", "run")
+    ended_with = Path("run/checkpoints/best.safetensors").read_bytes()
+    wherenext("runs", "resume", "run", "--steps", 16)
+    assert Path("run/checkpoints/best.safetensors").read_bytes() != ended_with
+    assert Path("run/checkpoints/best-at-8.safetensors").read_bytes() == ended_with
+
+
 def test_a_resume_keeps_the_settings_that_it_replaces(wherenext):
     wherenext(*CARTPOLE, "--steps", 8, "--out", "run")
     wherenext("runs", "resume", "run", "--steps", 16, "--set", "discount=0.5")

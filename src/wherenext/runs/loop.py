@@ -6,7 +6,7 @@ import math
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -156,8 +156,8 @@ class _Session:
         began = standing.step
         if not self._run.latest.exists():
             self._save()
-        if standing.best and not standing.finished(settings):
-            save_checkpoint(self._run.best, standing.best)
+        if not standing.finished(settings):
+            self._wind_back_best()
 
         while not (stop.is_set() or standing.finished(settings)):
             before = standing.step
@@ -185,6 +185,16 @@ class _Session:
         # This comes after the save, so a run that is made longer forgets it, and goes on as if it had never stopped.
         if standing.evaluated_at != standing.step:
             self._evaluate()
+
+    def _wind_back_best(self) -> None:
+        """The winner of a closing evaluation is set aside and not lost, since the longer run may never beat it."""
+        run, standing = self._run, self._standing
+        if standing.evaluated_at != standing.step:
+            with suppress(InputError):  # there is no best yet, or it is damaged and about to be replaced
+                if (best := load_checkpoint(run.best)).get("step") == standing.step:
+                    save_checkpoint(run.best.with_stem(f"best-at-{standing.step}"), best)
+        if standing.best:
+            save_checkpoint(run.best, standing.best)
 
     def _record(self, row: Row) -> None:
         self._log.write({"step": self._trainer.step, **row})
