@@ -38,10 +38,7 @@ def short() -> None:
     for visits in (5, 8):
         series = zip(found.threshold[:, :visits], found.likelihood[:, :visits], strict=True)
         p = np.array(
-            [
-                worsening(eyes.grid, Series(np.arange(visits) / 2, db, list(own), (0,) * visits)).p_value
-                for db, own in series
-            ]
+            [worsening(eyes.grid, Series(np.arange(visits) / 2, db, own, (0,) * visits)).p_value for db, own in series]
         )
         rows.append([visits, f"{bootstrap_share(p < ALPHA, np.ones(len(p)), eyes.patient):.1%}"])
     print_markdown(["visits", "stable eyes with p < 0.05"], rows)

@@ -21,9 +21,9 @@ def examine(truth, observer=CLINIC, strategy="standard", seed=0, blinks=0, **opt
     return exam.result()
 
 
-@pytest.mark.parametrize(("false_positive", "false_negative"), [(0.03, 0.01), (0.22, 0.01), (0.04, 0.25)])
+@pytest.mark.parametrize(("false_positive", "false_negative"), [(0.03, 0.01), (0.22, 0.01), (0.04, 0.3)])
 def test_lapse_rates_are_inferred_and_flagged(false_positive, false_negative):
-    fields = [examine(GLAUCOMA, Observer(false_positive, false_negative), seed=seed) for seed in range(3)]
+    fields = [examine(GLAUCOMA, Observer(false_positive, false_negative), seed=seed) for seed in range(5)]
     assert np.median([field.false_positive_rate for field in fields]) == pytest.approx(false_positive, abs=0.1)
     assert np.median([field.false_negative_rate for field in fields]) == pytest.approx(false_negative, abs=0.1)
     assert np.median([field.reliable is not False for field in fields]) == (false_positive + false_negative < 0.1)

@@ -152,10 +152,12 @@ def test_only_good_patients_are_confirmed_reliable(observer, least, most):
     assert least <= on_healthy_eyes(observer, count=60)["reliable"] <= most
 
 
-@pytest.mark.parametrize("strategy", ["standard", "zest"])
-def test_pressing_at_random_shows_while_the_exam_goes_on(strategy):
-    exam, rng, statuses = Exam(strategy, seed=0, cap=400), np.random.default_rng(0), set()
-    field = examine(exam, lambda _, number: (number % 20 or statuses.add(exam.status), {"seen": rng.random() < 0.5})[1])
+@pytest.mark.parametrize(("strategy", "share"), [("standard", 0.5), ("zest", 0.7)])
+def test_pressing_at_random_shows_while_the_exam_goes_on(strategy, share):
+    exam, rng, statuses = Exam(strategy, seed=1, cap=400), np.random.default_rng(1), set()
+    field = examine(
+        exam, lambda _, number: (number % 20 or statuses.add(exam.status), {"seen": rng.random() < share})[1]
+    )
     assert (field.reliable, Status.PRESSING_AT_RANDOM in statuses) == (False, True)
 
 
@@ -299,8 +301,8 @@ def test_a_shipped_strategy_is_judged_by_its_own_limits(wherenext):
         in Path(wherenext.json("perimetry", "report", path)["results"][0]["report"]).read_text()
     )
     (test,) = read_fields(path)
-    other_weights = test._replace(exam=test.exam._replace(weights_sha256="0"))
-    assert indices(test).psd != indices(other_weights).psd == indices(test._replace(exam=None)).psd
+    other_weights, unnamed = test._replace(weights_sha256="0"), test._replace(strategy="")
+    assert indices(test).psd != indices(other_weights).psd == indices(unnamed).psd
 
 
 def test_standard_holds_up_on_a_person_that_it_was_not_fitted_to(shared):

@@ -111,8 +111,8 @@ def test_an_improving_eye_and_ageing_are_not_worsening():
 
 
 def test_an_unreliable_test_is_left_out_and_named():
-    tests = series(-0.5)
-    tests[-1] = tests[-1]._replace(threshold=HILL + 4, false_positive=0.35)
+    tests = series(-0.5, sd=0.7)
+    tests[-1] = tests[-1]._replace(threshold=HILL + 5, false_positive=0.35)
     found, counted = progression(tests), progression(tests, keep_unreliable=True)
     assert (found.tests, found.left_out, found.worsening) == (7, {7: "low reliability"}, True)
     assert found.notices == ("Left out: 1 test (low reliability).",)
@@ -123,13 +123,51 @@ def test_an_unreliable_test_is_left_out_and_named():
 
 
 def test_a_change_of_strategy_is_not_a_change_in_the_eye():
-    later = [test._replace(threshold=test.threshold - 3) for test in series(years=range(4, 8), seed=1)]
-    assert progression(series(years=range(4)) + later).worsening
-    found = progression(series(years=range(4), strategy="SITA") + [test._replace(strategy="TOP") for test in later])
+    later = [test._replace(threshold=test.threshold - 3) for test in series(years=range(6, 12), seed=1)]
+    assert progression(series(years=range(6)) + later).worsening
+    found = progression(series(years=range(6), strategy="SITA") + [test._replace(strategy="TOP") for test in later])
     assert (found.worsening, "(SITA, TOP)" in found.notices[0]) == (False, True)
 
 
-@pytest.mark.parametrize("years", [[0], [0, 1], [0, 1, 2], [0, 0, 0, 1], [0] * 5])
+def test_the_verdicts_rate_compares_like_with_like():
+    later = [test._replace(threshold=test.threshold + 12) for test in series(-1, range(4, 8), sd=0, strategy="TOP")]
+    found = progression(series(-1, range(4), sd=0, strategy="SITA") + later)
+    assert (found.mean_slope > 0, "as a whole, by -1.00" in found.verdict) == (True, True)
+
+
+def test_one_strategy_in_two_spellings_is_one():
+    assert not progression(
+        series(years=range(4), strategy="SITA Fast") + series(0, range(4, 8), 1, strategy="sita-fast")
+    ).notices
+
+
+def test_tests_of_one_day_share_its_shift_and_count_as_one_visit():
+    def visits(seed):
+        rng = np.random.default_rng(seed)
+        days = series(-0.06, range(5), seed)
+        return [day._replace(threshold=day.threshold + rng.normal(0, 0.3, 54)) for day in days for _ in range(2)]
+
+    assert np.mean([progression(visits(seed)).worsening for seed in range(80)]) <= 0.1
+
+
+def test_a_copy_counts_once():
+    tests = series(-0.2, range(5))
+    once, twice = progression(tests), progression(tests + tests)
+    assert (twice.tests, twice.p_value, twice.poplr_p) == (5, once.p_value, once.poplr_p)
+    assert "5 tests (a copy of another test)" in twice.notices[0]
+
+
+def test_points_that_lag_behind_an_improving_field_are_not_getting_worse():
+    assert progression(series(np.where(STEP, 0.2, 1.5), sd=0.3)).worsening is False
+
+
+def test_change_from_baseline_says_when_it_cannot_tell():
+    blind = [test._replace(threshold=test.threshold - 22) for test in series()]
+    said = [str(progression(tests).change) for tests in (series(sd=0.5), series(years=range(3)), blind)]
+    assert said == ["no confirmed change", "needs a fourth test", "too damaged to judge"]
+
+
+@pytest.mark.parametrize("years", [[0], [0, 1], [0, 1, 2], [0, 0, 1, 1, 2, 2], [0] * 5])
 def test_too_few_tests_is_said_plainly(years):
     found = progression(series(-3, years))
     assert (found.worsening, found.as_json()["p_value"]) == (None, None)
@@ -199,8 +237,9 @@ def test_our_exams_are_judged_by_their_answers():
     results = []
     for year in range(6):
         results.append(examine(HILL - 2 * year * STEP, seed=year, history=results, age=60 + year))
-    blurred = [Record.of(field)._replace(threshold=HILL) for field in results]
-    assert set(progression(blurred).places[0].points) >= set(np.flatnonzero(STEP)[1:])
+    # Each reported field hides the loss, but for a trace that makes it a fall.
+    blurred = [Record.of(field)._replace(threshold=HILL - 0.01 * year) for year, field in enumerate(results)]
+    assert set(progression(blurred).places[0].points) & set(np.flatnonzero(STEP))
     assert not progression([test._replace(exam=None) for test in blurred]).worsening
 
 

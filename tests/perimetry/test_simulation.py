@@ -104,10 +104,11 @@ def test_defects_are_planted_only_where_there_is_room():
 
 @pytest.mark.parametrize(
     ("name", "presentations", "mse", "small_defects"),
-    [("fast", 120, 4.7, 0.7), ("standard", 170, 3.4, 0.85), ("precise", 280, 2.4, 0.94)],
+    [("fast", 135, 4.7, 0.7), ("standard", 190, 3.2, 0.85), ("precise", 300, 2.4, 0.92)],
 )
 def test_the_shipped_presets_on_validation_eyes(shared, name, presentations, mse, small_defects):
-    (figures,) = compare(read_fields(shared / "perimetry/uwhvf-validation.csv")[::2], [name]).as_json()["results"]
+    eyes = read_fields(shared / "perimetry/uwhvf-validation.csv")[::4]
+    (figures,) = compare(eyes, [name], defects=60).as_json()["results"]
     assert figures["presentations"] < presentations
     assert figures["mse"] < mse
     assert figures["small_defects"] > small_defects

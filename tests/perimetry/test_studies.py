@@ -296,7 +296,7 @@ def test_tests_from_files_have_their_facts_and_all_their_points():
     assert (test.id, test.eye, str(test.date), test.age, test.name) == ("P1", "OS", "2024-03-02", 61.5, "")
     assert (test.grid.name, test.threshold.tolist()) == ("30-2", [29] * 76)
     assert pd.DataFrame([test.row()]).loc[0, ["id", "l76"]].tolist() == ["P1", 29]
-    assert "leave out 22 of the points" in indices(test).notices[-1]
+    assert "the other 22 points have no norms" in indices(test).notices[-1]
     assert read_fields(Path("clinic.csv"), dates="dmy", keep_names=True)[0].name == "Zoe Quill"
     with pytest.raises(InputError, match=r"read_fields\(\*paths\)"):
         read_fields(["clinic.csv"])

@@ -16,7 +16,7 @@ from typer import Argument, Option
 from wherenext.cli.console import print_json, print_lines, progress
 from wherenext.cli.options import Json, make_folder, requested_file
 from wherenext.cli.perimetry import GridFile, Minutes, Pace
-from wherenext.cli.perimetry_files import Dates
+from wherenext.cli.perimetry_reading import Dates
 from wherenext.files.errors import InputError, NothingWorked, printable
 from wherenext.files.outputs import new_name
 

@@ -11,7 +11,7 @@ from typer import Option
 from wherenext.cli.console import print_json, print_lines, print_table, track
 from wherenext.cli.options import Columns, Encoding, Force, Json, Seed, Workers, output_file
 from wherenext.cli.perimetry import GridFile, Scale
-from wherenext.cli.perimetry_files import (
+from wherenext.cli.perimetry_reading import (
     Dates,
     Eye,
     Files,
@@ -25,6 +25,7 @@ from wherenext.cli.perimetry_files import (
     read,
 )
 from wherenext.files.errors import counted
+from wherenext.files.outputs import spare_sources
 
 if TYPE_CHECKING:
     from wherenext.perimetry.analysis.progression.eye import Progression
@@ -88,6 +89,7 @@ def progression(
     if eyes[1:]:
         named = out.with_suffix(".csv") if out and out.suffix and not out.is_dir() else out
         table = output_file(named, "reports/progression.csv", force)
+        spare_sources(filter(Path.exists, [table]), [*files, norms, grid_file])
         rows = [
             [*map(own.get, _COLUMNS), found.verdict, " ".join(found.notices)]
             for own, found in zip(results, eyes, strict=True)

@@ -21,6 +21,14 @@ def spare(paths: Iterable[Path], force: bool = False) -> None:
         raise InputError("this is there already; choose another --out, or pass --force to replace it", taken)
 
 
+def spare_sources(paths: Iterable[Path], sources: Iterable[Path | None]) -> None:
+    """Not even `--force` replaces a file that the command reads, by its own name or by its folder's."""
+    read = {source.resolve() for source in sources if source}
+    for path in paths:
+        if read & {path.resolve(), *path.resolve().parents}:
+            raise InputError("this would be among the files being read; choose another --out", path)
+
+
 def in_the_way(path: Path, beside: Sequence[str] = ()) -> list[Path]:
     """What would be lost by writing a file, and others with these endings in place of its suffix.
 

@@ -305,8 +305,8 @@ def test_text_stays_text_and_a_source_is_never_written_over(wherenext):
     path = table("in.csv", [header, ["=cmd()", *row[1:]]])
     assert converted(wherenext, path)[0]["id"] == "'=cmd()"
     assert read_fields(Path("out/fields.csv"))[0].id == "=cmd()"
-    assert "being converted" in wherenext.refusal("perimetry", "convert", path, "--out", path)
-    assert "being converted" in wherenext.refusal("perimetry", "convert", "out", "--out", "out/again.csv")
+    assert "being read" in wherenext.refusal("perimetry", "convert", path, "--out", path)
+    assert "being read" in wherenext.refusal("perimetry", "convert", "out", "--out", "out/again.csv")
 
 
 def bomb(path):

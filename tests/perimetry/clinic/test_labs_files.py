@@ -11,7 +11,7 @@ import pymupdf
 import pytest
 
 from wherenext import InputError
-from wherenext.perimetry import GRID_10_2, GRID_24_2, Exam, indices, read_fields
+from wherenext.perimetry import GRID_10_2, GRID_24_2, Exam, indices, progression, read_fields
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -165,6 +165,7 @@ def test_a_left_eye_in_hvf_extraction_scripts_plot(grid, step, stated):
     assert (test.grid, test.threshold.tolist(), test.date) == (grid, db, dt.date(2021, 3, 4))
 
 
+@pytest.mark.filterwarnings("always::UserWarning")
 def test_columns_are_named_when_unused_and_can_be_mapped(wherenext):
     path = write({"who": "p", "eye": "OD", "seen on": "2020-03-25", "iop": 21, "duration": "long"}, prefix="q")
     assert "--column" in wherenext.refusal("perimetry", "indices", path)
@@ -303,6 +304,82 @@ def test_an_export_leaves_no_named_files_of_an_earlier_one(wherenext, to):
     assert "--force" in wherenext.refusal(*command)
     wherenext(*command, "--force")
     assert [b"Quill" in path.read_bytes() for path in Path("shared").iterdir()] == [False]
+
+
+@pytest.mark.parametrize(("first", "then"), [("csv", "dicom"), ("dicom", "csv")])
+def test_a_nameless_export_is_not_put_beside_a_named_one(wherenext, first, then):
+    command = "perimetry", "convert", write(visit(name="Zoe Quill")), "--out=shared", "--force", "--to"
+    wherenext(*command, first, "--keep-names")
+    assert "holds names" in wherenext.refusal(*command, then)
+
+
+@pytest.mark.parametrize("other", ["a-2023.dcm", "a-10-2.csv"])
+def test_force_leaves_other_exports_of_a_like_name(wherenext, other):
+    for out in (other, f"a{Path(other).suffix}"):
+        wherenext("perimetry", "convert", write(visit()), "--out", out, "--force")
+    assert len(read_fields(other)) == 1
+
+
+@pytest.mark.parametrize("command", ["convert", "indices", "progression"])
+@pytest.mark.parametrize("source", ["tests.csv", "."])
+def test_not_even_force_replaces_what_is_read(wherenext, command, source):
+    before = Path(write(visit(), visit(id="q"))).read_bytes()
+    out = "--out=tests.html" if command == "progression" else "--out=tests.csv"
+    assert "being read" in wherenext.refusal("perimetry", command, source, out, "--force")
+    assert Path("tests.csv").read_bytes() == before
+
+
+def test_a_converted_file_is_not_rescaled_again(wherenext):
+    wherenext("perimetry", "convert", write(visit()), "--scale=4000", "--out=a.csv")
+    assert read_fields("a.csv", scale=4000)[0].threshold == pytest.approx(HILL + 3.98)
+
+
+def test_years_followed_are_kept_when_the_age_is_only_that_at_baseline(wherenext):
+    write(*(visit(age=60.4, yearsfollowed=year, db=HILL - year) for year in range(3)))
+    wherenext("perimetry", "convert", "tests.csv", "--out=a.csv")
+    assert progression(read_fields("a.csv")).mean_slope == pytest.approx(-1)
+
+
+def test_a_copy_keeps_the_graver_caution_whichever_is_read_first():
+    files = write(visit(date="2020-01-05")), write(visit(date="2020-01-05", fpr=0.4), name="b.csv")
+    assert [test.unreliable for order in (files, files[::-1]) for test in read_fields(*order)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("columns", "attribute", "expected"),
+    [
+        ({"date (yy-mm-dd)": "21-03-15"}, "date", dt.date(2021, 3, 15)),
+        ({"strategy": "SITA-SWAP"}, "colour", "blue on yellow"),
+        ({"strategy": "FDT ZEST"}, "colour", "other"),
+        ({"malfixnum": 3, "malfixdenom": 12}, "fixation_losses", 0.25),
+        ({"pattern": "p24d2"}, "grid", GRID_24_2),
+    ],
+)
+def test_what_a_column_tells_of_a_test(columns, attribute, expected):
+    assert getattr(read_fields(write(visit(**columns)))[0], attribute) == expected
+
+
+@pytest.mark.parametrize(("pattern", "message"), [("60-4", "the pattern is the 60-4"), ("C-76 Screening", "screening")])
+def test_a_stated_pattern_is_heeded(wherenext, pattern, message):
+    assert message in wherenext.refusal("perimetry", "indices", write(visit(pattern=pattern, db=[25] * 76)))
+
+
+def test_indices_needs_no_order_of_visits(wherenext):
+    write(visit(visit="pre-op"), visit(visit="post-op", db=HILL - 1))
+    assert len(wherenext.json("perimetry", "indices", "tests.csv")["results"]) == 2
+    assert "can't be put in order" in wherenext.refusal("perimetry", "report", "tests.csv")
+
+
+@pytest.mark.parametrize(("name", "statpac", "judged"), [("SS", 1, True), ("SSW", 1, False), ("FT", 0, False)])
+def test_a_humphreys_other_stimuli_get_no_white_size_iii_norms(wherenext, name, statpac, judged):
+    point = "<THRESHOLD_XY_LOCATION><X>{:g}</X><Y>{:g}</Y><THRESHOLD_1>{:g}</THRESHOLD_1></THRESHOLD_XY_LOCATION>"
+    Path("a.xml").write_text(
+        f"<PATIENT><BIRTH_DATE>1960-01-01</BIRTH_DATE><VISIT_DATE>2020-01-01</VISIT_DATE><SITE>1</SITE>"
+        f"<DISPLAY_NAME>{name}-24-2 Thr</DISPLAY_NAME><STATPAC_STATUS>{statpac}</STATPAC_STATUS>"
+        f"<THRESHOLD_SITE_LIST>{''.join(map(point.format, X, Y, HILL))}</THRESHOLD_SITE_LIST></PATIENT>"
+    )
+    (row,) = wherenext.json("perimetry", "indices", "a.xml")["results"]
+    assert (row["md"] is not None) == judged
 
 
 def test_indices_has_a_row_for_every_test_as_the_python_call_gives_it(wherenext):

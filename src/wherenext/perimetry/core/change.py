@@ -14,7 +14,6 @@ import numpy as np
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.retest import retest_sd
-from wherenext.perimetry.core.scale import LEVELS
 
 SHIFT_SD = 0.6
 """How much the whole field moves from one visit to the next, in dB. Weekly tests in Halifax show about this."""
@@ -24,11 +23,9 @@ _LOSS_DB, _LOSS_SD = 4.0, 1.8
 """What a cluster that is getting worse is expected to lose over a series."""
 _RECENCY = 0.7
 """In a forecast, each test counts for this share of the next."""
-_SHORTEST_YEARS = 3.0
+_YEARS_OF_LOSS = 3.0
 """A loss is expected to take this long, so a shorter history shows only a part of it."""
 _OUTLIER_SDS = 3
-_FLUCTUATION = 0.55
-"""A location's own movement between visits, as a share of a clinical test's retest SD."""
 
 
 class Evidence(NamedTuple):
@@ -48,23 +45,6 @@ class Evidence(NamedTuple):
         sd = retest_sd(usual)
         weight = known * ((db > 0).sum(axis=0) / tests) / sd**2
         return cls(weight * (db - usual).clip(-_OUTLIER_SDS * sd, _OUTLIER_SDS * sd), weight)
-
-    @classmethod
-    def of_likelihoods(cls, likelihood: Floats) -> Evidence:
-        """From what each exam's answers say of each threshold, [tests, locations, levels].
-
-        The score and the weight are the slope and the curvature of the log likelihood at the usual threshold.
-        """
-        sd = _FLUCTUATION * retest_sd(LEVELS)
-        near = np.exp(-0.5 * ((LEVELS[:, None] - LEVELS) / sd) ** 2)
-        pooled = np.log(likelihood @ (near / near.sum(axis=0))).sum(axis=0)
-        pooled = np.exp(pooled - pooled.max(axis=1, keepdims=True))
-        usual = pooled @ LEVELS / pooled.sum(axis=1)
-
-        variance, gap = (_FLUCTUATION * retest_sd(usual)) ** 2, LEVELS - usual[:, None]
-        prior = np.exp(-0.5 * gap**2 / variance[:, None])
-        (before, spread), (after, left) = _moments(prior, gap), _moments(prior * likelihood, gap)
-        return cls((after - before) / variance, ((spread - left) / variance**2).clip(min=1e-4))
 
     def centred(self) -> Evidence:
         """About each location's weighted mean."""
@@ -132,14 +112,8 @@ def outlook(grid: Grid, db: Floats, years: Floats) -> tuple[Floats, Floats]:
     if len(db) < 2 or not np.ptp(years):
         return expected, np.zeros(grid.size)
     members, evidence = clusters(grid), Evidence.of_thresholds(db).centred().without_shifts()
-    (ratios,) = scan(evidence, (years - years.mean())[None] / max(float(np.ptp(years)), _SHORTEST_YEARS), members)
+    (ratios,) = scan(evidence, (years - years.mean())[None] / max(float(np.ptp(years)), _YEARS_OF_LOSS), members)
     odds = np.exp(ratios - ratios.max(), dtype=np.float64) / len(members)
     suspicion = odds @ members / (odds.sum() + np.exp(-float(ratios.max())))
     last = db[np.argmax(known * np.arange(1, len(db) + 1)[:, None], axis=0), np.arange(grid.size)]
     return expected + suspicion * (last - expected), suspicion
-
-
-def _moments(weight: Floats, values: Floats) -> tuple[Floats, Floats]:
-    total = weight.sum(axis=-1)
-    mean = (weight * values).sum(axis=-1) / total
-    return mean, (weight * values**2).sum(axis=-1) / total - mean**2

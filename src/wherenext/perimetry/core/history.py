@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
 
-from wherenext.files.errors import InputError
+from wherenext.files.errors import InputError, counted
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.change import outlook
 from wherenext.perimetry.core.fields import Field
@@ -32,6 +33,8 @@ def outlook_from(history: Iterable[Field | Record], grid: Grid, eye: str) -> tup
         raise InputError(
             f"this test is on the {apart.grid.name} grid, which has no point of the {grid.name}", apart.source
         )
+    if unsound := sum(not test.sound for test in tests):
+        warnings.warn(f"passed over {counted(unsound, 'earlier test')} (unfinished or unreliable)", stacklevel=3)
     if not (tests := in_order([test for test in tests if test.sound])[-MOST_EARLIER:]):
         return None, None
     values = [dict(zip(test.grid.points, test.threshold.tolist(), strict=True)) for test in tests]

@@ -77,7 +77,7 @@ class Record(NamedTuple):
     """The verdict of whatever gave the test. See also `unreliable`."""
     cut_short: bool = False
     nothing_seen: bool = False
-    """Next to nothing was seen, so a blind eye can't be told from a dead button."""
+    """Next to nothing was seen, at all or towards the end, so blindness can't be told from a dead button."""
     bounds: Bounds = ()
     """The x and y of each threshold that lies past what the device could show, with its bound, such as "<10"."""
     scale_assumed: bool = False
@@ -87,6 +87,8 @@ class Record(NamedTuple):
     """For one of our own exams, its whole result."""
     zone: str = ""
     """That of `time`, as UTC+01:00."""
+    rescaled: bool = False
+    """The dB were moved from another scale. A converted file says so, or `--scale` would move them again."""
 
     @classmethod
     def of(cls, field: Field, caution: str = "") -> Record:
@@ -115,6 +117,7 @@ class Record(NamedTuple):
             caution += " Next to nothing" if presses else " Nothing"
             caution += " was seen: the eye is blind, or the button or the display didn't work."
         elif silent:
+            nothing_seen = True
             caution += f" The last {unseen} flashes went unseen: the patient stopped answering, or is blind there."
         caution += " The exam was cut short." * (not field.complete)
         if field.minutes is not None:

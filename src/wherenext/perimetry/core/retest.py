@@ -5,7 +5,7 @@ import numpy as np
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.scale import LEVELS, MAX_DB
 
-_LEAST_CHANGE = [16, 20, 24, 28, 32], [-13, -9, -6, -4, -3.5]
+_LEAST_CHANGE = [16, 20, 24, 28, 32], [-12, -8.5, -4.5, -3, -3]
 _CHANGED = 0.05
 """The share of locations at which the last exam says nothing about today's threshold."""
 

@@ -22,10 +22,9 @@ _BOUND = re.compile(r"\((-?[\d.]{1,20}) (-?[\d.]{1,20})\) ([<>]\d\d?)")
 
 def annotations_of(record: Record) -> dict[str, str]:
     """Only what a reader wouldn't assume."""
-    scale = UNKNOWN_SCALE if record.scale_assumed else "" if record.grid in HUMPHREY_GRIDS else str(ZERO_DB_ASB)
-    timed = record.date or record.age % 1 > 0 or math.isnan(record.elapsed)
+    stated = record.rescaled or record.grid not in HUMPHREY_GRIDS
     texts = {
-        "years_followed": "" if timed else f"{record.elapsed:.4g}",
+        "years_followed": "" if math.isnan(record.elapsed) else f"{record.elapsed:.4g}",
         "stimulus_size": record.size * (record.size != "III"),
         "stimulus_colour": record.colour * (record.colour != "white"),
         "strategy": record.strategy,
@@ -34,7 +33,7 @@ def annotations_of(record: Record) -> dict[str, str]:
         "cut_short": "yes" * record.cut_short,
         "nothing_seen": "yes" * record.nothing_seen,
         "bounds": " ".join(f"({x:g} {y:g}) {bound}" for (x, y), bound in record.bounds),
-        "scale": scale,
+        "scale": UNKNOWN_SCALE if record.scale_assumed else str(ZERO_DB_ASB) * stated,
         "caution": record.remarks,
     }
     return {name: value for name, value in texts.items() if value}

@@ -18,9 +18,10 @@ from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.dates import Order, day_order, parse_date, parse_time, time_in
 from wherenext.files.errors import InputError
 from wherenext.files.tables import Table
+from wherenext.perimetry.core.record import share
 from wherenext.perimetry.io import annotated, cells
 from wherenext.perimetry.io.grids import AXES
-from wherenext.perimetry.io.hints import SCALES, Hints
+from wherenext.perimetry.io.hints import NAMES_SCREENING, SCALES, Hints
 
 
 def _read_by(parse: Callable[[str], object]) -> Callable[[set[str]], bool]:
@@ -66,6 +67,11 @@ FIELDS = Header(
     fpr=Meaning("fpr?|sfp|falsepos(itives?)?", _RATE, _PERCENT),
     fnr=Meaning("fnr?|sfn|falseneg(atives?)?", _RATE, _PERCENT),
     fl=Meaning("s?fl|fix(ation)?loss(es)?|malfix", _RATE, _PERCENT),
+    **{
+        f"{rate}_{part}": Meaning(f"({names})({endings})")
+        for rate, names in {"fpr": "fp|falsepos", "fnr": "fn|falseneg", "fl": "fl|malfix|fix(ation)?loss(es)?"}.items()
+        for part, endings in {"errors": "num|count", "trials": "denom|trials"}.items()
+    },
     duration=Meaning("s?duration", _OF_TEST, "s|secs?|seconds|mins?|minutes|ms|(hh?)?mm?ss"),
     pattern=Meaning("t?pattern|fieldsize", _OF_TEST),
     stimulus_size=Meaning("(stim|stimulus|goldmann|target)size", perhaps="size", fits=_read_by(cells.size)),
@@ -126,6 +132,10 @@ class _Columns:
         self._take("pattern", "size", lambda cell: "V" if re.search(r"\dv$", cell.casefold()) else "III")
         for meaning, (fact, parse) in annotated.PARSERS.items():
             self._take(meaning, fact, partial(cells.years, unit=self._unit(meaning)) if fact == "elapsed" else parse)
+        if any(map(NAMES_SCREENING.search, self._cells("pattern"))):
+            patterns = self._table.text(self._columns["pattern"].name)
+            both = zip(patterns, self._found.get("strategy", [""] * len(patterns)), strict=True)
+            self._found["strategy"] = [pattern if NAMES_SCREENING.search(pattern) else own for pattern, own in both]
         if self._hints.details:
             self._take("duration", "seconds", partial(cells.duration, unit=self._unit("duration")), needed=False)
             self._take("name", "name", text)
@@ -171,20 +181,27 @@ class _Columns:
                 cause = "'1' could be 1% or 100%; write it with its % sign, or put % in the column's name"
                 raise self._table.error(cause, self._table.text(name).index(one), name)
             self._take(meaning, fact, partial(cells.rate, percent=percent))
+            self._counted(meaning, fact)
+
+    def _counted(self, meaning: str, fact: str) -> None:
+        """A rate may come as its errors and its trials, in two columns."""
+        errors, trials = (self._columns.get(f"{meaning}_{part}") for part in ("errors", "trials"))
+        if errors and trials and fact not in self._found:
+            counts = (self._table.numbers(column.name, -1, 10_000).tolist() for column in (errors, trials))
+            self._found[fact] = list(map(share, *counts))
+        elif (alone := errors or trials) and fact not in self._found:
+            warnings.warn(f"{self._table.path}: {alone.name} is only half of a rate, so it is not read", stacklevel=1)
 
     def _times(self, usual_order: Order | None) -> None:
         found, visits = self._found, self._cells("visit")
         if "date" not in self._columns and any(re.search(r"\d[./-]\w+[./-]\d", cell) for cell in visits):
             self._columns = {"date" if meaning == "visit" else meaning: own for meaning, own in self._columns.items()}
-        stated = {"dm": "dmy", "md": "mdy"}.get("".join(dict.fromkeys(self._unit("date")))[:2])
+        stated = {"dm": "dmy", "md": "mdy", "ym": "ymd"}.get("".join(dict.fromkeys(self._unit("date")))[:2])
+        dates: Any = "ymd" if stated == "ymd" else self._hints.dates or day_order(self._cells("date"))
         order: Any = (
             self._hints.dates or day_order(self._cells("date") | self._cells("birth_date")) or stated or usual_order
         )
-        self._take(
-            "date",
-            "date",
-            partial(cells.date_of_test, order=self._hints.dates or day_order(self._cells("date")) or order),
-        )
+        self._take("date", "date", partial(cells.date_of_test, order=dates or order))
         self._take("date", "time", time_in, needed=False)
         self._take("time", "time", parse_time, needed=False)
 
@@ -202,7 +219,8 @@ class _Columns:
                     "visit", "visit" if "elapsed" in found else "elapsed", lambda cell: spans.get(cell, math.nan)
                 )
             else:
-                self._take("visit", "visit", cells.visit_number, needed=not all(found.get("date", [None])))
+                needed = self._hints.ordered and not all(found.get("date", [None]))
+                self._take("visit", "visit", cells.visit_number, needed)
 
     def _age(self, row: int) -> float:
         try:

@@ -28,10 +28,11 @@ def without_copies(files: Sequence[Sequence[Record]]) -> tuple[list[Record], lis
                 repeats[key] += not record.date
                 key = key, repeats[key]
                 if key in kept and _at_other_times(kept[key], record):
-                    key = key, record.time, str(record.visit)
+                    key = key, record.time, str(record.visit), str(record.age)
             if (first := kept.setdefault(key, record)) is not record:
                 if record.exam and not first.exam:  # our own file has the answers too
                     kept[key], record = record, first
+                kept[key] = _with_cautions_of(kept[key], record)
                 copies += [LeftOut(record.source, _COPY)] * (record.source != kept[key].source)
     return list(kept.values()), copies
 
@@ -48,4 +49,18 @@ def _values(record: Record) -> bytes:
 
 def _at_other_times(one: Record, other: Record) -> bool:
     minutes = {(test.time.hour, test.time.minute) for test in (one, other) if test.time} - {(0, 0)}
-    return len(minutes) > 1 or abs(one.visit - other.visit) > 0
+    # Some formats keep only the whole years of an age.
+    years = 1 if one.date or not (one.age % 1 and other.age % 1) else 0.1
+    return len(minutes) > 1 or abs(one.visit - other.visit) > 0 or abs(one.age - other.age) >= years
+
+
+def _with_cautions_of(test: Record, copy: Record) -> Record:
+    """Whatever either of them knows against the test holds, whichever was read first."""
+    return test._replace(
+        reliable=False if copy.unreliable and not test.unreliable else test.reliable,
+        cut_short=test.cut_short or (test.complete and not copy.complete),
+        nothing_seen=test.nothing_seen or copy.nothing_seen,
+        kind=test.kind if copy.real else copy.kind,
+        bounds=test.bounds or copy.bounds,
+        remarks=test.remarks or copy.remarks,
+    )

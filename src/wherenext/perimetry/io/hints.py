@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from wherenext.perimetry.core.grid import Grid
 SCALES = (1000, 4000, 4800, 10_000)
 """The luminances, in asb, that perimeters are known to call 0 dB."""
 BINOCULAR, SCREENING = "of both eyes at once", "a screening test, or one with no thresholds"
+NAMES_SCREENING = re.compile(r"screen|supra|(two|three)[ -]zone|\b1-?LT\b|esterman", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Hints:
     """The 0 dB of tables that state none."""
     details: bool = True
     """Whether dates, rates and the like are wanted. A simulation needs none, so there they can't be wrong."""
+    ordered: bool = True
+    """Whether an eye's tests must be put in order."""
     names: bool = False
     """Whether patients' names and birth dates are kept."""
     unfinished: bool = False

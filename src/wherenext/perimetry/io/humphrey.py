@@ -18,7 +18,7 @@ from wherenext.files.text import read_whole
 from wherenext.perimetry.core.record import Record, share
 from wherenext.perimetry.core.scale import BELOW_ZERO, ZERO_DB_ASB
 from wherenext.perimetry.io import cells
-from wherenext.perimetry.io.hints import Hints, LeftOut
+from wherenext.perimetry.io.hints import SCREENING, Hints, LeftOut
 from wherenext.perimetry.io.points import placed
 
 MAX_MEGABYTES = 20
@@ -26,6 +26,10 @@ MAX_DEPTH = 40
 
 _NOT_SEEN = "2"
 _SITES = {"0": "OS", "1": "OD"}
+_STRATEGIES = {"SS": "SITA-Standard", "SF": "SITA-Fast", "SSW": "SITA-SWAP", "FP": "FastPac", "FT": "Full Threshold"}
+"""By the start of a DISPLAY_NAME, such as "SS-24-2 Thr"."""
+_NO_STATPAC = {"colour": "other", "remarks": "The Humphrey had no norms for this test, as with size V or a colour."}
+"""The codes of the stimulus are unconfirmed, so this is the only sign that it is not white size III."""
 
 Value = TypeVar("Value")
 
@@ -75,7 +79,7 @@ class _Test:
             for turn in "12"
         ]
         if not points:
-            raise InputError("the test has no THRESHOLD_XY_LOCATION", self._source)
+            return LeftOut(self._source, SCREENING)
         born = self._get("BIRTH_DATE", partial(parse_date, order=hints.dates))
         date = self._get("VISIT_DATE", partial(cells.date_of_test, order=hints.dates))
         x, y, db = zip(*points, strict=True)
@@ -99,6 +103,8 @@ class _Test:
             seconds=self._get("EXAM_DURATION", cells.duration),
             name=self._get("FULL_NAME", str) or ", ".join(filter(None, parts)),
             born=born,
+            strategy=_STRATEGIES.get(self._get("DISPLAY_NAME", str).partition("-")[0], ""),
+            **({} if self._get("STATPAC_STATUS", str) in ("", "1") else _NO_STATPAC),
         )
 
     def _threshold(self, point: Element, turn: str) -> float:

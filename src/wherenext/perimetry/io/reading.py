@@ -16,11 +16,11 @@ from wherenext.files.errors import InputError, WrongKind, counted
 from wherenext.files.folders import find_files
 from wherenext.files.hints import TableHints, reading_tables, table_hints
 from wherenext.perimetry.core.grid import Grid, find_grid
-from wherenext.perimetry.core.record import Record
+from wherenext.perimetry.core.record import OURS, Record
 from wherenext.perimetry.io.cells import BOTH_EYES
 from wherenext.perimetry.io.copies import without_copies
 from wherenext.perimetry.io.formats import read_file
-from wherenext.perimetry.io.hints import BINOCULAR, SCREENING, Hints, LeftOut
+from wherenext.perimetry.io.hints import BINOCULAR, NAMES_SCREENING, SCREENING, Hints, LeftOut
 from wherenext.perimetry.io.wide import GRID_SUFFIX
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track, untracked
@@ -29,7 +29,11 @@ UNNAMED = "unnamed-"
 
 _FILES_PER_JOB = 64
 _MOST_NAMED = 5
-_SCREENS = re.compile(r"screen|supra|(two|three)[ -]zone|\b1-?LT\b", re.IGNORECASE)
+_OTHER_STIMULI = {
+    "blue on yellow": r"swap|blue.{0,4}yellow",
+    "other": r"\bfdt\b|frequency.doubl|flicker|pulsar|\bfdf\b",
+}
+"""A strategy's name may be all that tells of them."""
 
 
 class Reading(NamedTuple):
@@ -108,8 +112,12 @@ def _read_files(hints: Hints, of_tables: TableHints, files: list[tuple[Path, boo
 def _if_of_thresholds(test: Record | LeftOut) -> Record | LeftOut:
     if isinstance(test, Record) and test.eye == BOTH_EYES:
         return LeftOut(test.source, BINOCULAR)
-    screening = isinstance(test, Record) and test.strategy and not test.exam and _SCREENS.search(test.strategy)
-    return LeftOut(test.source, SCREENING) if screening else test
+    if not isinstance(test, Record) or not test.strategy or test.strategy.startswith(OURS):
+        return test
+    if NAMES_SCREENING.search(test.strategy):
+        return LeftOut(test.source, SCREENING)
+    named = [colour for colour, words in _OTHER_STIMULI.items() if re.search(words, test.strategy.casefold())]
+    return test._replace(colour=named[0]) if named and test.colour == "white" else test
 
 
 def _identified(record: Record, strangers: dict[object, str]) -> Record:

@@ -51,7 +51,7 @@ def on_our_scale(record: Record, zero_db_asb: float | None) -> Record:
         return record if known else record._replace(scale_assumed=True)
     shift, db = db_between(ZERO_DB_ASB, known or ZERO_DB_ASB), record.threshold
     warnings.warn(f"thresholds on the {known:,} asb scale are raised by {shift:.1f} dB", stacklevel=1)
-    return record._replace(threshold=np.where(db > 0, (db + shift).round(2), db))
+    return record._replace(threshold=np.where(db > 0, (db + shift).round(2), db), rescaled=True)
 
 
 def _in_blind_spot(table: Table, column: str) -> Floats:

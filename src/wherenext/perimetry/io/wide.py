@@ -72,6 +72,8 @@ def read_wide(table: Table, hints: Hints) -> list[Record | LeftOut]:
     blind_spot = [columns[point] for point in grid.blind_spot if point in columns]
     fields[:, list(columns)] = read_thresholds(table, list(columns.values()), blind_spot)
     grids = [grid] * len(table) if grid in named else _own_grids(grid, fields)
+    if grid not in named:
+        _check_patterns(described, grids)
     if not hints.details:
         gaps = np.argwhere(np.isnan(fields[:, grid.tested]) & np.array([own is grid for own in grids])[:, None])
         if len(gaps):
@@ -146,6 +148,19 @@ def _own_grids(widest: Grid, fields: Floats) -> list[Grid]:
             for row in np.flatnonzero(empty[:, len(grid.points) :].all(axis=1) & ~empty[:, grid.tested].any(axis=1)):
                 grids[row] = grid
     return grids
+
+
+def _check_patterns(described: Described, grids: list[Grid]) -> None:
+    """Grids may have as many points as each other, so a stated one must agree. A 30-2 may be cut to the 24-2."""
+    table, column = described.table, described.columns.get("pattern")
+    for row, (cell, grid) in enumerate(zip(table.text(column.name) if column else [], grids, strict=False)):
+        if found := re.search(r"(?<!\d)(\d\d)[-d](\d)(?!\d)", cell):
+            stated = f"{found[1]}-{found[2]}"
+            if stated != grid.name[:4] and (stated, grid.name) != ("30-2", "24-2"):
+                cause = (
+                    f"the pattern is the {stated}, but this row has the {len(grid.points)} points of the {grid.name}"
+                )
+                raise table.error(f"{cause}; correct it, or pass --grid", row, column.name if column else "")
 
 
 def _plots(described: Described, columns: list[str]) -> list[Record | LeftOut]:

@@ -45,10 +45,14 @@ def page(analysis: Analysis) -> Page:
 
 
 def write_printout(analysis: Analysis, path: Path) -> dict[str, Path]:
+    return write_both(page(analysis), pdf(analysis), path)
+
+
+def write_both(page: Page, pdf: bytes, path: Path) -> dict[str, Path]:
     """Write both forms, under this name with their own endings."""
     files = {"report": path.with_suffix(".html"), "pdf": path.with_suffix(".pdf")}
-    page(analysis).write(files["report"])
-    write_atomically(files["pdf"], pdf(analysis))
+    page.write(files["report"])
+    write_atomically(files["pdf"], pdf)
     return files
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import printable
 from wherenext.perimetry.analysis.eye import EYE_NAMES, Lines
 from wherenext.perimetry.analysis.progression.eye import Progression
 from wherenext.perimetry.core.record import OURS, Record
+from wherenext.perimetry.printout.documents import write_both
 from wherenext.perimetry.printout.paper import MARGIN, Paper, draw_trend
 from wherenext.study.charts import rendered
 from wherenext.study.disclaimer import DISCLAIMER
@@ -52,10 +52,7 @@ def page(found: Progression) -> Page:
 
 
 def write_report(found: Progression, path: Path) -> dict[str, Path]:
-    files = {"report": path.with_suffix(".html"), "pdf": path.with_suffix(".pdf")}
-    page(found).write(files["report"])
-    write_atomically(files["pdf"], pdf(found))
-    return files
+    return write_both(page(found), pdf(found), path)
 
 
 def _title(found: Progression) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ _KNOTS, _REACH = 4096, 9.0
 _CONFIRMING_POINTS = 3
 
 
-class Lines(NamedTuple):
+class Regression(NamedTuple):
     """Least-squares lines through time, with 95% intervals. Each array is NaN where there are too few values."""
 
     slope: Floats
@@ -29,7 +30,7 @@ class Lines(NamedTuple):
     """One-sided, for a fall."""
 
     @classmethod
-    def through(cls, years: Floats, values: Floats) -> Lines:
+    def through(cls, years: Floats, values: Floats) -> Regression:
         """`values` is [tests, lines], and may hold NaN."""
         known = ~np.isnan(values)
         count = known.sum(axis=0)
@@ -46,9 +47,12 @@ class Lines(NamedTuple):
         return Interval(*(float(part[line]) for part in self[:3]))
 
 
-def rate_of(years: Floats, values: Floats) -> Interval:
-    """The slope of one line."""
-    return Lines.through(years, values[:, None]).interval()
+def rate_of(years: Floats, values: Floats, groups: Sequence[int] = ()) -> Interval:
+    """The slope of one line. Each group of tests has an intercept of its own."""
+    if len(set(groups)) > 1:
+        alike = np.equal.outer(groups, groups)
+        years, values = (own - alike @ own / alike.sum(axis=1) for own in (years, values))
+    return Regression.through(years, values[:, None]).interval()
 
 
 def poplr(years: Floats, db: Floats, seed: int = 0) -> tuple[float, float]:
@@ -77,18 +81,23 @@ class Change(NamedTuple):
     """[locations]."""
     repeats: Ints
     """In how many of the latest tests running, each location was worse than 95% of retests of a stable one."""
+    unjudged: str
+    """Why no change could have been confirmed, if so."""
 
     @classmethod
     def of(cls, db: Floats) -> Change:
         baseline = db[:2].clip(min=0).mean(axis=0)
-        change = db[2:].clip(min=0) - baseline
-        return cls(change[-1], np.cumprod((change < least_change(baseline))[::-1], axis=0).sum(axis=0))
+        change, limit = db[2:].clip(min=0) - baseline, least_change(baseline)
+        damaged = np.isfinite(limit).sum() < _CONFIRMING_POINTS
+        unjudged = "too damaged to judge" if damaged else "needs a fourth test" * (len(change) < 2)
+        return cls(change[-1], np.cumprod((change < limit)[::-1], axis=0).sum(axis=0), unjudged)
 
     def __str__(self) -> str:
-        for tests, words in ((3, "confirmed twice"), (2, "confirmed once"), (1, "not yet confirmed")):
+        """One test's change isn't put into words, since half of all stable eyes have three points of it."""
+        for tests, words in ((3, "confirmed twice"), (2, "confirmed once")):
             if (points := int((self.repeats >= tests).sum())) >= _CONFIRMING_POINTS:
                 return f"{points} points worse, {words}"
-        return "no change"
+        return self.unjudged or "no confirmed change"
 
 
 @lru_cache(maxsize=64)

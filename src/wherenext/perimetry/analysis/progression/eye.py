@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,19 +15,20 @@ from wherenext.files.errors import InputError, counted
 from wherenext.perimetry.analysis.assessment import FindNorms, assess
 from wherenext.perimetry.analysis.normative import own_norms
 from wherenext.perimetry.analysis.norms import norms_for
-from wherenext.perimetry.analysis.progression.classics import Change, Lines, poplr, rate_of
-from wherenext.perimetry.analysis.progression.orders import count_orders
+from wherenext.perimetry.analysis.progression.classics import Change, Regression, poplr, rate_of
+from wherenext.perimetry.analysis.progression.orders import count_orders, visits
 from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, worsening
 from wherenext.perimetry.core.arrays import Floats, Ints
 from wherenext.perimetry.core.fields import Field
 from wherenext.perimetry.core.grid import Grid, common_grid
 from wherenext.perimetry.core.record import OURS, STANDARD_STIMULUS, Record, as_records
+from wherenext.perimetry.core.scale import MAX_DB
 from wherenext.perimetry.core.series import in_order, when
 from wherenext.perimetry.strategies.listener import likelihoods, log_of
 from wherenext.study.intervals import Interval, flatten
 
 LEAST_TESTS, MOST_TESTS = 4, 200
-"""With fewer, the series has too few orders for any p to be under 0.05."""
+"""With fewer visits, the series has too few orders for any p to be under 0.05."""
 
 _UNKNOWN = Interval(math.nan, math.nan, math.nan)
 _SHORTEST_YEARS, _FEW_TESTS, _BLIND_DB = 1.0, 6, 5
@@ -60,6 +62,8 @@ class Progression:
     threshold: Floats
     """Of those tests, [tests, points]."""
     notices: tuple[str, ...]
+    groups: tuple[int, ...] = ()
+    """Tests of one number were taken alike."""
     md_rate: Interval = _UNKNOWN
     vfi_rate: Interval = _UNKNOWN
     """In percent a year."""
@@ -76,9 +80,9 @@ class Progression:
         return len(self.years)
 
     @cached_property
-    def pointwise(self) -> Lines:
+    def pointwise(self) -> Regression:
         """Each point's line, with its interval and its one-sided p."""
-        return Lines.through(self.years, self.threshold)
+        return Regression.through(self.years, self.threshold)
 
     @property
     def slope(self) -> Floats:
@@ -111,11 +115,13 @@ class Progression:
     @property
     def verdict(self) -> str:
         if self.worsening is None:
-            return f"Too few tests to tell: {self.tests} can be used, and it takes {LEAST_TESTS} at different times."
-        p = f"p = {self.p_value:.2g}" if self.p_value > 0.0015 else "p \N{LESS-THAN OR EQUAL TO} 0.001"
+            times = counted(len(set(self.years.tolist())), "time")
+            return f"Too few tests to tell: those that can be used are from {times}, and it takes {LEAST_TESTS}."
+        p = f"p = {self.p_value:.2g}" if self.p_value > 0.00101 else "p \N{LESS-THAN OR EQUAL TO} 0.001"
         if not self.worsening:
             return f"No worsening is shown ({p}). That doesn't rule out a slow or a small one."
-        parts = [f"as a whole, by {self.mean_rate:+.2f} dB a year"] * (self.whole_field_p < ALPHA or not self.places)
+        rate = rate_of(self.years, self.mean, self.groups)
+        parts = [f"as a whole, by {rate:+.2f} dB a year"] * (self.whole_field_p < ALPHA)
         parts += [f"at {len(own.points)} {own.where} points, by {own.rate:+.1f} dB a year" for own in self.places]
         return f"The field is getting worse ({p}): {'; and '.join(parts)}."
 
@@ -178,57 +184,71 @@ def analyse(series: Sequence[Record], keep_unreliable: bool, find_norms: FindNor
     if len(series) > MOST_TESTS:
         raise InputError(f"{len(series):,} tests of one eye are over the limit of {MOST_TESTS}", series[-1].source)
     clock = when(series)
-    reasons = (_why_not(test, year, keep_unreliable) for test, year in zip(series, clock, strict=True))
+    reasons = [_why_not(test, year, keep_unreliable) for test, year in zip(series, clock, strict=True)]
+    for number in _copies(series, clock):
+        reasons[number] = reasons[number] or "a copy of another test"
     left_out = {number: why for number, why in enumerate(reasons) if why}
     used = [test for number, test in enumerate(series) if number not in left_out]
     years = np.delete(clock, list(left_out))
     grids = {test.grid for test in used or series}
     grid = grids.pop() if len(grids) == 1 else common_grid(series[-1].grid)
     db = np.array([own.threshold[grid.tested] for test in used if (own := test.on(grid))]).reshape(-1, grid.size)
-    groups, notices = _groups(used)
+    groups, notices = _groups(used, years)
     notices = [*_notices(series, left_out, used, years, db), *notices]
     if any(test.grid.size > grid.size for test in used):
         notices.append(f"The grid changes within the series, so only the points of the {grid.name} are compared.")
-    found = Progression(tuple(series), left_out, grid, years - years[:1], grid.to_points(db), tuple(notices))
+    found = Progression(tuple(series), left_out, grid, years - years[:1], grid.to_points(db), tuple(notices), groups)
     if not len(used) or not np.ptp(years):
         return found
 
     md, vfi = np.array([(test.md, test.vfi) for test in assess(used, find_norms)], dtype=np.float64).T
     found = replace(found, md_rate=rate_of(years, md), vfi_rate=rate_of(years, vfi))
-    if not _can_be_significant(years):
+    if len(set(years.tolist())) < LEAST_TESTS:
         return found
-    ours = worsening(grid, Series(years, db, _answers(used, grid), groups), seed)
-    places = tuple(_place(grid, locations, years, db) for locations in ours.places)
+    p_value, whole_field_p, clusters = worsening(grid, Series(years, db, _answers(used, grid), groups), seed)
+    # Points that only lag behind a field that is improving, as with practice, are not getting worse.
+    places = tuple(place for own in clusters if (place := _place(grid, own, years, db, groups)).rate.value < 0)
+    if p_value < ALPHA <= whole_field_p and not places:
+        p_value = whole_field_p
     s, p = poplr(years, db, seed)
-    return replace(found, p_value=ours.p_value, whole_field_p=ours.whole_field_p, places=places, poplr_s=s, poplr_p=p)
+    return replace(found, p_value=p_value, whole_field_p=whole_field_p, places=places, poplr_s=s, poplr_p=p)
 
 
 def _why_not(test: Record, year: float, keep_unreliable: bool) -> str:
     faults = {
         "unfinished or cut short": not test.complete,
-        "nothing was seen": test.nothing_seen and not keep_unreliable,
+        "blind, or the button failed": test.nothing_seen and not keep_unreliable,
         "low reliability": test.unreliable and not keep_unreliable,
         "no date or age": math.isnan(year),
     }
     return next((why for why, holds in faults.items() if holds), "")
 
 
-def _can_be_significant(years: Floats) -> bool:
-    """Tests at one time can change places with no effect, so they give no new orders."""
-    ties = count_orders(tuple(np.unique(years, return_inverse=True)[1].tolist()))
-    return math.factorial(len(years)) > ties / ALPHA
+def _copies(series: Sequence[Record], clock: list[float]) -> list[int]:
+    """The tests that have the time and the values of an earlier one."""
+    grid = common_grid(series[-1].grid)
+    values = [(test.on(grid) or test).threshold.round(2) for test in series]
+    keys = [(year, db[grid.tested].tobytes()) for year, db in zip(clock, values, strict=True)]
+    return [number for number, key in enumerate(keys) if keys.index(key) < number]
 
 
-def _groups(tests: list[Record]) -> tuple[tuple[int, ...], list[str]]:
+def _groups(tests: list[Record], years: Floats) -> tuple[tuple[int, ...], list[str]]:
     """Strategies and devices read the same eye differently, so each one's tests are compared among themselves."""
-    kinds = [(test.strategy, test.weights_sha256, test.exam and test.exam.db_range) for test in tests]
+    kinds = [
+        (
+            re.sub(r"[\W_]", "", test.strategy.casefold()),
+            test.weights_sha256,
+            (test.exam.db_range, test.exam.minutes) if test.exam else ((0, MAX_DB), None),
+        )
+        for test in tests
+    ]
     groups = tuple(map(kinds.index, kinds))
     if len(set(groups)) < 2:
         return groups, []
     names = ", ".join(dict.fromkeys(test.strategy.removeprefix(OURS) or "not stated" for test in tests))
     changes = f"The strategy, its model or the device changes within the series ({names})."
-    if count_orders(groups) > 1 / ALPHA:
-        return groups, [f"{changes} Our test compares like with like; the rates and PoPLR don't allow for it."]
+    if count_orders(visits(years, groups)[2]) > 1 / ALPHA:
+        return groups, [f"{changes} The verdict compares like with like; the other rates and PoPLR don't."]
     return (0,) * len(tests), [
         f"{changes} Too few tests are alike to allow for it, so it may pass for a change in the eye."
     ]
@@ -257,19 +277,20 @@ def _notices(
     return notices + [notice for notice, applies in holds.items() if applies]
 
 
-def _answers(tests: list[Record], grid: Grid) -> list[Floats | None]:
+def _answers(tests: list[Record], grid: Grid) -> Floats | None:
     logs = [log_of(test.exam, grid) for test in tests if test.exam]
-    found = iter(likelihoods(grid, logs) if logs else [])
-    return [next(found) if test.exam else None for test in tests]
+    return likelihoods(grid, logs) if len(logs) == len(tests) else None
 
 
-def _place(grid: Grid, locations: Ints, years: Floats, db: Floats) -> Place:
+def _place(grid: Grid, locations: Ints, years: Floats, db: Floats, groups: tuple[int, ...]) -> Place:
     x, y = grid.xy[locations].mean(axis=0)
     side = "central" if math.hypot(x, y) < 10 else "nasal" if x < -5 else "temporal" if x > 5 else ""
     own = db[:, locations]
     mean = np.where(np.isnan(own), np.nanmean(own, axis=0), own).mean(axis=1)
     return Place(
-        tuple(grid.tested[locations].tolist()), f"{'upper' if y > 0 else 'lower'} {side}".strip(), rate_of(years, mean)
+        tuple(grid.tested[locations].tolist()),
+        f"{'upper' if y > 0 else 'lower'} {side}".strip(),
+        rate_of(years, mean, groups),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import permutations, product
 
@@ -13,6 +14,16 @@ from wherenext.perimetry.core.arrays import Floats, Ints
 
 def count_orders(groups: tuple[int, ...]) -> int:
     return math.prod(math.factorial(groups.count(group)) for group in set(groups))
+
+
+def visits(years: Floats, groups: Sequence[int]) -> tuple[Floats, Ints, tuple[int, ...]]:
+    """Each visit's time, each test's visit, and each visit's group.
+
+    Tests at one time share that day's shift, so they change places together, and only with tests of the same groups.
+    """
+    times, visit = np.unique(years, return_inverse=True)
+    held = [set(np.array(groups)[visit == number].tolist()) for number in range(len(times))]
+    return times, visit, tuple(map(held.index, held))
 
 
 @lru_cache(maxsize=64)

@@ -5,13 +5,13 @@ The two are joined by nonparametric combination (Pesarin and Salmaso, Permutatio
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wherenext.perimetry.analysis.progression.orders import orders, shares_at_least
-from wherenext.perimetry.core.arrays import Floats, Ints
+from wherenext.perimetry.analysis.progression.answers import log_ratios, scan_answers
+from wherenext.perimetry.analysis.progression.orders import orders, shares_at_least, visits
+from wherenext.perimetry.core.arrays import Bools, Floats, Ints
 from wherenext.perimetry.core.change import Evidence, clusters, scan
 from wherenext.perimetry.core.grid import Grid
 
@@ -32,8 +32,8 @@ class Series(NamedTuple):
     years: Floats
     db: Floats
     """[tests, locations], with NaN where a test has no value."""
-    likelihoods: Sequence[Floats | None]
-    """What each test's own answers say, if they are known, [locations, levels]."""
+    likelihoods: Floats | None
+    """What each test's own answers say, if all are known, [tests, locations, levels]."""
     groups: tuple[int, ...]
     """Tests are compared only with those of the same number, such as those by one strategy."""
 
@@ -47,43 +47,40 @@ class Worsening(NamedTuple):
 
 
 def worsening(grid: Grid, series: Series, seed: int = 0) -> Worsening:
-    years, groups = series.years, np.array(series.groups)
-    centred, reported, measured = np.zeros(len(years)), np.zeros((2, *series.db.shape)), np.zeros((2, *series.db.shape))
-    for group in set(series.groups):
-        tests = np.flatnonzero(groups == group)
+    years, members = series.years, clusters(grid)
+    groups = [np.flatnonzero(np.equal(series.groups, group)) for group in set(series.groups)]
+    centred, parts = np.zeros(len(years)), np.zeros((2, *series.db.shape))
+    for tests in groups:
         centred[tests] = years[tests] - years[tests].mean()
-        own, answers = Evidence.of_thresholds(series.db[tests]), [series.likelihoods[test] for test in tests]
-        reported[:, tests] = _for_age(own, centred[tests])
-        known = [likelihood for likelihood in answers if likelihood is not None]
-        measured[:, tests] = _for_age(
-            Evidence.of_likelihoods(np.array(known)) if len(known) == len(tests) else own, centred[tests]
-        )
-    times, (score, weight) = centred[orders(series.groups, _ORDERS, seed)] / np.ptp(years), measured
+        score, weight = Evidence.of_thresholds(series.db[tests])
+        parts[:, tests] = Evidence(score - weight * AGEING * centred[tests, None], weight).centred()
+    dates, visit, alike = visits(years, series.groups)
+    evidence, times = (
+        Evidence(*parts),
+        (dates[orders(alike, _ORDERS, seed)][:, visit] - years + centred) / np.ptp(years),
+    )
+    answers = series.likelihoods
+    ratios = None if answers is None else np.sum([log_ratios(answers[own], times[:, own]) for own in groups], axis=0)
+
+    def local(among: Bools) -> tuple[Floats, Ints]:
+        """Each order's p for a decline in some cluster of these locations, and the likeliest in the real order."""
+        if ratios is None:
+            found = scan(Evidence(*(parts * among)).without_shifts(), times, members)
+        else:
+            found = scan_answers(ratios * among, members)
+        top = found.max(axis=1)
+        total = top + np.log(np.exp((found - top[:, None]).clip(min=-30)).sum(axis=1))
+        return shares_at_least(total), np.flatnonzero(members[found[0].argmax()] * among)
 
     # A response time says nothing of the whole field, as its baseline is each exam's own. So that uses thresholds.
-    whole, variance = Evidence(*reported).shifts().centred().decline(times)
+    whole, variance = evidence.shifts().centred().decline(times)
     whole_p = shares_at_least(whole[:, 0] / np.sqrt(variance[:, 0] + 1e-9))
-    local_p, best = _local(grid, Evidence(score, weight), times)
+    local_p, place = local(among := np.array(evidence.weight.any(axis=0)))
     # The other p breaks ties, of which a short series has many.
-    joint = -np.log(np.minimum(whole_p / _WHOLE_FIELD, local_p / (1 - _WHOLE_FIELD))) - _TIES * np.log(
-        whole_p * local_p
-    )
-    p_value, places = float(shares_at_least(joint)[0]), list[Ints]()
-    while p_value < ALPHA and local_p[0] < ALPHA and len(places) < _MOST_PLACES:
-        places.append(np.flatnonzero(best * weight.any(axis=0)))
-        score[:, places[-1]] = weight[:, places[-1]] = 0
-        local_p, best = _local(grid, Evidence(score, weight), times)
+    least = np.minimum(whole_p / _WHOLE_FIELD, local_p / (1 - _WHOLE_FIELD))
+    p_value, places = float(shares_at_least(-np.log(least) - _TIES * np.log(whole_p * local_p))[0]), list[Ints]()
+    while p_value < ALPHA and local_p[0] < ALPHA and len(place) and len(places) < _MOST_PLACES:
+        places.append(place)
+        among[place] = False
+        local_p, place = local(among)
     return Worsening(p_value, float(whole_p[0]), places)
-
-
-def _for_age(evidence: Evidence, years: Floats) -> Evidence:
-    return Evidence(evidence.score - evidence.weight * AGEING * years[:, None], evidence.weight).centred()
-
-
-def _local(grid: Grid, evidence: Evidence, times: Floats) -> tuple[Floats, Floats]:
-    """Each order's p for a decline in some cluster, and the likeliest cluster in the real order."""
-    ratios = scan(evidence.without_shifts(), times, members := clusters(grid))
-    top = ratios.max(axis=1)
-    return shares_at_least(top + np.log(np.exp((ratios - top[:, None]).clip(min=-30)).sum(axis=1))), members[
-        ratios[0].argmax()
-    ]

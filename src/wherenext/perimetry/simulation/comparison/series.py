@@ -121,7 +121,7 @@ def _follow(
         strategy, grid, scenario, eyes, slopes, visits, isinstance(strategy, WholeField) and strategy.preset.quota > 0
     )
     p = [
-        (worsening(grid, Series(years, db, list(answers), (0,) * visits)).p_value, poplr(years, db)[1])
+        (worsening(grid, Series(years, db, answers, (0,) * visits)).p_value, poplr(years, db)[1])
         for db, answers in zip(filled(found.threshold, grid), found.likelihood, strict=True)
     ]
     return np.vstack([found.presentations.mean(axis=1), np.transpose(p)])

@@ -38,8 +38,9 @@ _LEAST_CHANGE = 0.01
 """The network runs before a stop if the estimates have moved by this many dB^2 since it last did."""
 _IMPATIENCE = 8
 """The power by which a flash's cost rises with the length of the exam."""
-_SCRIPT_DISCOUNT = 0.7
-"""A test script doesn't tire, and its author expects its very threshold, so its flashes cost this much less."""
+_SCRIPT_DISCOUNT, _LIKELY_SCRIPT = 0.75, 0.5
+"""A test script doesn't tire, and its author expects its very threshold. So flashes cost this much less, once a script
+is this probable."""
 _REREADINGS = 2
 _STALE = 6
 """The patient is revised before a stop if there have been this many answers since the last time."""
@@ -193,6 +194,9 @@ def _observe(state: State, location: Array, db: Array, answer: Array, response_m
     prior, likelihood = state.at(location, "prior"), state.at(location, "likelihood")
     before = rescale(xp, prior * likelihood)
     log_ms = xp.where(pressed, xp.log(xp.maximum(response_ms, 1.0)), math.nan)
+    if state.may_hold(hasty := (state.presses == 0) & (log_ms < state.earliest)):
+        # If the very first press is too early, the clock is in doubt until the times are fitted.
+        state = state.replace(earliest=xp.where(hasty, 0.0, state.earliest))
     outcome = xp.where(log_ms < state.earliest, EARLY, answer)
     by_curve = model.curves.evidence(model.curves.outcome(db, outcome)) * state.patient[..., None]
     evidence, patient = xp.sum(by_curve, axis=-2), xp.squeeze(xp.matmul(by_curve, before[..., None]), axis=-1)
@@ -256,7 +260,8 @@ def _propagate(state: State) -> State:
     mean = model.mean(posterior)
     gain = _weight(state, mean) * xp.max(_gain(state, posterior, informed, model.alternate_stimuli), axis=1)
     cost = model.preset.cost * (1 + (xp.astype(state.answers, xp.float32) / model.preset.patience) ** _IMPATIENCE)
-    cost = cost * (1 - _SCRIPT_DISCOUNT * model.curves.scripted(state.patient))
+    scripted = xp.minimum(model.curves.scripted(state.patient) * (1 / _LIKELY_SCRIPT), 1.0)
+    cost = cost * (1 - _SCRIPT_DISCOUNT * scripted * scripted)
     cost = xp.where(state.follow_up, cost * _FOLLOW_UP_COST, cost)
     wanted = (gain >= cost[:, None]) | state.untested
     if model.preset.quota:
