@@ -47,8 +47,9 @@ def test_exams_and_studies(wherenext, monkeypatch):
     assert [row["strategy"] for row in run_examples("studies.md", wherenext)["comparison"].table()][-1] == "mine"
 
 
-def test_progression(wherenext):
-    assert "upper nasal" in run_examples("progression.md", wherenext)["trend"].verdict
+def test_perimetry(wherenext):
+    assert "upper nasal" in run_examples("perimetry.md", wherenext)["trend"].verdict
+    assert all(Path(name).exists() for name in ("fields.csv", "printout.html", "indices.csv"))
 
 
 def test_demos(wherenext):
@@ -58,14 +59,6 @@ def test_demos(wherenext):
     assert Path("reports/demos-run.decisions.csv").read_text().startswith("seconds,decision\n10.0,prompt")
 
 
-@pytest.mark.parametrize(
-    ("page", "written"),
-    [
-        ("cohorts.md", "field.dcm"),
-        ("printout.md", "printout.html"),
-        ("devices.md", "reports/printout-P-017-OS-synthetic.pdf"),
-    ],
-)
-def test_the_clinic(wherenext, page, written):
-    run_examples(page, wherenext)
-    assert Path(written).exists()
+def test_the_clinic(wherenext):
+    run_examples("devices.md", wherenext)
+    assert Path("reports/printout-P-017-OS-synthetic.pdf").exists()

@@ -39,6 +39,7 @@ class ExamSettings:
     previous: Floats | None
     """The last exam's thresholds, with NaN where they are unknown, [locations]."""
     likelihood: Likelihood
+    """The assumed curve. `table[seen, db]` is the chance of that answer for each threshold from 0 to 40 dB."""
     brightest: int
     """With `dimmest`, the stimuli that the device can show, in dB."""
     dimmest: int
@@ -50,7 +51,13 @@ class ExamSettings:
 
 @runtime_checkable
 class Strategy(Protocol):
-    """One exam of one eye. Every exam gets its own deep copy of the object, so keep the exam's state on `self`."""
+    """One exam of one eye. Every exam gets its own deep copy of the object, so keep the exam's state on `self`.
+
+    Four attributes are optional. `name` replaces the class's name in results. `grid` says that the strategy works on
+    that grid alone. `takes_any_stimulus = True` says that `update` takes flashes which `select` didn't choose, so
+    that `Exam.replay` accepts them. `keeps_to_budget = True` says that it plans for `budget`, so that it may be given
+    `minutes`. `estimate` may be called at any time, and `compare` scores a NaN as the population's typical value.
+    """
 
     def start(self, settings: ExamSettings) -> None:
         """Prepare for the exam."""
@@ -109,7 +116,7 @@ class Batch(Protocol):
 
 @runtime_checkable
 class BatchStrategy(Protocol):
-    """It holds no exam's state, so one object serves any number of batches."""
+    """It holds no exam's state. `start_batch` gives an object with the four methods of `Batch`, in this module."""
 
     def start_batch(self, settings: BatchSettings) -> Batch: ...
 

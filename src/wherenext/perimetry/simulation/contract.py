@@ -25,6 +25,10 @@ _MOST_ERROR = 4.0
 def check_strategy(strategy: AnyStrategy, *, grid: Grid | str | None = None) -> None:
     """Give a strategy some scripted exams, and raise `AssertionError` with every rule that it breaks.
 
+    A strategy must stop within 1,000 flashes whatever the answers, measure a flawless patient to 4 dB, keep to the
+    device's range, repeat an exam from the same seed and answers, take no spoilt flash as evidence, and give the
+    same exam alone as among others.
+
     Call it from a test of your own. `grid` is by default the strategy's own, or the 24-2.
     """
     contract, broken = _Contract(strategy, grid), []
