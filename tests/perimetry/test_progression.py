@@ -234,12 +234,12 @@ def test_monitor_gives_a_field_and_spends_more_where_change_is_suspected():
 
 
 def test_our_exams_are_judged_by_their_answers():
-    results = []
-    for year in range(6):
-        results.append(examine(HILL - 2 * year * STEP, seed=year, history=results, age=60 + year))
+    results, cluster = [], (X <= -9) & (Y > 0) & (Y < 10)
+    for year in range(7):
+        results.append(examine(HILL - 2 * year * cluster, seed=year, history=results, age=60 + year))
     # Each reported field hides the loss, but for a trace that makes it a fall.
     blurred = [Record.of(field)._replace(threshold=HILL - 0.01 * year) for year, field in enumerate(results)]
-    assert set(progression(blurred).places[0].points) & set(np.flatnonzero(STEP))
+    assert cluster[list(progression(blurred).places[0].points)].mean() > 0.7
     assert not progression([test._replace(exam=None) for test in blurred]).worsening
 
 

@@ -180,7 +180,7 @@ class _Columns:
                 name, one = self._columns[meaning].name, max(bare, key=bare.__getitem__)
                 cause = "'1' could be 1% or 100%; write it with its % sign, or put % in the column's name"
                 raise self._table.error(cause, self._table.text(name).index(one), name)
-            self._take(meaning, fact, partial(cells.rate, percent=percent))
+            self._take(meaning, fact, partial(cells.rate, percent=percent), needed=meaning != "fnr")
             self._counted(meaning, fact)
 
     def _counted(self, meaning: str, fact: str) -> None:

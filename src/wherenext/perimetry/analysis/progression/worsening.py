@@ -22,8 +22,11 @@ AGEING = -0.06
 _ORDERS = 1000
 _WHOLE_FIELD = 0.55
 """The share of the test's false alarms that the whole field's slope may use."""
+_REPORTED = 0.5
+"""The weight of the thresholds beside the answers. Our thresholds have pooled neighbours as only the network can."""
 _TIES = 0.1
-_MOST_PLACES = 4
+_ALPHAS = ALPHA, 0.01, 0.01, 0.01, 0
+"""For each place in turn. The later ones are further looks at the same data."""
 
 
 class Series(NamedTuple):
@@ -64,12 +67,10 @@ def worsening(grid: Grid, series: Series, seed: int = 0) -> Worsening:
 
     def local(among: Bools) -> tuple[Floats, Ints]:
         """Each order's p for a decline in some cluster of these locations, and the likeliest in the real order."""
-        if ratios is None:
-            found = scan(Evidence(*(parts * among)).without_shifts(), times, members)
-        else:
-            found = scan_answers(ratios * among, members)
-        top = found.max(axis=1)
-        total = top + np.log(np.exp((found - top[:, None]).clip(min=-30)).sum(axis=1))
+        found = scan(Evidence(*(parts * among)).without_shifts(), times, members)
+        total = _REPORTED * _log_sum(found)
+        if ratios is not None:
+            total += _log_sum(found := scan_answers(ratios * among, members))
         return shares_at_least(total), np.flatnonzero(members[found[0].argmax()] * among)
 
     # A response time says nothing of the whole field, as its baseline is each exam's own. So that uses thresholds.
@@ -79,8 +80,15 @@ def worsening(grid: Grid, series: Series, seed: int = 0) -> Worsening:
     # The other p breaks ties, of which a short series has many.
     least = np.minimum(whole_p / _WHOLE_FIELD, local_p / (1 - _WHOLE_FIELD))
     p_value, places = float(shares_at_least(-np.log(least) - _TIES * np.log(whole_p * local_p))[0]), list[Ints]()
-    while p_value < ALPHA and local_p[0] < ALPHA and len(place) and len(places) < _MOST_PLACES:
+    while p_value < ALPHA and len(place) and local_p[0] < _ALPHAS[len(places)]:
         places.append(place)
         among[place] = False
         local_p, place = local(among)
     return Worsening(p_value, float(whole_p[0]), places)
+
+
+def _log_sum(ratios: Floats) -> Floats:
+    """Over clusters. It is several times quicker than SciPy's, as it keeps clear of subnormal numbers."""
+    top = ratios.max(axis=1)
+    total: Floats = top + np.log(np.exp((ratios - top[:, None]).clip(min=-30)).sum(axis=1))
+    return total

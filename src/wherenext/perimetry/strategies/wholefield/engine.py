@@ -20,6 +20,7 @@ from wherenext.perimetry.core.strategy import BLIND_SPOT, STOP
 from wherenext.perimetry.strategies.wholefield import attention, catch_trials
 from wherenext.perimetry.strategies.wholefield.gain import Candidates, gap_drop
 from wherenext.perimetry.strategies.wholefield.model import Model
+from wherenext.perimetry.strategies.wholefield.monitoring import quota
 from wherenext.perimetry.strategies.wholefield.network import rescale
 from wherenext.perimetry.strategies.wholefield.patient import EARLY, MISSED, SEEN
 from wherenext.perimetry.strategies.wholefield.revision import know_patient, revise, take_at_face_value
@@ -47,8 +48,6 @@ _STALE = 6
 _DAMAGED_DB = 15, 19
 _CHANGED, _FOLLOW_UP_COST = 0.6, 1.08
 """The share of `expected` that ignores earlier tests, and the factor on the cost of a flash when there are any."""
-_MONITORED_DB, _PER_SUSPECT = (10, 18), 8.0
-"""A quota is nothing at the first estimate and whole at the second. A sure suspect gets this many more flashes."""
 
 
 class Stimuli(NamedTuple):
@@ -231,7 +230,8 @@ def _learn(state: State, location: Array, prior: Array, likelihood: Array, patie
     gain, answered = _weight(state, mean) * xp.max(gains, axis=(-2, -1)), state.at(location, "answered") + 1
     wanted = gain >= state.cost
     if state.model.preset.quota:
-        wanted = wanted | (answered < _quota(state, mean, state.at(location, "suspicion")))
+        previous, suspicion = state.at(location, "previous") + state.drift, state.at(location, "suspicion")
+        wanted = wanted | (answered < quota(state, mean, previous, suspicion))
     moved = mean - state.at(location, "mean")
     state = state.replace_at(
         location,
@@ -265,7 +265,7 @@ def _propagate(state: State) -> State:
     cost = xp.where(state.follow_up, cost * _FOLLOW_UP_COST, cost)
     wanted = (gain >= cost[:, None]) | state.untested
     if model.preset.quota:
-        wanted = wanted | (state.answered < _quota(state, mean, state.suspicion))
+        wanted = wanted | (state.answered < quota(state, mean, state.previous + state.drift[:, None], state.suspicion))
     settled = ~xp.any(wanted, axis=1)
     state = state.replace(well_seen=catch_trials.well_seen(state, mean), expected=expected)
     return state.replace(prior=prior, mean=mean, gain=gain, cost=cost, wanted=wanted, settled=settled, change=0 * cost)
@@ -293,13 +293,6 @@ def _weight(state: State, mean: Array) -> Array:
     """The share of its gain that counts at a location with this estimate."""
     xp, least, (low, high) = state.model.xp, state.model.preset.damaged_weight, _DAMAGED_DB
     return xp.minimum(xp.maximum((mean - low) * ((1 - least) / (high - low)), 0.0) + least, 1.0)
-
-
-def _quota(state: State, mean: Array, suspicion: Array) -> Array:
-    """The answers that `monitor` wants at a location, whatever they gain. Near the floor, no change could show."""
-    xp, (low, high) = state.model.xp, _MONITORED_DB
-    room = xp.minimum(xp.maximum((mean - low) / (high - low), 0.0), 1.0)
-    return room * (state.model.preset.quota + _PER_SUSPECT * suspicion) - 0.5
 
 
 def _gain_at(state: State, location: Array, posterior: Array, likelihood: Array, db: Array) -> Array:

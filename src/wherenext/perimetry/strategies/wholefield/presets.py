@@ -36,7 +36,7 @@ class Preset:
     doubt: float = RULED_OUT
     """Catch trials go on until the probability that the patient is unreliable is under this, or is high."""
     quota: float = 0
-    """The answers that each seeing location gets whatever they gain, so that a change there would show."""
+    """The answers that a location of 18 to 25 dB gets whatever they gain; see `monitoring`."""
 
     def suited_to(self, likelihood: Likelihood, grid: Grid) -> Preset:
         sized = replace(self, patience=self.patience * max(1, grid.size / GRID_24_2.size))
@@ -49,7 +49,7 @@ PRESETS = {
     "standard": replace(_SHARED, cost=1.4, defect_weight=82, patience=260, catch_trials=3),
     "precise": replace(_SHARED, cost=0.62, defect_weight=55, patience=500, catch_trials=3, damaged_weight=1),
 }
-MONITOR = Preset(cost=5, defect_weight=0, damaged_weight=0.5, patience=200, catch_trials=3, doubt=0.1, quota=2.8)
+MONITOR = Preset(cost=5, defect_weight=0, damaged_weight=0.5, patience=200, catch_trials=3, doubt=0.1, quota=3.4)
 FIRST_PRESETS = {
     "fast": Preset(cost=1.85, defect_weight=60, doubt=0.1),
     "standard": Preset(cost=0.88, defect_weight=50, catch_trials=3),

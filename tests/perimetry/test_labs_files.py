@@ -15,7 +15,7 @@ from wherenext.perimetry import GRID_10_2, GRID_24_2, Exam, indices, progression
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-SAMPLES = Path(__file__).parents[2] / "samples/fields"
+SAMPLES = Path(__file__).parents[1] / "samples/fields"
 X, Y = np.array(GRID_24_2.points).T
 HILL = (33 - 0.25 * np.hypot(X, Y)).round()
 
