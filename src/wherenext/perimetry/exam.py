@@ -75,7 +75,7 @@ class Exam:
         if previous is not None and history is not None:
             raise InputError("give either previous or history")
         if isinstance(previous, Field | Record):
-            previous, history = None, [previous]
+            history, previous = [previous], None
         limits = {"cap": cap, "fixation_checks": fixation_checks, "minutes": minutes, "pace": pace}
         self._options = options = ExamOptions.of(
             eye, age=age, seed=seed, previous=previous, db_range=db_range, **limits

@@ -17,7 +17,11 @@ from wherenext.perimetry.core.series import in_order, when
 
 MOST_EARLIER = 20
 """Only the latest tests are used."""
-USUAL_YEARS_APART = 0.5
+
+
+def usual_years(visits: int) -> Floats:
+    """The times of visits that are half a year apart."""
+    return np.arange(visits, dtype=np.float64) / 2
 
 
 def outlook_from(history: Iterable[Field | Record], grid: Grid, eye: str) -> tuple[Floats, Floats] | tuple[None, None]:
@@ -40,5 +44,5 @@ def outlook_from(history: Iterable[Field | Record], grid: Grid, eye: str) -> tup
     values = [dict(zip(test.grid.points, test.threshold.tolist(), strict=True)) for test in tests]
     db = np.array([[own.get((x, y), np.nan) for x, y in grid.xy.tolist()] for own in values])
     years = np.array(when(tests))
-    expected, suspicion = outlook(grid, db, years if np.ptp(years) > 0 else USUAL_YEARS_APART * np.arange(len(tests)))
+    expected, suspicion = outlook(grid, db, years if np.ptp(years) > 0 else usual_years(len(tests)))
     return expected[None], suspicion[None]

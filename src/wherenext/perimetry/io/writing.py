@@ -95,7 +95,7 @@ def _beside(out: Path, ending: str, mark: str) -> list[Path]:
 
 def _earlier_dicom(out: Path) -> list[Path]:
     """An earlier export's files would pass for a part of this one. They count up from 1, as `P-2023.dcm` doesn't."""
-    found, run = set(_beside(out, r"(-\d+)?", MAKER)), []
+    found, run = set(_beside(out, r"(-\d+)?", MAKER)), list[Path]()
     for digits in range(1, 8):
         run += takewhile(found.__contains__, (out.with_stem(f"{out.stem}-{number:0{digits}}") for number in count(1)))
     return sorted({*run, *found & {out}})

@@ -12,7 +12,7 @@ from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.change import SHIFT_SD, outlook
 from wherenext.perimetry.core.cohort import Cohort
 from wherenext.perimetry.core.grid import Grid
-from wherenext.perimetry.core.history import USUAL_YEARS_APART
+from wherenext.perimetry.core.history import usual_years
 from wherenext.perimetry.core.scale import MAX_DB
 from wherenext.perimetry.core.strategy import BatchStrategy, Log
 from wherenext.perimetry.simulation.observers import Eyes
@@ -59,7 +59,7 @@ def attend(
 ) -> Visits:
     """Examine each eye at each visit. With `remember`, the strategy has the earlier results as its history."""
     rng = np.random.default_rng([scenario.seed, eyes.rows[0]])
-    years, found = USUAL_YEARS_APART * np.arange(visits), list[tuple[Floats, Floats, Floats]]()
+    years, found = usual_years(visits), list[tuple[Floats, Floats, Floats]]()
     for visit, year in enumerate(years):
         truth = (eyes.truth + slopes * year + rng.normal(0, SHIFT_SD, (len(slopes), 1))).clip(0, MAX_DB)
         previous = suspicion = None

@@ -59,7 +59,8 @@ def scan_answers(ratios: Floats, members: Floats) -> Floats:
     by_loss = ratios @ members.T.astype(np.float32)
     top = by_loss.max(axis=1)
     found: Floats = top + np.log(_CHANCES.astype(np.float32) @ np.exp((by_loss - top[:, None]).clip(min=-30)))
-    return found + np.log(odds).astype(np.float32)
+    found += np.log(odds)
+    return found
 
 
 def _at(log: Floats, db: Floats) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -166,12 +166,13 @@ def progression(
     records = as_records([tests] if isinstance(tests, Field | Record) else tests)
     if not records:
         raise InputError("there are no tests")
-    for what, found in {
+    kinds: dict[str, Sized] = {
         "patients": {test.id.casefold() for test in records} - {""},
         "eyes": {test.eye for test in records} - {""},
         "stimuli": {test.stimulus for test in records},
         "grids": {common_grid(test.grid).points for test in records},
-    }.items():
+    }
+    for what, found in kinds.items():
         if len(found) > 1:
             raise InputError(f"these tests are of {len(found)} {what}; give one eye's series at a time")
     return analyse(

@@ -20,7 +20,7 @@ AGEING = -0.06
 """The dB a year that a healthy eye loses, as in the shipped norms."""
 
 _ORDERS = 1000
-_WHOLE_FIELD = 0.55
+_WHOLE_FIELD = 0.7
 """The share of the test's false alarms that the whole field's slope may use."""
 _REPORTED = 0.5
 """The weight of the thresholds beside the answers. Our thresholds have pooled neighbours as only the network can."""

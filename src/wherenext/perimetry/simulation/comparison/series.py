@@ -15,7 +15,7 @@ from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, wo
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.change import SHIFT_SD
 from wherenext.perimetry.core.grid import Grid
-from wherenext.perimetry.core.history import MOST_EARLIER, USUAL_YEARS_APART
+from wherenext.perimetry.core.history import MOST_EARLIER, usual_years
 from wherenext.perimetry.core.strategy import BatchStrategy
 from wherenext.perimetry.simulation.comparison.comparison import Conditions
 from wherenext.perimetry.simulation.observers import Eyes
@@ -116,7 +116,7 @@ def _follow(
 ) -> Floats:
     """Each eye's flashes a visit, and its p by our test and by PoPLR, [3, eyes]."""
     name, eyes, slopes = job
-    strategy, years = strategies[name], USUAL_YEARS_APART * np.arange(visits)
+    strategy, years = strategies[name], usual_years(visits)
     found = attend(
         strategy, grid, scenario, eyes, slopes, visits, isinstance(strategy, WholeField) and strategy.preset.quota > 0
     )
