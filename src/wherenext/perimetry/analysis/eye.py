@@ -126,9 +126,10 @@ class Analysis:
 
     def notes(self) -> list[str]:
         norms = self.last.norms
-        notes = [
-            "dB are on the 10,000 asb scale, as a table on a Humphrey's grid is taken to be. XX marks poor reliability."
-        ]
+        taken = ", as a table on a Humphrey's grid is taken to be" * (
+            ", row " in self.record.source and not self.record.rescaled
+        )
+        notes = [f"dB are on the 10,000 asb scale{taken}. XX marks poor reliability."]
         if norms and self.last.md is not None:
             people = f"{norms.name}, {norms.people} healthy people aged {norms.ages[0]:.0f} to {norms.ages[1]:.0f}"
             tested = f" in simulated {norms.strategy} exams" * bool(norms.strategy)
