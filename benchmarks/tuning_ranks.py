@@ -22,8 +22,8 @@ from wherenext.tuning.history import read_table_history
 from wherenext.tuning.pool import pools_of
 
 CHECKED = np.array([10, 30, 100])
-SEEDS = {"wherenext": 4, "random": 5, "tpe": 5, "gpsampler": 1, "gpsampler-3": 1}
-TASKS = 3
+SEEDS = {"wherenext": 4, "random": 2, "tpe": 5, "gpsampler": 1, "gpsampler-3": 1}
+TASKS = 2
 """Of each table."""
 
 

@@ -29,8 +29,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "tiny": {"steps": 12, "warmup_steps": 2, "validation_rounds": 1, "remembered": 200},
     "shipped": {
-        **{"steps": 800, "decay_steps": 2400, "evaluate_every": 200, "learning_rate": 2e-3, "practise_every": 10},
-        **{"validation_rounds": 30, "synthetic_share": 0.5, "fine_tune": False},
+        **{"steps": 500, "decay_steps": 500, "evaluate_every": 100, "learning_rate": 2e-3, "practise_every": 10},
+        **{"validation_rounds": 15, "synthetic_share": 0.4, "fine_tune": False},
     },
 }
 

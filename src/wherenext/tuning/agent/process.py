@@ -70,7 +70,7 @@ class Scales(NamedTuple):
 
 def warp(scores: Floats) -> Floats:
     """Scores of unit variance, half way to normal by rank, so that a few disasters don't flatten all the rest."""
-    if len(scores) < 2 or np.ptp(scores) == 0:
+    if len(scores) < 2 or scores.min() == scores.max():
         return np.zeros(len(scores))
     plain = (scores / abs(scores).max()).astype(np.float64)
     ranked = ndtri((rankdata(scores) - 0.5) / len(scores))
@@ -80,11 +80,11 @@ def warp(scores: Floats) -> Floats:
 
 def standardise(scores: Floats) -> Floats:
     """Scores of unit variance that keep their spacing, as a hypervolume needs, but for disasters, which are drawn in."""
-    if len(scores) < 2 or np.ptp(scores) == 0:
+    if len(scores) < 2 or scores.min() == scores.max():
         return np.zeros(len(scores))
     losses = (scores / abs(scores).max()).max() - scores / abs(scores).max()
     usual = _DISASTER * np.quantile(losses[losses > 0], 0.75)
-    tamed = -np.minimum(losses, usual) - usual * np.log1p(np.log(np.maximum(losses / usual, 1)))
+    tamed = -np.minimum(losses, usual) / usual - np.log1p(np.log(np.maximum(losses, usual)) - math.log(usual))
     return np.asarray((tamed - tamed.mean()) / tamed.std())
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wherenext.tuning.agent.belief import Belief
-from wherenext.tuning.agent.branches import neglected
+from wherenext.tuning.agent.branches import first_chance, second_chance
 from wherenext.tuning.agent.candidates import Candidates, every_point, hold, nearby, scattered, untried
 from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import Policy, shortlist
@@ -57,7 +57,8 @@ class Proposer:
     ) -> Choice:
         """The best of these candidates, and of the further ones that `near` finds around the most promising."""
         policy, offered = self.policy if len(trials.points) < POLICY_TRIALS else None, np.arange(len(candidates.points))
-        if branch := neglected(self.space, trials, candidates.points):
+        branch = None if self.memories else first_chance(self.space, trials, candidates.points)
+        if branch := branch or second_chance(self.space, trials, candidates.points):
             rows, offered = branch
             tried, trials, near = tried.take(rows), trials.take(rows), None
         belief = Belief(self.space, tried, trials, self.memories)

@@ -21,7 +21,7 @@ _MIXTURE, _NOISE = 0.5, 0.02
 """With a history, the expected variance of its tasks' shapes, and of the noise."""
 _TEMPER = 0.15
 """The power of a task's fit that its weight follows. It is low, as the informed process learns the mixture too."""
-_PORTFOLIO_TRIALS, _PORTFOLIO_TASKS, _PORTFOLIO_GAIN = 3, 3, 0.02
+_PORTFOLIO_TRIALS, _PORTFOLIO_TASKS, _PORTFOLIO_GAIN = 2, 3, 0.005
 """This many trials follow the portfolio, if it rests on this many tasks and would remove this much of their regret."""
 
 
