@@ -8,17 +8,16 @@ import sys
 from functools import partial
 
 import numpy as np
-from common import TUNING, print_markdown
+from common import print_markdown
 from optuna.samplers import RandomSampler
 from scipy.stats import mannwhitneyu, rankdata
-from tuning_suite import CACHE, TEST, VALIDATION, Objective
+from tuning_suite import CACHE, TABLES, TEST, VALIDATION, Objective, policy_without, table_of
 
 from wherenext.study.intervals import bootstrap_mean
 from wherenext.tuning import Sampler
 from wherenext.tuning.agent.policy import find_policy
 from wherenext.tuning.agent.proposer import Proposer
 from wherenext.tuning.comparison.baselines import SAMPLERS, optuna_search, random_search
-from wherenext.tuning.history import read_table_history
 from wherenext.tuning.pool import pools_of
 
 CHECKED = np.array([10, 30, 100])
@@ -27,9 +26,10 @@ TASKS = 2
 """Of each table."""
 
 
-def on_table(pool, searcher, seed):
+def on_table(table, pool, searcher, seed):
     if searcher == "wherenext":
-        rows = pool.rows_chosen(Proposer(pool.space, {}, find_policy("auto"), seed), CHECKED[-1])
+        policy = find_policy("auto") and find_policy(policy_without(table))
+        rows = pool.rows_chosen(Proposer(pool.space, {}, policy, seed), CHECKED[-1])
     elif searcher == "random":
         rows = random_search(pool, CHECKED[-1], seed)
     else:
@@ -44,9 +44,9 @@ def on_model(objective, searcher, seed):
 
 def problems(validation):
     """Each one's group, name and search. A table's first, third, fifth ... tasks are for validation."""
-    for table in ("svm", "xgboost", "nmt", "deepar"):
-        for pool in pools_of(read_table_history(TUNING / f"{table}.csv", "maximize"))[not validation :: 2][:TASKS]:
-            yield f"`{table}.csv`", f"{table} {pool.name}", partial(on_table, pool)
+    for table in TABLES:
+        for pool in pools_of(table_of(table))[not validation :: 2][:TASKS]:
+            yield f"`{table}.csv`", f"{table} {pool.name}", partial(on_table, table, pool)
     for objective in (Objective(*pair) for pair in (VALIDATION if validation else TEST)):
         yield "scikit-learn", objective.name, partial(on_model, objective)
 

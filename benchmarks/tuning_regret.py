@@ -1,34 +1,74 @@
-"""Regret after ten trials on four tables: `python benchmarks/tuning_regret.py`."""
+"""Regret after ten trials, leaving one whole table out: `python benchmarks/tuning_regret.py`.
 
-from statistics import fmean
+The policy is trained without the table that it searches. A task's history is the other tasks of its table.
+"""
 
-from common import TUNING, interval, print_markdown
+import numpy as np
+from common import print_markdown
+from scipy.stats import rankdata
+from tuning_suite import TABLES, TEST, Objective, policy_without, table_of
 
+from wherenext.study.intervals import bootstrap_mean
+from wherenext.tuning import Sampler
+from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import find_policy
-from wherenext.tuning.comparison.compare import compare
-from wherenext.tuning.history import read_table_history
+from wherenext.tuning.agent.proposer import POLICY_TRIALS, Proposer
+from wherenext.tuning.comparison import baselines
+from wherenext.tuning.pool import pools_of
 
-NAMES, SEEDS = ["wherenext:shipped", "wherenext:ei", "gp", "portfolio", "random", "tpe"], 2
-
-
-def rows(name):
-    table = read_table_history(TUNING / f"{name}.csv", "maximize")
-    for with_history in (False, True):
-        default, other = ("shipped", "ei") if find_policy("auto", with_history) else ("ei", "shipped")
-        results = compare(table, seeds=SEEDS, with_history=with_history, policies=[other]).as_json()["results"]
-        found = {own["name"]: own for own in results} | {f"wherenext:{default}": results[0]}
-        # Choices were made on the first, third, fifth ... task, in order of name.
-        cells = [
-            f"{found[own]['regret']:.3g} / {fmean(list(found[own]['by_task'].values())[1::2]):.3g}"
-            if own in found
-            else ""
-            for own in NAMES
-        ]
-        lead = interval(found["portfolio" if with_history else "tpe"], "wherenext_lead", "+.4f")
-        yield [f"`{name}`, {'history' if with_history else 'none'}", *cells, lead]
+TRIALS, SEEDS = 10, 2
 
 
-print_markdown(
-    ["All tasks / unused ones", *(f"`{name.removeprefix('wherenext:')}`" for name in NAMES), "The default's lead"],
-    (row for name in ("svm", "xgboost", "nmt", "deepar") for row in rows(name)),
-)
+def regrets(table, pools, number, policy):
+    """For searches of one task with its history and without, each searcher's mean regret."""
+    pool, seeds = pools[number], range(100 * number, 100 * number + SEEDS)
+    memory, found = Memory(table[table.tasks != pool.name]), {}
+    for informed in (True, False):
+        memories = {0: memory} if informed else {}
+        searches = {
+            name: [pool.rows_chosen(Proposer(pool.space, memories, own, seed), TRIALS) for seed in seeds]
+            for name, own in (("ei", None), ("policy", policy))
+        }
+        searches["gp"] = [baselines.gaussian_process(pool, memories.get(0), TRIALS)]
+        if informed:
+            searches["peer"] = [baselines.portfolio(pool, pools[:number] + pools[number + 1 :], TRIALS)]
+        else:
+            searches["peer"] = [baselines.optuna_search(pool, "tpe", TRIALS, seed) for seed in seeds]
+        found[informed] = [np.mean([pool.regrets(rows, TRIALS)[-1] for rows in own]) for own in searches.values()]
+    return found
+
+
+def wins(ours, theirs):
+    """The share of pairs that are won, with a tie as half."""
+    return rankdata([np.round(theirs, 12), np.round(ours, 12)], axis=0)[1] - 1
+
+
+rows, won = [], {True: [], False: []}
+for name in TABLES:
+    pools, policy = pools_of(table := table_of(name)), find_policy(policy_without(name))
+    tasks = [regrets(table, pools, number, policy) for number in range(len(pools))]
+    for informed in (True, False):
+        found = np.array([task[informed] for task in tasks])
+        default = found[:, 1 if find_policy("auto", informed) else 0]
+        # The model's constants were chosen on the first, third, fifth ... task, in order of name.
+        cells = [f"{own.mean():.4f} / {own[1::2].mean():.4f}" for own in found.T]
+        lead = bootstrap_mean(found[:, 3] - default)
+        rows.append([f"`{name}`, {'history' if informed else 'none'}", *cells, f"{lead:+.4f}"])
+        won[informed].append(wins(-found[1::2, 1], -found[1::2, 0]))
+print_markdown(["All tasks / test tasks", "`ei`", "Policy", "`gp`", "Portfolio or TPE", "The default's lead"], rows)
+
+models = []
+for number, objective in enumerate(Objective(*pair) for pair in TEST):
+    seeds = range(100 * number, 100 * number + 2 * SEEDS)
+    bests = [
+        [[trial.value for trial in objective.search(Sampler(seed=s, policy=own), POLICY_TRIALS).trials] for s in seeds]
+        for own in ("shipped", "ei")
+    ]
+    models.append(wins(*np.maximum.accumulate(bests, axis=2)[..., [TRIALS - 1, -1]]).mean(0))
+shares = {
+    "Test tasks, history": np.concatenate(won[True]),
+    "Test tasks, none": np.concatenate(won[False]),
+    f"scikit-learn, {TRIALS} trials": np.array(models)[:, 0],
+    f"scikit-learn, {POLICY_TRIALS} trials": np.array(models)[:, 1],
+}
+print_markdown(["Searches", "The policy beats `ei`"], ([k, f"{bootstrap_mean(own):.0%}"] for k, own in shares.items()))

@@ -1,4 +1,4 @@
-"""Searches of real scikit-learn models, for the tuning benchmarks. Each fit is made once, and kept in `build/`."""
+"""What the tuning benchmarks search: tables, and real scikit-learn models. Each fit is made once, and kept in `build/`."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 import optuna
-from common import ROOT
+from common import ROOT, TUNING, wherenext
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -22,9 +22,29 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from wherenext.tuning.history import read_table_history
+
 CACHE = ROOT / "build/tuning"
 LEVELS = 32
+TABLES = ("svm", "xgboost", "nmt", "deepar")
+LICENSED = TABLES[1:]
+"""Those that a policy may be trained on."""
 optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def table_of(name):
+    with warnings.catch_warnings(action="ignore"):  # that its costs are left out
+        return read_table_history(TUNING / f"{name}.csv", "maximize")
+
+
+def policy_without(table):
+    """A policy that is trained as the shipped one was, but has not seen this table."""
+    if table not in LICENSED:
+        return "shipped"
+    if not (run := CACHE / f"policy without {table}").exists():
+        others = (TUNING / f"{name}.csv" for name in LICENSED if name != table)
+        wherenext("tuning", "train", *others, "--preset=shipped", "--out", run)
+    return run
 
 
 def real(trial, name, low, high, log=True):
