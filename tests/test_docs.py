@@ -25,10 +25,7 @@ def test_tuning(wherenext):
     names = run_examples("tuning.md", wherenext)
     assert abs(names["study"].best_params["layers"] - 4) <= 1
     assert names["search"].result().score < 0.1
-
-
-def test_finding_a_network(wherenext):
-    assert run_examples("tuning-networks.md", wherenext)["classes"] == list("0123456789")
+    assert names["classes"] == list("0123456789")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -33,11 +33,14 @@ class Sampler(BaseSampler):
 
     `history` is a table with `task`, the parameters and `score`, as a file or a DataFrame; an earlier study; a storage
     or its URL; or a list of those. A table's scores follow this study's directions. `policy` is `shipped`, `ei` for
-    plain expected improvement, or the folder of a run of `wherenext tuning train`. `constraints_func` gives a finished
-    trial's constraints, as `trial.set_constraint` does: it is feasible if none is over 0.
+    plain expected improvement, `auto` for the better of those, or the folder of a run of `wherenext tuning train`.
+    `constraints_func` gives a finished trial's constraints, as `trial.set_constraint` does: it is feasible if none is
+    over 0.
 
     An objective reveals its space one parameter at a time. So each trial follows a plan over all the parameters seen
     so far, and makes a new one, around the values it has already taken, when it is asked for one that the plan lacks.
+    Plans are published in the system attribute `wherenext:plan`, so parallel workers differ even with one seed. Optuna
+    can't be told that every point has been tried, so points then repeat at random.
     """
 
     def __init__(

@@ -1,4 +1,9 @@
-"""Small labelled images: `.npz`, the official MNIST and CIFAR binary files, class folders, or scikit-learn's digits."""
+"""Small labelled images: `.npz`, the official MNIST and CIFAR binary files, class folders, or scikit-learn's digits.
+
+Arrays are grey or RGB, with channels first or last, in any range. MNIST's files may be packed with gzip. CIFAR's Python
+version is a pickle, and is refused. Class folders may lie under `train` and `test`, and their images are cropped and
+shrunk to a square of `side`, unless all have one smaller size.
+"""
 
 from __future__ import annotations
 

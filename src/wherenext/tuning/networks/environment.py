@@ -34,8 +34,20 @@ BOUNDS = {
 class CNNTrainingEnv(gymnasium.Env[Vector, Vector]):
     """An episode draws one of `data` and a training size within `sizes`, and allows `trials` trials of `epochs`.
 
+    An action is 20 numbers:
+
+    - 0-2: the log10 of the learning rate (-5 to 0), its decay (-7 to -2) and the momentum (-5 to 0).
+    - 3: the log2 of the batch size (2 to 8).
+    - 4-5: the log10 of the L1 and L2 penalties (-6 to 1), on weights and biases.
+    - 6-15: a size and a switch, each in 0-1, for five 3 x 3 convolutions of 1-128 channels, with ReLU and 2 x 2
+      pooling. A layer is on from 0.5. Pooling rounds up, so five of them fit any image.
+    - 16-19: the same for two dense layers of 1-1,024 units.
+
+    Training is Nesterov SGD at the rate / (1 + decay x step), in batches that are evened out so that none is small.
+
     The observation is the training size and the last validation accuracy. With r the best accuracy so far times the
-    number of classes, each trial earns r + r². The test set is never read.
+    number of classes, each trial earns r + r². A trial that diverges stops at once, with an accuracy of 0. Validation
+    is the last 10,000 training images, or the last fifth of a smaller set. The test set is never read.
     """
 
     def __init__(

@@ -62,7 +62,11 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
 
 
 def load_network(run: str | os.PathLike[str]) -> tuple[nn.Module, list[str]]:
-    """A search's best network, from [batch, channels, height, width] in 0..1 to logits; and its classes."""
+    """A search's best network, from [batch, channels, height, width] in 0..1 to logits; and its classes.
+
+    0..1 stands for the `value_range` in `best.json`. That is 0-255 for 8-bit images, and otherwise runs from the least
+    to the greatest training value, taking in 0.
+    """
     opened = Run.open(Path(run), KIND)
     about = load_checkpoint(opened.best).get("about", {})
     if "params" not in about:
