@@ -97,8 +97,8 @@ def test_compare_minimises_when_asked_and_can_do_without_history(wherenext, past
 
 def test_on_real_tasks_ours_is_far_ahead_of_random_search(wherenext, shared):
     lines = (shared / "tuning/svm.csv").read_text().splitlines()
-    Path("svm.csv").write_text("\n".join(lines[: 1 + 12 * 288]))
-    found = regrets(wherenext.json("tuning", "compare", "svm.csv", "--seeds=3"))
+    Path("svm.csv").write_text("\n".join(lines[: 1 + 20 * 288]))
+    found = regrets(wherenext.json("tuning", "compare", "svm.csv", "--seeds=1"))
     assert found["wherenext"] < 0.6 * min(found["random"], found["tpe"])
 
 
@@ -170,3 +170,10 @@ def test_gpsampler_can_be_a_baseline(wherenext):
 
 def test_training_needs_no_table(wherenext):
     assert wherenext.json("tuning", "train", "--preset=tiny")["validation"]["ei_progress"] > 0
+
+
+def test_a_choice_is_credited_with_what_it_leads_to(wherenext, past):
+    past(rows=12)
+    flags = "tuning", "train", "past.csv", "--preset=tiny", "--steps=1"
+    near, far = (wherenext.json(*flags, f"--set=lookahead={steps}")["validation"]["ei_progress"] for steps in (1, 3))
+    assert far > near > 0

@@ -101,3 +101,24 @@ def test_thousands_are_read_in_a_file_with_decimal_commas(mark):
     rows = ["rbf;4;0,01;0,94", "linear;0,5;;0,85", f"rbf;1{mark}024;0,125;0,91", f"poly;2{mark}048;0,5;0,71"]
     Path("past.csv").write_text("\n".join(["kernel;C;gamma;score", *rows]), encoding="utf-8")
     assert read_table_history(Path("past.csv"), "maximize").columns["c"] == [4, 0.5, 1024, 2048]
+
+
+def test_the_best_row_of_a_history_too_long_to_keep_is_kept(monkeypatch):
+    monkeypatch.setattr("wherenext.tuning.agent.memory._MOST_ROWS", 100)
+    names = [f"c{n}" for n in range(30)]
+    table = pd.DataFrame([{"a": a, "b": b, "score": float((a, b) == ("c7", "c22"))} for a in names for b in names])
+    space = dict.fromkeys("ab", optuna.distributions.CategoricalDistribution(names))
+    assert Search(space, history=table, seed=0).ask() == {"a": "c7", "b": "c22"}
+
+
+def test_files_of_one_name_are_tasks_of_their_own():
+    """The second's scores are on another scale, and it was tried only where the first did badly."""
+    for folder, x, offset in (("a", X, 0), ("b", X[12:] - 0.01, 100)):
+        Path(folder).mkdir()
+        pd.DataFrame({"x": x, "score": offset - abs(x - 0.1)}).to_csv(f"{folder}/trials.csv", index=False)
+    assert first(["a", "b"]) < 0.3
+
+
+def test_a_history_too_short_to_use_is_named():
+    with pytest.warns(UserWarning, match="left out its rows, which are fewer than 3"):
+        first(pd.DataFrame({"x": [0.1, 0.9], "score": [0, 1]}))

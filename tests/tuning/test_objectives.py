@@ -34,11 +34,12 @@ def test_the_best_feasible_point_is_found(by_function):
     assert 0.97 * 1.2 < study.best_value <= 1.2
 
 
-def test_a_constraint_may_say_only_yes_or_no():
+@pytest.mark.parametrize("met", [{"too big": False}, {}])
+def test_a_constraint_may_say_only_yes_or_no(met):
     search = Search(SQUARE, seed=0)
     for _ in range(25):
         x, y = search.ask().values()
-        search.tell(x - abs(y - 0.5), constraints={"too big": x > 0.3})
+        search.tell(x - abs(y - 0.5), constraints={"too big": True} if x > 0.3 else met)
     assert 0.2 < search.result().score <= 0.3
 
 

@@ -213,6 +213,15 @@ def test_a_branch_that_starts_badly_beats_a_flat_fair_one(seed):
     assert run(objective, 30, seed=seed).best_value == 0.99
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_every_branch_is_tried_early(seed):
+    def objective(trial):
+        model = trial.suggest_categorical("model", list("abcde"))
+        return trial.suggest_float(f"{model}_size", 0, 1) + "abcde".index(model)
+
+    assert len({trial.params["model"] for trial in run(objective, 7, seed=seed).trials}) == 5
+
+
 def test_the_sampler_does_not_load_torch():
     code = "import sys, wherenext.tuning as t; t.Sampler(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

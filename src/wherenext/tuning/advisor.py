@@ -57,6 +57,7 @@ class Advisor:
         usable = self._usable[1]
         kept = self._read[0], [(len(own.trials), list(own.columns)) for own in usable.values()]
         if not self._fitted or self._fitted[0] != kept:
-            warn_of(self._past.name, left_out)
+            few = any(0 < len(own.trials) < _LEAST_ROWS for own in usable.values())
+            warn_of(self._past.name, left_out + [f"its rows, which are fewer than {_LEAST_ROWS}"] * few)
             self._fitted = kept, {n: Memory(own) for n, own in usable.items() if len(own.trials) >= _LEAST_ROWS}
         return self._fitted[1]

@@ -84,11 +84,11 @@ def read_records(source: Source, number: int) -> list[Record]:
         return _from_url(str(source), number)
     if isinstance(source, str | os.PathLike):
         path = Path(source, "trials.csv") if Path(source).is_dir() else Path(source)
-        return _from_table(read_table(path, _is_known, _EXPECTED))
+        return _from_table(read_table(path, _is_known, _EXPECTED), number)
     if isinstance(source, DataFrame):
         names = ["_".join(filter(None, map(str, own))) if isinstance(own, tuple) else own for own in source.columns]
         text = source.set_axis(names, axis="columns").to_csv(index=any(source.index.names))
-        return _from_table(parse_table(text, Path(f"data frame {number}"), _is_known, _EXPECTED))
+        return _from_table(parse_table(text, Path(f"data frame {number}"), _is_known, _EXPECTED), number)
     kinds = "a table's path, a DataFrame, an Optuna study, a storage or its URL, or a list of those"
     raise InputError(f"a history is {kinds}, not a {type(source).__name__}")
 
@@ -140,7 +140,7 @@ def _is_known(column: str) -> bool:
     return _HEADER.knows(column) or column.startswith("params_")
 
 
-def _from_table(table: Table) -> list[Record]:
+def _from_table(table: Table, number: int) -> list[Record]:
     # Optuna's `trials_dataframe` marks its parameters among other columns. In any other table, all are parameters.
     exported = [name for name in table.columns if name.startswith("params_")]
     used = [name for name in table.columns if not _HEADER.knows(name) or (name == "value" and "score" in table.columns)]
@@ -154,7 +154,8 @@ def _from_table(table: Table) -> list[Record]:
         scores[np.array(table.text("state")) != "COMPLETE"] = np.nan
     for name in (name for name in table.columns if exported and name.startswith(_CONSTRAINTS)):
         feasible &= table.parsed(name, _all_met)
-    tasks = table.parsed(found["task"].name, identifier) if "task" in found else [table.path.stem] * len(table)
+    whole = table.path.stem + f" ({number})" * (number > 1)
+    tasks = table.parsed(found["task"].name, identifier) if "task" in found else [whole] * len(table)
     names = exported or [name for name in table.columns if name not in ("", *(own.name for own in found.values()))]
     columns = {name.removeprefix("params_"): _values(table, name) for name in names}
     if not columns:

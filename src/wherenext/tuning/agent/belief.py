@@ -42,7 +42,7 @@ class Belief:
 
         rows = representative(merit, _MOST_MODELLED)
         tried, trials = tried.take(rows), trials.take(rows)
-        self._constraints = fit_constraints(tried.plain.embedded, trials.constraints, space.owners, usual)
+        self._constraints = fit_constraints(tried.plain.embedded, trials.measured(), space.owners, usual)
         self._lost = bool(self._constraints) and not trials.feasible.any()
         several = trials.scores.shape[1] > 1
         self._spreading = several and not memories and 0 < len(rows) < _SPREAD

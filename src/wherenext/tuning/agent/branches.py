@@ -1,13 +1,15 @@
 """First and second chances for the branches of a space.
 
 A model that is good only for a narrow range of its parameters looks like one that is bad everywhere, and a process
-that is fitted mostly to other branches can't tell. So each branch is tried early. Then, while a search is stalled, every
-second trial goes to a branch that has had less than its share, and is chosen from that branch's own trials alone.
+that is fitted mostly to other branches can't tell. So each branch is tried early. Then, while a search is stalled or
+its leading branch is flat, every second trial goes to a branch that has had less than its share, and is chosen from
+that branch's own trials alone.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +23,10 @@ _FIRST, _PATIENCE = 10, 3
 """The trials before any second chance, and those with no new best after which a search is stalled."""
 _SHARE = 0.45
 """A branch is owed this times the root of the number of trials, for itself and for each parameter of its own."""
-_FLAT = 0.25
+_PLATEAU = 0.25
 """A branch is on a plateau if its scores differ by no more than this much of their distance from the best."""
+_FLAT = 0.03
+"""The leading branch is flat if all its scores lie within this much of the range of all scores."""
 _MOST_COVERED = 200
 
 
@@ -31,6 +35,13 @@ class Branch(NamedTuple):
     """The rows of the trials to learn from."""
     candidates: NDArray[np.intp]
     """The rows of the candidates to choose among."""
+
+
+class _Debt(NamedTuple):
+    paid: float
+    """How much of its share the branch will have had, with one more trial."""
+    branch: Branch
+    has_parameters: bool
 
 
 def first_chance(space: Space, trials: Trials, candidates: Floats) -> Branch | None:
@@ -44,40 +55,42 @@ def first_chance(space: Space, trials: Trials, candidates: Floats) -> Branch | N
 
 def second_chance(space: Space, trials: Trials, candidates: Floats) -> Branch | None:
     """The branch that the next trial is owed to, if it is owed to any."""
-    count = len(trials.points)
-    if count < _FIRST or count % 2 or trials.merit().argmax() >= count - _PATIENCE:
+    if (count := len(trials.points)) < _FIRST or count % 2:
         return None
-    if not (found := _most_neglected(space, trials.points, candidates)):
-        return None
-    (tried, offered), has_parameters = found
-    if not has_parameters or not len(tried):
-        return Branch(np.arange(count), offered)
     halves = trials.filled() / 2  # so that no difference overflows
-    if (np.ptp(halves[tried], axis=0) <= _FLAT * (halves.max(0) - halves[tried].max(0))).all():
+    debts = _debts(space, trials.points, halves, int(trials.merit().argmax()), candidates)
+    if (debt := min(debts, key=lambda own: own.paid, default=None)) is None:
+        return None
+    tried, offered = debt.branch
+    if not debt.has_parameters or not len(tried):
+        return Branch(np.arange(count), offered)
+    if (np.ptp(halves[tried], axis=0) <= _PLATEAU * (halves.max(0) - halves[tried].max(0))).all():
         offered = offered[:_MOST_COVERED]
         offered = offered[[_middle_of_gap(space.embed(trials.points[tried]), space.embed(candidates[offered]))]]
     return Branch(tried, offered)
 
 
-def _most_neglected(space: Space, tried: Floats, candidates: Floats) -> tuple[Branch, bool] | None:
-    """The choice that has had the least of its share, and whether any parameter or range is its own."""
-    parents = {rule.parent for rule in (*space.conditions.values(), *space.limits)}
-    lowest, found = 1.0, None
+def _debts(space: Space, tried: Floats, scores: Floats, best: int, candidates: Floats) -> Iterator[_Debt]:
+    """The choices that have had less than their share. Where the leading one is flat, the shares are equal."""
+    rules = [(child, rule.parent) for child, rule in space.conditions.items()]
+    rules += [(limit.name, limit.parent) for limit in space.limits]
     for column, (name, parameter) in enumerate(space.parameters.items()):
-        if (space.numeric[column] and name not in parents) or parameter.levels > len(tried):
+        children = list({space.names.index(child) for child, parent in rules if parent == name})
+        if (space.numeric[column] and not children) or parameter.levels > len(tried):
             continue
-        children = {child for child, rule in space.conditions.items() if rule.parent == name}
-        children |= {limit.name for limit in space.limits if limit.parent == name}
+        leading = scores[tried[:, column] == tried[best, column]]
+        flat = len(leading) > _PATIENCE and (np.ptp(leading, axis=0) <= _FLAT * np.ptp(scores, axis=0)).all()
+        if not (flat and children) and best >= len(tried) - _PATIENCE:
+            continue
         fair = (~np.isnan(tried[:, column])).sum() / parameter.levels
         for level in parameter.every():
             branch = Branch(*(np.flatnonzero(abs(own[:, column] - level) < 1e-9) for own in (tried, candidates)))
             if not len(branch.candidates):
                 continue
-            own = sum(not math.isnan(candidates[branch.candidates[0], space.names.index(child)]) for child in children)
-            owed = min(_SHARE * (1 + own) * math.sqrt(len(tried)), 0.75 * fair)
-            if len(branch.trials) + 1 < lowest * owed:
-                lowest, found = (len(branch.trials) + 1) / owed, (branch, own > 0)
-    return found
+            own = (~np.isnan(candidates[branch.candidates[0], children])).sum()
+            owed = fair if flat and own else min(_SHARE * (1 + own) * math.sqrt(len(tried)), 0.75 * fair)
+            if len(branch.trials) + 1 < owed:
+                yield _Debt((len(branch.trials) + 1) / owed, branch, own > 0)
 
 
 def _middle_of_gap(tried: Floats, candidates: Floats) -> int:

@@ -35,7 +35,8 @@ class Memory:
         points = space.encode(history.trials)
         task = np.unique(history.tasks, return_inverse=True)[1]
         # Sorted, so that the order of a table's rows changes nothing; then shuffled, so that a prefix is a sample.
-        order = rng.permutation(np.lexsort((history.scores, *points.T, task)))[:_MOST_ROWS]
+        order = rng.permutation(np.lexsort((history.scores, *points.T, task)))
+        order = order[_sampled(task[order], history.scores[order])]
         points, task, scores = points[order], task[order], history.scores[order]
         members = [rows for number in rng.permutation(task.max() + 1) if len(rows := np.flatnonzero(task == number))]
         members.sort(key=len, reverse=True)
@@ -126,6 +127,14 @@ def agreement(recalled: Floats, scores: Floats) -> Floats:
     better, worse = np.nonzero(scores[:, None] > scores)
     right = _SLIPS + (1 - 2 * _SLIPS) * ndtr((recalled[better] - recalled[worse]) / _RANKING_NOISE)
     return np.asarray(np.log(2 * right).sum(0) * 2 / max(len(scores), 1))
+
+
+def _sampled(tasks: NDArray[np.intp], scores: Floats) -> NDArray[np.bool_]:
+    """The first of too many rows, and each task's best wherever they stand."""
+    kept, ranked = np.arange(len(tasks)) < _MOST_ROWS, np.lexsort((-scores, tasks))
+    places = np.arange(len(tasks)) - np.searchsorted(tasks[ranked], tasks[ranked])
+    kept[ranked[places < _MOST_ROWS // 100 // (tasks.max() + 1)]] = True
+    return kept
 
 
 def _details(places: NDArray[np.intp], residuals: Floats) -> Floats:

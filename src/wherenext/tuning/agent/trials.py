@@ -51,6 +51,11 @@ class Trials(NamedTuple):
                 filled[rows] = np.quantile(known, rank, axis=0, method="lower") if len(known) else 0
         return filled
 
+    def measured(self) -> Floats:
+        """The constraints. One that is only ever reported when it is violated counts as met by the other trials."""
+        silent = np.isnan(self.constraints) & (self.states == SCORED)[:, None] & ~(self.constraints <= 0).any(0)
+        return np.where(silent, 0, self.constraints)
+
     def merit(self) -> Floats:
         """A higher number for a better trial. One that violates a constraint is below all that don't."""
         scores, feasible = self.filled(), ~self.violating
