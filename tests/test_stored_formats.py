@@ -8,7 +8,9 @@ import gymnasium
 import numpy as np
 import openpyxl
 import pytest
+from PIL import Image
 
+from wherenext.demos import Agent
 from wherenext.histology import Classifier
 from wherenext.perimetry import Exam
 from wherenext.perimetry.clinic.server.clinic import Clinic
@@ -52,6 +54,23 @@ def test_a_histology_run_predicts_and_resumes_on_its_own_images(wherenext):
     assert "has changed" in wherenext.refusal("runs", "resume", "runs/histology", "--steps=44")
 
 
+def test_a_histology_run_goes_on_reading_its_tiffs_as_it_did(wherenext):
+    """They state a resolution, which 0.1.0 didn't read from a striped file."""
+    for path in Path("tissue").glob("*.png"):
+        Image.open(path).save(path.with_suffix(".tif"), dpi=(101_600, 101_600))
+    ledger = Path("runs/histology/specimens.json")
+    ledger.write_text(ledger.read_text().replace(".png", ".tif"))
+    assert wherenext.json("runs", "resume", "runs/histology", "--steps=42")["score"] == pytest.approx(-0.112, abs=0.01)
+    labels = [Classifier("runs/histology", **given).predict("tissue/1.tif").label for given in ({}, {"mpp": 0.25})]
+    assert labels == [None, "malignant"]
+
+
+def test_a_histology_run_with_a_lesion_finder_predicts_and_resumes(wherenext):
+    diagnoses = [Classifier("histology-2").predict(f"tissue/{number}.png") for number in (0, 1)]
+    assert [(each.label, each.cautions) for each in diagnoses] == [("benign", ()), ("malignant", ())]
+    assert wherenext.json("runs", "resume", "histology-2", "--steps=42")["steps"] == 42
+
+
 def test_a_perimetry_model_gives_an_exam_on_its_own_grid():
     exam, shown = Exam("model", age=60, seed=0), set()
     while (stimulus := exam.ask()) is not None:
@@ -71,6 +90,20 @@ def test_a_dataset_is_played_and_trained_on(wherenext):
     assert found == {60: 1, 120: 0, 180: 1}
     tested = wherenext.json("demos", "train", "dataset", "--preset=tiny", "--steps=1")["test"]
     assert (tested["decisions"], tested["seconds"]) == (1, pytest.approx(0.4))
+
+
+@pytest.mark.parametrize(("name", "action", "value"), [("wherenext", "end", 0.013569), ("flow", "reward", 0.051583)])
+def test_a_demos_run_decides_as_it_did_and_resumes(wherenext, name, action, value):
+    agent, rng, number = Agent(f"demos/{name}", deadline=1, voice=0), np.random.default_rng(0), 0
+    while agent.ask() is not None:
+        frame = np.full((32, 32, 3), 90, np.uint8)
+        frame[12:20, number : number + 8] = 255
+        agent.tell(number / 10, frame, rng.normal(0, 0.003 * 10 ** (number % 4 == 3), 800), 8000)
+        number += 1
+    (decision,) = agent.result()
+    assert (decision.action, decision.values["reward"]) == (action, pytest.approx(value, abs=1e-5))
+    assert wherenext.json("runs", "resume", f"demos/{name}", "--steps=32")["steps"] == 32
+    assert wherenext.json("demos", "run", f"demos/{name}", "dataset", "--deadline=0.2")["decisions"]
 
 
 def test_an_exams_file_gives_its_printout(wherenext):

@@ -11,7 +11,7 @@ from torch import nn
 
 from wherenext.files.suggest import look_up
 from wherenext.histology.catalogue import OURS, find_method
-from wherenext.histology.classifier import KIND
+from wherenext.histology.stored import KIND
 from wherenext.histology.training import reopen, start
 from wherenext.runs.folder import Run
 from wherenext.runs.settings import Layer
@@ -40,6 +40,12 @@ def train(
     return training.run.path
 
 
-def resume(run: str | os.PathLike[str], *, encoder: nn.Module | None = None, **settings: Any) -> None:
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    encoder: nn.Module | None = None,
+    data: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> None:
     """Do what `wherenext runs resume` does, for a run whose encoder is a module. `steps` makes it longer."""
-    reopen(Run.open(Path(run), KIND), [("settings", settings)], encoder).complete()
+    reopen(Run.open(Path(run), KIND, [Path(data)] if data else []), [("settings", settings)], encoder).complete()

@@ -6,7 +6,7 @@ import math
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,7 +33,7 @@ class Standing:
 
     step: int = 0
     seconds: float = 0.0
-    """Wall time in the loop, over all its sittings."""
+    """Wall time in the loop, over all its sessions."""
     evaluated_at: int = 0
     best: State = field(default_factory=dict, repr=False)
     """What the best checkpoint holds: its `step`, its `evaluation` and its `network`."""
@@ -101,10 +101,11 @@ class Training:
             standing, logged = self._restore()
             if not standing.finished(self.settings):
                 self.run.record(self.settings, standing.step)
+            self.run.save()
             stop = stack.enter_context(stop_requests())
             log = stack.enter_context(closing(MetricsLog(self.run.metrics, keep=logged)))
             board = stack.enter_context(closing(Board(self.run, self.trainer)))
-            _Sitting(self, standing, log, board).train(stop, watch)
+            _Session(self, standing, log, board).train(stop, watch)
         return standing
 
     def _restore(self) -> tuple[Standing, int]:
@@ -114,7 +115,7 @@ class Training:
             if self.run.best.exists():
                 raise InputError(f"this is missing, so the run can't be resumed; {_RESCUE}", self.run.latest)
             if source := self.run.config.warm_start:
-                load_best(self.trainer.network, source.unchanged())
+                load_best(self.trainer.network, self.run.locate(source))
             return Standing(), 0
         try:
             state = load_checkpoint(self.run.latest)
@@ -139,7 +140,7 @@ def train_aside(begin: Callable[[Path], Training]) -> Iterator[Training]:
         yield training
 
 
-class _Sitting:
+class _Session:
     """One stretch of training, from a start or a resume until the end or a stop.
 
     The latest checkpoint holds a copy of the best, so that a resume winds the whole folder back to one moment.
@@ -155,8 +156,8 @@ class _Sitting:
         began = standing.step
         if not self._run.latest.exists():
             self._save()
-        if standing.best and not standing.finished(settings):
-            save_checkpoint(self._run.best, standing.best)
+        if not standing.finished(settings):
+            self._wind_back_best()
 
         while not (stop.is_set() or standing.finished(settings)):
             before = standing.step
@@ -184,6 +185,16 @@ class _Sitting:
         # This comes after the save, so a run that is made longer forgets it, and goes on as if it had never stopped.
         if standing.evaluated_at != standing.step:
             self._evaluate()
+
+    def _wind_back_best(self) -> None:
+        """The winner of a closing evaluation is set aside and not lost, since the longer run may never beat it."""
+        run, standing = self._run, self._standing
+        if standing.evaluated_at != standing.step:
+            with suppress(InputError):  # there is no best yet, or it is damaged and about to be replaced
+                if (best := load_checkpoint(run.best)).get("step") == standing.step:
+                    save_checkpoint(run.best.with_stem(f"best-at-{standing.step}"), best)
+        if standing.best:
+            save_checkpoint(run.best, standing.best)
 
     def _record(self, row: Row) -> None:
         self._log.write({"step": self._trainer.step, **row})
