@@ -11,7 +11,7 @@ import optuna
 import pandas as pd
 from common import print_markdown
 from optuna._hypervolume import compute_hypervolume
-from optuna.samplers import RandomSampler, TPESampler
+from optuna.samplers import GPSampler, RandomSampler, TPESampler
 from tuning_suite import Objective, classifiers
 
 from wherenext.study.intervals import bootstrap_mean
@@ -31,7 +31,10 @@ def units(trial, count):
 
 
 def branches():
-    """An SVC is the best of four models for the digits, but only in a narrow range of gamma."""
+    """An SVC is the best of four models for the digits, but only in a narrow range of gamma.
+
+    The rules for branches were chosen with this space, on a third of the digits and other seeds.
+    """
     objective, rows = Objective(classifiers, "all digits"), []
     for name, kind in (("Ours", Sampler), ("TPE", TPESampler), ("Random", RandomSampler)):
         studies = [objective.search(kind(seed=seed), 50) for seed in SEEDS]
@@ -68,30 +71,36 @@ def binh_korn(trial):
     return 4 * x**2 + 4 * y**2, (x - 5) ** 2 + (y - 5) ** 2
 
 
-def dtlz2(trial):
+def dtlz2(trial, best=0.5):
     x = units(trial, 5)
-    (a, b), radius = x[:2] * np.pi / 2, 1 + np.square(x[2:] - 0.25).sum()  # moved from the middle, which we favour
+    (a, b), radius = x[:2] * np.pi / 2, 1 + np.square(x[2:] - best).sum()
     return radius * np.cos(a) * np.cos(b), radius * np.cos(a) * np.sin(b), radius * np.sin(a)
 
 
 def objectives():
-    def volumes(kind, objective, reference, seed):
-        trials = run(objective, kind(seed=seed), 100, ["minimize"] * len(reference)).trials
-        values = np.array([t.values if max(t.constraints.values(), default=0) <= 0 else reference for t in trials])
-        shares = np.minimum(values / reference, 1)
-        return [compute_hypervolume(shares[:count], np.ones(len(reference))) for count in (20, 40, 100)]
+    def volumes(kind, seeds, counts, objective, reference):
+        """[seeds, counts], as a share of the box within the reference point."""
+        found = []
+        for seed in SEEDS[:seeds]:
+            trials = run(objective, kind(seed=seed), counts[-1], ["minimize"] * len(reference)).trials
+            values = [own.values if max(own.constraints.values(), default=0) <= 0 else reference for own in trials]
+            shares = np.minimum(np.divide(values, reference), 1)
+            found.append([compute_hypervolume(shares[:count], np.ones(len(reference))) for count in counts])
+        return np.array(found)
 
     rows = []
     for name, *problem in (
-        ("ZDT1, 2", zdt1, [1.1, 5]),
-        ("Binh and Korn, 2, constrained", binh_korn, [140, 50]),
-        ("DTLZ2, 3", dtlz2, [1.5] * 3),
+        ("ZDT1", zdt1, [1.1, 5]),
+        ("Binh and Korn, constrained", binh_korn, [140, 50]),
+        ("DTLZ2", dtlz2, [1.5] * 3),
+        ("DTLZ2, off centre", partial(dtlz2, best=0.25), [1.5] * 3),  # our candidates are denser near the middle
     ):
-        seeds = SEEDS[: len(SEEDS) // 4]
-        ours, theirs = (np.array([volumes(kind, *problem, seed) for seed in seeds]) for kind in (Sampler, TPESampler))
-        cells = zip(ours.T, theirs.T, strict=True)
-        rows.append([name, *(f"{a.mean():.3f} / {b.mean():.3f}, {(a > b).sum()} of {len(a)}" for a, b in cells)])
-    print_markdown(["Hypervolume, ours / TPE's, and seeds won", "20 trials", "40", "100"], rows)
+        ours, theirs = (volumes(kind, 5, (20, 40, 100), *problem) for kind in (Sampler, TPESampler))
+        pairs = zip(ours.T, theirs.T, strict=True)
+        cells = [f"{a.mean():.3f} / {b.mean():.3f}, {(a > b).sum()} of {len(a)}" for a, b in pairs]
+        rows.append([name, *cells, ", ".join(f"{own:.3f}" for own in volumes(GPSampler, 1, (20, 40), *problem)[0])])
+    header = "Hypervolume, ours / TPE's, and seeds won", "20 trials", "40", "100", "GPSampler's at 20, 40"
+    print_markdown(header, rows)
 
 
 def histories():
@@ -106,7 +115,7 @@ def histories():
         return -np.square(units(trial, len(bottom)) - bottom).sum()
 
     found = {}
-    for seed, count in ((seed, count) for seed in SEEDS for count in (2, 4)):
+    for seed, count in ((seed, count) for seed in SEEDS[:12] for count in (2, 4)):
         rng = np.random.default_rng(seed)
         bottom = 0.5 + rng.choice([-1, 1], count) * rng.uniform(0.2, 0.4, count)
         for name, history in {

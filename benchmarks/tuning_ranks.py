@@ -1,6 +1,6 @@
-"""Mean ranks against Optuna's samplers, with no history: `python benchmarks/tuning_ranks.py [--validation]`.
+"""Mean ranks against Optuna's samplers, with no history: `python benchmarks/tuning_ranks.py [SEEDS] [--validation]`.
 
-The baselines' searches are kept in `build/`. `--baselines` makes only those.
+SEEDS is for ours and TPE. GPSampler is too slow for more than one search of each problem.
 """
 
 import json
@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 from common import print_markdown
 from optuna.samplers import RandomSampler
-from scipy.stats import mannwhitneyu, rankdata
-from tuning_suite import CACHE, TABLES, TEST, VALIDATION, Objective, policy_without, table_of
+from scipy.stats import rankdata, ttest_ind
+from tuning_suite import CACHE, OUR_CACHE, TABLES, TEST, VALIDATION, Objective, policy_without, table_of
 
-from wherenext.study.intervals import bootstrap_mean
+from wherenext.study.intervals import Interval, bootstrap_mean
 from wherenext.tuning import Sampler
 from wherenext.tuning.agent.policy import find_policy
 from wherenext.tuning.agent.proposer import Proposer
@@ -21,7 +21,8 @@ from wherenext.tuning.comparison.baselines import SAMPLERS, optuna_search, rando
 from wherenext.tuning.pool import pools_of
 
 CHECKED = np.array([10, 30, 100])
-SEEDS = {"wherenext": 4, "random": 2, "tpe": 5, "gpsampler": 1, "gpsampler-3": 1}
+PAIRED = next((int(word) for word in sys.argv[1:] if word.isdigit()), 5)
+SEEDS = {"wherenext": PAIRED, "random": 2, "tpe": PAIRED, "gpsampler": 1, "gpsampler-3": 1}
 TASKS = 2
 """Of each table."""
 
@@ -55,9 +56,9 @@ def bests(number, name, search, searcher):
     """[seeds, checked]. Each problem has seeds of its own, so that one lucky start isn't counted many times."""
     found = []
     for seed in range(100 * number, 100 * number + SEEDS[searcher]):
-        kept = CACHE / f"{name} by {searcher} {seed}.json"
-        if searcher == "wherenext" or not kept.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
+        kept = (OUR_CACHE if searcher == "wherenext" else CACHE) / f"{name} by {searcher} {seed}.json"
+        if not kept.exists():
+            kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(search(searcher, seed)))
         found.append(np.maximum.accumulate(json.loads(kept.read_text()))[CHECKED - 1])
     return np.array(found)
@@ -71,10 +72,7 @@ def expected_ranks(found):
 
 def main():
     listed = list(problems("--validation" in sys.argv))
-    searchers = list(SEEDS)["--baselines" in sys.argv :]
-    found = {own: [bests(n, name, search, own) for n, (_, name, search) in enumerate(listed)] for own in searchers}
-    if "--baselines" in sys.argv:
-        return
+    found = {own: [bests(n, name, search, own) for n, (_, name, search) in enumerate(listed)] for own in SEEDS}
     ranks = np.array([expected_ranks(each) for each in zip(*found.values(), strict=True)])
     groups, rows = np.array([group for group, _, _ in listed]), []
     for column, trials in enumerate(CHECKED):
@@ -89,14 +87,22 @@ def main():
             for group in dict.fromkeys(groups)
         ],
     )
-    for side, word in (("less", "worse"), ("greater", "better")):
-        cases = [
-            f"{name} at {trials}"
-            for (_, name, _), ours, theirs in zip(listed, found["wherenext"], found["tpe"], strict=True)
-            for trials, a, b in zip(CHECKED, ours.T, theirs.T, strict=True)
-            if mannwhitneyu(a.round(12), b.round(12), alternative=side).pvalue < 0.025
-        ]
-        print(f"Significantly {word} than TPE in {len(cases)} of {len(listed) * len(CHECKED)}: {'; '.join(cases)}")
+    against_tpe([name for _, name, _ in listed], found["wherenext"], found["tpe"])
+
+
+def against_tpe(names, ours, theirs):
+    """Each problem at each number of trials, by Welch's t-test, with no correction for there being many."""
+    cases = []
+    for name, own, other in zip(names, ours, theirs, strict=True):
+        for trials, a, b in zip(CHECKED, own.T.round(12), other.T.round(12), strict=True):
+            if np.ptp(np.r_[a, b]):
+                test = ttest_ind(a, b, equal_var=False)
+                lead = Interval(a.mean() - b.mean(), *test.confidence_interval())
+                cases.append((test.statistic, test.pvalue < 0.05, f"{name} at {trials}: {lead:+.4f}"))
+    for sign, word in ((1, "better"), (-1, "worse")):
+        clear = [case for statistic, significant, case in cases if significant and sign * statistic > 0]
+        print(f"Significantly {word} than TPE in {len(clear)} of {len(names) * len(CHECKED)}: {'; '.join(clear)}")
+    print(f"Our least lead, for its error: {min(cases)[2]}")
 
 
 if __name__ == "__main__":

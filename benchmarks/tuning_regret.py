@@ -1,6 +1,7 @@
 """Regret after ten trials, leaving one whole table out: `python benchmarks/tuning_regret.py`.
 
 The policy is trained without the table that it searches. A task's history is the other tasks of its table.
+The model's constants were chosen on every second task of all four tables, and the rest are the test tasks.
 """
 
 import numpy as np
@@ -50,12 +51,11 @@ for name in TABLES:
     for informed in (True, False):
         found = np.array([task[informed] for task in tasks])
         default = found[:, 1 if find_policy("auto", informed) else 0]
-        # The model's constants were chosen on the first, third, fifth ... task, in order of name.
         cells = [f"{own.mean():.4f} / {own[1::2].mean():.4f}" for own in found.T]
-        lead = bootstrap_mean(found[:, 3] - default)
+        lead = bootstrap_mean((found[:, 3] - default)[1::2])
         rows.append([f"`{name}`, {'history' if informed else 'none'}", *cells, f"{lead:+.4f}"])
         won[informed].append(wins(-found[1::2, 1], -found[1::2, 0]))
-print_markdown(["All tasks / test tasks", "`ei`", "Policy", "`gp`", "Portfolio or TPE", "The default's lead"], rows)
+print_markdown(["All tasks / test tasks", "`ei`", "Policy", "`gp`", "Portfolio or TPE", "Lead on test tasks"], rows)
 
 models = []
 for number, objective in enumerate(Objective(*pair) for pair in TEST):

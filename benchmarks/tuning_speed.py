@@ -47,4 +47,6 @@ for name, history, *problem in (
     first, *ours = milliseconds(Sampler(history, seed=0), *problem)
     theirs = milliseconds(GPSampler(seed=0, warn_independent_sampling=False), *problem)[1:]
     rows.append([name, *(f"{own:.0f}" for own in (first, np.median(ours), max(ours), np.median(theirs)))])
-print_markdown([f"Milliseconds, after {EARLIER} trials", "First", "Then: median", "Slowest", "GPSampler's median"], rows)
+print_markdown(
+    [f"Milliseconds, after {EARLIER} trials", "First", "Then: median", "Slowest", "GPSampler's median"], rows
+)

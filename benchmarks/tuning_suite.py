@@ -1,9 +1,16 @@
-"""What the tuning benchmarks search: tables, and real scikit-learn models. Each fit is made once, and kept in `build/`."""
+"""What the tuning benchmarks search: tables, and real scikit-learn models.
 
+Fits, searches and policies are kept in `build/`, under a hash of the code that made them.
+"""
+
+import hashlib
 import json
 import math
+import os
 import warnings
 from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import optuna
@@ -22,9 +29,17 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from wherenext.tuning.history import read_table_history
+from wherenext.tuning.past import read_table_history
 
-CACHE = ROOT / "build/tuning"
+
+def digest(*files):
+    versions = version("optuna") + version("scikit-learn")
+    return hashlib.sha256(versions.encode() + b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:12]
+
+
+SOURCE = ROOT / "src/wherenext/tuning"
+CACHE = ROOT / "build/tuning" / digest(Path(__file__), SOURCE / "comparison/baselines.py")
+OUR_CACHE = CACHE / digest(*SOURCE.rglob("*.py"), *SOURCE.rglob("*.safetensors"))
 LEVELS = 32
 TABLES = ("svm", "xgboost", "nmt", "deepar")
 LICENSED = TABLES[1:]
@@ -41,9 +56,11 @@ def policy_without(table):
     """A policy that is trained as the shipped one was, but has not seen this table."""
     if table not in LICENSED:
         return "shipped"
-    if not (run := CACHE / f"policy without {table}").exists():
+    if not (run := OUR_CACHE / f"policy without {table}").exists():
         others = (TUNING / f"{name}.csv" for name in LICENSED if name != table)
-        wherenext("tuning", "train", *others, "--preset=shipped", "--out", run)
+        draft = run.with_name(f"unfinished {os.getpid()}")
+        wherenext("tuning", "train", *others, "--preset=shipped", "--out", draft)
+        draft.rename(run)
     return run
 
 
@@ -166,6 +183,7 @@ VALIDATION = [
     *((model, "friedman") for model in (svr, regression_tree, kernel_ridge, regressors)),
     (classifiers, "digits"),
 ]
+"""Constants were chosen on these. Six of the test searches have the space of one of them, on other data."""
 
 
 @cache

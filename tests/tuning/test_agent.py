@@ -19,6 +19,10 @@ from wherenext.tuning import Search
 from wherenext.tuning.agent.belief import FEATURES
 from wherenext.tuning.agent.policy import SHIPPED, find_policy
 from wherenext.tuning.agent.process import Inputs, Process, Scales, log_improvement
+from wherenext.tuning.agent.proposer import Proposer
+from wherenext.tuning.agent.trials import Trials
+from wherenext.tuning.space import Space
+from wherenext.tuning.teaching.lookahead import rollouts
 from wherenext.tuning.teaching.task import PolicyNetwork
 
 OWNERS, SCALES = np.arange(3), Scales(np.array([0.3, 0.6, 2.0]), 1.5, 0.7, 0.05)
@@ -156,20 +160,41 @@ def test_a_policy_trains_on_several_tables_and_resumes(wherenext, past):
     assert "other.csv" in wherenext.refusal("runs", "resume", "run", "--steps=3")
 
 
-def test_a_released_policy_still_searches_and_resumes(wherenext):
+def test_a_released_policy_still_searches_and_resumes_as_it_was_trained(wherenext):
     shutil.copytree(Path(__file__).parents[1] / "samples/runs/tuning", "run")
+    weights, features = load_file("run/checkpoints/best.safetensors"), np.zeros((1, 22), np.float32)
+    hidden = np.tanh(
+        weights["/network/layers.2.weight"] @ np.tanh(weights["/network/layers.0.bias"])
+        + weights["/network/layers.2.bias"]
+    )
+    expected = weights["/network/layers.4.weight"] @ hidden + weights["/network/layers.4.bias"]
+    assert find_policy("run")(features) == pytest.approx(expected)
     assert 0.3 < Search({"x": FloatDistribution(0, 1)}, policy="run").ask()["x"] < 0.7
     assert wherenext.json("runs", "resume", "run", "--steps=6")["steps"] == 6
+    assert json.loads(Path("run/config.json").read_text())["settings"].get("lookahead", 1) == 1
 
 
 def test_gpsampler_can_be_a_baseline(wherenext):
-    Path("table.csv").write_text("x,score\n" + "".join(f"{x},{x}\n" for x in range(4)))
-    found = regrets(wherenext.json("tuning", "compare", "table.csv", "--trials=4", "--seeds=1", "--gpsampler"))
-    assert found["gpsampler"] == found["gpsampler-3"] == 0
+    """With 3 start-up trials it climbs the slope. With 10 it is still drawing at random."""
+    Path("table.csv").write_text("x,score\n" + "".join(f"{x},{x}\n" for x in range(200)))
+    found = regrets(wherenext.json("tuning", "compare", "table.csv", "--trials=7", "--seeds=1", "--gpsampler"))
+    assert found["gpsampler-3"] == 0 < found["gpsampler"]
 
 
 def test_training_needs_no_table(wherenext):
     assert wherenext.json("tuning", "train", "--preset=tiny")["validation"]["ei_progress"] > 0
+
+
+def test_a_rollout_follows_a_good_surprise_and_leaves_a_bad_one():
+    space = Space({"x": FloatDistribution(0, 1)})
+    proposer, points = Proposer(space, {}, None, 0), np.array([[0.2], [0.35], [0.65], [0.8]])
+    trials = Trials.scored(np.array([[0.5]]), np.zeros(1))
+    choice = proposer.choose(proposer.prepare(trials.points), trials, finalists := proposer.prepare(points))
+    paths = rollouts(choice, finalists, np.array([2.0, 1, -1, -2]), trials.scores[:, 0], np.ones(4, bool), 4)
+    assert paths[:, 0].tolist() == [0, 1, 2, 3]
+    assert (np.sort(paths) == np.arange(4)).all()
+    assert paths[1, 1] == 0
+    assert paths[2, 1] in (0, 1)
 
 
 def test_a_choice_is_credited_with_what_it_leads_to(wherenext, past):

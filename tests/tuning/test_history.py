@@ -1,5 +1,7 @@
 """The kinds of history, and how much each is believed."""
 
+import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +9,11 @@ import optuna
 import pandas as pd
 import pytest
 from optuna.distributions import FloatDistribution
+from scipy.stats import gmean
 
 from wherenext import InputError
 from wherenext.tuning import Sampler, Search
-from wherenext.tuning.history import read_table_history
+from wherenext.tuning.past import read_table_history
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning", "ignore::FutureWarning")
 LINE = {"x": FloatDistribution(0, 1)}
@@ -39,8 +42,9 @@ def test_a_storage_a_frame_and_a_file_of_named_metrics_say_what_their_study_does
 
 
 def test_a_storage_that_cant_be_read_is_refused_and_nothing_is_made_or_shown():
-    with pytest.raises(InputError, match="no such database"):
-        Sampler("sqlite:///missing.db")
+    for url in ("sqlite:///missing.db", "sqlite:///missing.db?timeout=10"):
+        with pytest.raises(InputError, match="no such database"):
+            Sampler(url)
     assert not Path("missing.db").exists()
     Path("text.db").write_text("not a database, but long enough to be looked at")
     for url in ("sqlite:///text.db", "nosuchdialect://me:secret@/studies"):
@@ -54,10 +58,12 @@ def test_an_infeasible_trial_is_not_a_good_one():
     sampler = optuna.samplers.TPESampler(constraints_func=lambda trial: (-1, trial.params["x"] - 0.32))
     by_function = earlier(lambda _, x: x, sampler, direction="maximize")
     tables = (
-        pd.DataFrame({"x": X, "score": X, **own}) for own in ({"constraint_size": X - 0.32}, {"feasible": X < 0.32})
+        pd.DataFrame({"x": X, "score": X, **own})
+        for own in ({"constraint_size": X - 0.32}, {"feasible": X < 0.32}, {"feasible": np.where(X < 0.32, "Y", "N")})
     )
     for history in (by_name, by_name.trials_dataframe(), by_function, by_function.trials_dataframe(), *tables):
-        assert 0.1 < first(history) < 0.32
+        with pytest.warns(UserWarning, match="the scores of 14 infeasible rows"):
+            assert 0.1 < first(history) < 0.32
 
 
 def test_objectives_are_matched_by_name_and_a_spare_one_is_named():
@@ -122,3 +128,72 @@ def test_files_of_one_name_are_tasks_of_their_own():
 def test_a_history_too_short_to_use_is_named():
     with pytest.warns(UserWarning, match="left out its rows, which are fewer than 3"):
         first(pd.DataFrame({"x": [0.1, 0.9], "score": [0, 1]}))
+
+
+def test_a_word_that_is_neither_true_nor_false_is_refused():
+    with pytest.raises(InputError, match="row 2, column feasible: 'WAHR' is not true or false"):
+        first(pd.DataFrame({"x": X, "score": X, "feasible": "WAHR"}))
+
+
+def test_a_table_to_compare_on_keeps_only_its_feasible_rows():
+    pd.DataFrame({"x": X, "score": X, "constraint_size": X - 0.32, "constraint_kind": "hard"}).to_csv("some.csv")
+    with pytest.warns(UserWarning, match=r"14 infeasible rows \(by constraint_size\)"):
+        table = read_table_history(Path("some.csv"), "maximize")
+    assert (table.scores, list(table.columns)) == (pytest.approx(X[:7]), ["x", "constraint_kind"])
+    pd.DataFrame({"constraint_weight": 1 + X, "score": X}).to_csv("none.csv")
+    with pytest.raises(InputError, match="every row is infeasible, by constraint_weight"):
+        read_table_history(Path("none.csv"), "maximize")
+    assert Search({"constraint_weight": FloatDistribution(1, 2)}, history="none.csv").ask()["constraint_weight"] > 1.9
+
+
+@pytest.mark.filterwarnings("ignore:.*left out 1 objective")
+def test_objectives_whose_names_differ_are_matched_by_direction_or_refused():
+    past = earlier(lambda _, x: (x, -abs(x - 0.8)), directions=["minimize", "maximize"])
+    past.set_metric_names(["time", "acc"])
+    assert first(past) == pytest.approx(0.8, abs=0.07)
+    with pytest.raises(InputError, match="could be time or acc"):
+        first(past.trials_dataframe())  # which has no directions
+    table = pd.DataFrame({"x": X, "score": -abs(X - 0.8), "cost_time": abs(X - 0.8)})
+    assert first(table, direction=["minimize", "maximize"]) == pytest.approx(0.8, abs=0.07)
+
+
+def test_a_study_is_no_part_of_its_own_history():
+    def next_x(url, history):
+        study = optuna.load_study(study_name="same", storage=url, sampler=Sampler(history, 0, policy="ei"))
+        return study.ask().suggest_float("x", 0, 1)
+
+    for name in ("own", "other"):
+        study = optuna.create_study(study_name="same", storage=f"sqlite:///{name}.db")
+        for x in X[2:8] if name == "own" else X:
+            study.enqueue_trial({"x": float(x)})
+            study.optimize(lambda trial: abs(trial.suggest_float("x", 0, 1) - 0.9), n_trials=1)
+    urls = [f"sqlite:///{shutil.copy('own.db', f'{number}.db')}" for number in range(3)]
+    assert next_x(urls[0], urls[0]) == next_x(urls[1], None) != next_x(urls[2], "sqlite:///other.db")
+
+
+def regret(history, seed, trials):
+    """On a bowl whose bottom is at (0.8, 0.2)."""
+    search = Search({"x": LINE["x"], "y": LINE["x"]}, history=history, seed=seed, direction="minimize")
+    for _ in range(trials):
+        search.tell(math.dist(search.ask().values(), (0.8, 0.2)) ** 2)
+    return search.result().score
+
+
+def bowl(bottom, rows, seed):
+    points = np.random.default_rng(seed).random((rows, 2))
+    return pd.DataFrame({"x": points[:, 0], "y": points[:, 1], "score": np.square(points - bottom).sum(1)})
+
+
+@pytest.mark.parametrize(
+    ("bottoms", "rows", "trials", "ratio"),
+    [
+        pytest.param([(0.8, 0.2)], 8, 3, 0.5, id="a few trials of the same task help"),
+        pytest.param([(0.8, 0.2), (0.1, 0.1), (0.2, 0.9), (0.9, 0.9), (0.3, 0.5)], 30, 5, 0.5, id="one task is alike"),
+        pytest.param([(0.2, 0.8)] * 4, 30, 10, 2, id="all point to the far side"),
+    ],
+)
+def test_regret_against_that_with_no_history(bottoms, rows, trials, ratio):
+    informed = [
+        regret([bowl(own, rows, [seed, n]) for n, own in enumerate(bottoms)], seed, trials) for seed in range(6)
+    ]
+    assert gmean(informed) < ratio * gmean([regret(None, seed, trials) for seed in range(6)])

@@ -34,13 +34,32 @@ def test_the_best_feasible_point_is_found(by_function):
     assert 0.97 * 1.2 < study.best_value <= 1.2
 
 
-@pytest.mark.parametrize("met", [{"too big": False}, {}])
-def test_a_constraint_may_say_only_yes_or_no(met):
+def test_a_constraint_may_say_only_yes_or_no():
     search = Search(SQUARE, seed=0)
     for _ in range(25):
         x, y = search.ask().values()
-        search.tell(x - abs(y - 0.5), constraints={"too big": True} if x > 0.3 else met)
+        search.tell(x - abs(y - 0.5), constraints={"too big": x > 0.3})
     assert 0.2 < search.result().score <= 0.3
+
+
+def test_a_study_may_report_a_constraint_only_when_it_is_violated():
+    def objective(trial):
+        if (x := trial.suggest_float("x", 0, 1)) > 0.3:
+            trial.set_constraint("too big", math.inf)
+        return x
+
+    study = optuna.create_study(direction="maximize", sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=15)
+    assert 0.25 < study.best_value <= 0.3
+
+
+def test_a_trial_that_was_not_checked_is_refused():
+    search = Search(SQUARE)
+    search.tell(1, {"x": 0, "y": 0}, constraints={"memory": -1})
+    search.tell(None, {"x": 0, "y": 1})
+    with pytest.raises(InputError, match=r"are \[\], but earlier ones' were \['memory'\]"):
+        search.tell(2, {"x": 1, "y": 1})
+    assert search.result().score == 1
 
 
 def test_two_objectives_in_opposite_directions_fill_their_front():
@@ -82,7 +101,7 @@ NUMBERS = st.one_of(st.floats(allow_nan=False), st.sampled_from([0.0, 1.0]))
 
 
 @pytest.mark.filterwarnings("error")
-@given(st.lists(st.tuples(st.tuples(NUMBERS, NUMBERS), st.lists(NUMBERS, max_size=5)), min_size=7, max_size=7))
+@given(st.lists(st.tuples(st.tuples(NUMBERS, NUMBERS), st.tuples(*[NUMBERS] * 4)), min_size=7, max_size=7))
 def test_any_scores_and_constraints_give_a_new_point(outcomes):
     search = Search({"n": IntDistribution(0, 7)}, direction=["maximize", "minimize"], seed=0)
     for n, (scores, constraints) in enumerate(outcomes):

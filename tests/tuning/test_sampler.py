@@ -222,6 +222,23 @@ def test_every_branch_is_tried_early(seed):
     assert len({trial.params["model"] for trial in run(objective, 7, seed=seed).trials}) == 5
 
 
+def test_a_branch_that_always_fails_is_given_up():
+    def objective(trial):
+        model = trial.suggest_categorical("model", ["sound", "broken"])
+        size = trial.suggest_float(f"{model}_size", 0, 1)
+        trial.report(0, 0)
+        return math.nan if model == "broken" else -abs(size - 0.3)
+
+    assert sum(trial.params["model"] == "broken" for trial in run(objective, 40).trials) <= 3
+
+
+def test_a_score_goes_to_the_very_choice_that_it_is_told_for():
+    search = Search({"features": optuna.distributions.CategoricalDistribution([1, 1.0])})
+    for params in reversed([search.ask(), search.ask()]):
+        search.tell(isinstance(params["features"], float), params)
+    assert repr(search.result().params["features"]) == "1.0"
+
+
 def test_the_sampler_does_not_load_torch():
     code = "import sys, wherenext.tuning as t; t.Sampler(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -42,7 +42,7 @@ def compare(
     from wherenext.study.cluster import open_workers
     from wherenext.tuning.comparison.compare import compare
     from wherenext.tuning.comparison.report import report
-    from wherenext.tuning.history import read_table_history
+    from wherenext.tuning.past import read_table_history
 
     past, page = read_table_history(table, direction), output_file(out, "reports/tuning-compare.html", force)
     with open_workers(workers, scheduler) as pool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,15 @@ import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, PartialFixedSampler
-from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
+from wherenext.files.errors import InputError
 from wherenext.tuning.advisor import Advisor
 from wherenext.tuning.agent.candidates import scattered
+from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.proposer import Proposer
-from wherenext.tuning.sources import Objective, Source, objectives_of
-from wherenext.tuning.space import Params, Space, spelling
+from wherenext.tuning.sources import Source, identity, objectives_of
+from wherenext.tuning.space import Params, Space, identical, spelling
 from wherenext.tuning.studies import PLAN, intended, space_of, trials_of, widest
 
 _ATTEMPTS = 5
@@ -75,8 +76,11 @@ class Sampler(BaseSampler):
         return parameter.decode(parameter.encode([value]))[0] if parameter.levels < _MOST_LEVELS else value
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
-        if self._constraints_func:
-            _process_constraints_after_trial(self._constraints_func, study, trial, state)
+        if self._constraints_func and state in (TrialState.COMPLETE, TrialState.PRUNED):
+            constraints = tuple(map(float, self._constraints_func(trial)))
+            if np.isnan(constraints).any():
+                raise InputError(f"constraints_func gave NaN for trial {trial.number}")
+            study._storage.set_trial_system_attr(trial._trial_id, "constraints", constraints)  # where Optuna looks
 
     def _claim(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Params:
         """Publish a plan, then look: of two processes that chose alike, at least one sees the other, and moves."""
@@ -85,11 +89,11 @@ class Sampler(BaseSampler):
             # Under Hyperband, the study itself shows only the trials of one bracket.
             every = study._storage.get_all_trials(study._study_id, deepcopy=False)
             others = [other for other in every if other.number != trial.number]
-            if attempt and plan not in map(intended, others):
+            if attempt and not _is_taken(plan, others):
                 break
             plan = self._plan(study, trial, others, name, distribution, attempt)
             study._storage.set_trial_system_attr(trial._trial_id, PLAN, dict(plan))
-            if plan in map(intended, others):  # nothing else is left
+            if _is_taken(plan, others):  # nothing else is left
                 break
         return plan
 
@@ -105,8 +109,8 @@ class Sampler(BaseSampler):
         objectives = objectives_of(study)
         known = widest([*(each.distributions for each in (*others, trial)), {name: distribution}])
         settled = any(other.state in (TrialState.COMPLETE, TrialState.PRUNED) for other in others)
-        memories = self._advisor.memories(objectives, Space(known), settled)
-        foreseen = {} if settled else self._foreseen(known, objectives)
+        memories = self._advisor.memories(objectives, Space(known), settled, identity(study, [*others, trial]))
+        foreseen = {} if settled else _foreseen(known, memories)
         space = space_of(known | foreseen | {name: distribution}, others)
         # Whatever was inferred, these parameters are now known to be active, and this one over just this range.
         conditions = {child: rule for child, rule in space.conditions.items() if child not in (name, *trial.params)}
@@ -125,12 +129,13 @@ class Sampler(BaseSampler):
         plan = {key: fixed.get(key, value) for key, value in space.decode(point).items()} | trial.params
         return {key: value for key, value in plan.items() if key not in foreseen}
 
-    def _foreseen(
-        self, known: dict[str, BaseDistribution], objectives: Sequence[Objective]
-    ) -> dict[str, BaseDistribution]:
-        """The history's other columns, which a first trial has probably yet to ask for."""
-        history = next(iter(self._advisor.histories(objectives, known).values()), None)
-        names = {name.casefold() for name in known}
-        if history is None or not names & set(history.columns):
-            return {}
-        return {name: own for name, own in history.space.distributions.items() if name not in names}
+
+def _is_taken(plan: Params, others: Sequence[FrozenTrial]) -> bool:
+    return any(identical(plan, intended(other)) for other in others)
+
+
+def _foreseen(known: Mapping[str, BaseDistribution], memories: Mapping[int, Memory]) -> dict[str, BaseDistribution]:
+    """The history's other columns, which a first trial has probably yet to ask for."""
+    columns = next((memory.space.distributions for memory in memories.values()), {})
+    names = {name.casefold() for name in known}
+    return {} if names.isdisjoint(columns) else {name: own for name, own in columns.items() if name not in names}

@@ -16,7 +16,7 @@ from wherenext.tuning.advisor import Advisor
 from wherenext.tuning.agent.pareto import times_dominated
 from wherenext.tuning.agent.proposer import Proposer
 from wherenext.tuning.agent.trials import FAILED, PENDING, PRUNED, SCORED, Trials, constraint_table
-from wherenext.tuning.history import sign_of
+from wherenext.tuning.past import sign_of
 from wherenext.tuning.sources import Objective, Source
 from wherenext.tuning.space import Params, stated_space
 
@@ -79,7 +79,7 @@ class Search:
         """How a trial went. A score that is None, NaN or infinite is a failure, unless the trial was `pruned`.
 
         `params` says which trial, if several are open. They needn't have been asked for. The trial is feasible if
-        none of its `constraints` is over 0.
+        none of its `constraints` is over 0. Every trial that has a score must report the same ones.
         """
         count = len(self._signs)
         scores = [math.nan] * count if score is None else _numbers(score)
@@ -89,9 +89,13 @@ class Search:
         if values is None or any(map(math.isnan, values)):
             raise InputError(f"constraints are numbers, in a list or by name, not {constraints!r:.60}")
         names: Iterable[object] = constraints if isinstance(constraints, Mapping) else range(len(values))
+        reported = dict(zip(map(str, names), values, strict=True))
+        state = PRUNED if pruned else SCORED if all(map(math.isfinite, scores)) else FAILED
+        earlier = next((trial.constraints for trial in self._trials if trial.state == SCORED), reported)
+        if state == SCORED and reported.keys() != earlier.keys():
+            raise InputError(f"this trial's constraints are {list(reported)}, but earlier ones' were {list(earlier)}")
         trial = self._find(params)
-        trial.scores, trial.constraints = scores, dict(zip(map(str, names), values, strict=True))
-        trial.state = PRUNED if pruned else SCORED if all(map(math.isfinite, scores)) else FAILED
+        trial.scores, trial.constraints, trial.state = scores, reported, state
 
     def result(self) -> Best | None:
         """The best feasible trial so far, if any has a score."""
@@ -120,6 +124,11 @@ class Search:
 
     def _find(self, params: Params | None) -> _Trial:
         waiting = [trial for trial in self._trials if trial.state == PENDING and params in (None, trial.params)]
+        if params is not None:  # the choices 1 and 1.0 are equal, but are not the same point
+            point = self._space.encode([params])
+            waiting = [
+                own for own in waiting if np.array_equal(self._space.encode([own.params]), point, equal_nan=True)
+            ]
         if params is None and len(waiting) != 1:
             raise InputError(f"{len(waiting)} trials are open, so say which: tell(score, params)")
         if waiting or params is None:

@@ -16,7 +16,7 @@ import optuna
 from optuna import Study
 from optuna.storages import BaseStorage, RDBStorage
 from optuna.study import StudyDirection
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from wherenext.files.cells import identifier, is_missing, shown
 from wherenext.files.columns import Column, Header, Meaning
@@ -28,10 +28,11 @@ _STRAY = 5
 """Words that are this many times rarer than a column's distinct values, or its square rarer than its cells, are
 probably mistakes. So are a spreadsheet's errors, such as #DIV/0!."""
 _HEADER = Header(task=Meaning("task", extra="id|name"), score=Meaning("score", perhaps="value"))
-_EXPECTED = "a column score, and one for each parameter"
+_EXPECTED = "a column score (or Optuna's value), and one for each parameter"
 _NO_SCORE = dict.fromkeys(("inf", "-inf", "+inf", "infinity", "-infinity", "failed", "fail", "pruned"), math.nan)
 _OBJECTIVE = re.compile(r"values?_(.+)")
 _CONSTRAINTS = "system_attrs_constraints"
+_YES, _NO = {"true", "yes", "y", "1.0"}, {"false", "no", "n", "0.0"}
 
 
 @runtime_checkable
@@ -60,8 +61,15 @@ class Record(NamedTuple):
     objectives: tuple[Objective, ...]
     scores: Sequence[float]
     feasible: bool
-    tabled: bool = False
-    """Whether it is from a plain table, in which a column that looks like a parameter may be an outcome."""
+    from_plain_table: bool = False
+    """If so, a column that looks like a parameter may be an outcome."""
+    study: str = ""
+    """The `identity` of the study that it is from, if any."""
+
+
+def identity(study: Study, trials: Sequence[FrozenTrial]) -> str:
+    """What tells a study with these trials from one of the same name in another storage."""
+    return f"{study.study_name} {min((own.datetime_start for own in trials if own.datetime_start), default='')}"
 
 
 def objectives_of(study: Study) -> tuple[Objective, ...]:
@@ -109,7 +117,11 @@ def _from_url(url: str, number: int) -> list[Record]:
 
     try:
         parts = make_url(url)
-        if parts.get_backend_name() == "sqlite" and not parts.query and not Path(parts.database or "").is_file():
+        if (
+            parts.get_backend_name() == "sqlite"
+            and "uri" not in parts.query
+            and not Path(parts.database or "").is_file()
+        ):
             raise InputError("there is no such database", parts.database)  # which opening it would make
         storage = RDBStorage(url, skip_table_creation=True)
         try:
@@ -126,14 +138,17 @@ def _from_url(url: str, number: int) -> list[Record]:
 
 def _from_study(study: Study, number: int) -> Iterator[Record]:
     task, objectives = f"{study.study_name} ({number})", objectives_of(study)
-    for trial in study.get_trials(deepcopy=False):
+    trials = study.get_trials(deepcopy=False)
+    known_as = identity(study, trials)
+    for trial in trials:
         # Names are matched whatever their case, so two that differ only in that can't be told apart.
         folded = Counter(name.casefold() for name in trial.params)
         params = {
             k.casefold(): spelling(v) if is_text(v) else v for k, v in trial.params.items() if folded[k.casefold()] == 1
         }
         scores = trial.values if trial.state == TrialState.COMPLETE else [math.nan] * len(objectives)
-        yield Record(task, params, objectives, scores, all(value <= 0 for value in trial.constraints.values()))
+        feasible = all(value <= 0 for value in trial.constraints.values())
+        yield Record(task, params, objectives, scores, feasible, study=known_as)
 
 
 def _is_known(column: str) -> bool:
@@ -154,9 +169,12 @@ def _from_table(table: Table, number: int) -> list[Record]:
         scores[np.array(table.text("state")) != "COMPLETE"] = np.nan
     for name in (name for name in table.columns if exported and name.startswith(_CONSTRAINTS)):
         feasible &= table.parsed(name, _all_met)
+    if "feasible" in table.columns:
+        feasible &= table.parsed("feasible", _yes_or_no)
     whole = table.path.stem + f" ({number})" * (number > 1)
     tasks = table.parsed(found["task"].name, identifier) if "task" in found else [whole] * len(table)
-    names = exported or [name for name in table.columns if name not in ("", *(own.name for own in found.values()))]
+    taken = {"", "feasible", *(own.name for own in found.values())}
+    names = exported or [name for name in table.columns if name not in taken]
     columns = {name.removeprefix("params_"): _values(table, name) for name in names}
     if not columns:
         raise table.header_error("there is no column for a parameter")
@@ -166,6 +184,13 @@ def _from_table(table: Table, number: int) -> list[Record]:
         Record(task, params, kinds, own, met, not exported)
         for task, params, own, met in zip(tasks, trials, scores.tolist(), feasible.tolist(), strict=True)
     ]
+
+
+def _yes_or_no(cell: str) -> bool:
+    """A trial that isn't marked is feasible."""
+    if not is_missing(cell) and spelling(cell) not in _YES | _NO:
+        raise ValueError(f"{shown(cell)} is not true or false")
+    return spelling(cell) not in _NO
 
 
 def _all_met(cell: str) -> bool:

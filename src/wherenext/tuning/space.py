@@ -124,6 +124,11 @@ def is_text(value: Any) -> bool:
     return isinstance(value, bool) or not isinstance(value, int | float | np.number)
 
 
+def identical(one: Params, other: Params) -> bool:
+    """Equal, and with no choice in place of another that compares equal to it, as 1, 1.0 and True do."""
+    return one == other and all(repr(value) == repr(other[name]) for name, value in one.items())
+
+
 def spelling(value: Any) -> str:
     """One text for a choice and for the ways that a table may write it: `True` and `TRUE`, or 32 and `32.0`."""
     text = str(tuple(value) if isinstance(value, list) else value).strip().casefold()

@@ -20,18 +20,18 @@ from wherenext.runs.settings import Layer
 from wherenext.study.splits import split_by_group
 from wherenext.tuning.agent.belief import FEATURES
 from wherenext.tuning.agent.policy import KIND, LEARNER, SHIPPED, SHORTLIST
-from wherenext.tuning.history import read_table_history
 from wherenext.tuning.networks import run as searching
+from wherenext.tuning.past import read_table_history
 from wherenext.tuning.pool import pools_of
 from wherenext.tuning.teaching.episodes import Practice, mixed_practice, synthetic_practice, table_practice
 from wherenext.tuning.teaching.task import PolicyNetwork, PolicySettings, PolicyTask
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "tiny": {"steps": 12, "warmup_steps": 2, "validation_rounds": 1, "remembered": 200},
+    "default": {"lookahead": 3},
+    "tiny": {"steps": 12, "warmup_steps": 2, "validation_rounds": 1, "remembered": 200, "lookahead": 3},
     "shipped": {
         **{"steps": 500, "decay_steps": 500, "evaluate_every": 100, "learning_rate": 2e-3, "practise_every": 10},
-        **{"validation_rounds": 15, "synthetic_share": 0.4, "fine_tune": False},
+        **{"validation_rounds": 15, "synthetic_share": 0.4, "fine_tune": False, "lookahead": 3},
     },
 }
 

@@ -43,9 +43,9 @@ class Belief:
         rows = representative(merit, _MOST_MODELLED)
         tried, trials = tried.take(rows), trials.take(rows)
         self._constraints = fit_constraints(tried.plain.embedded, trials.measured(), space.owners, usual)
-        self._lost = bool(self._constraints) and not trials.feasible.any()
+        self._none_feasible = bool(self._constraints) and not trials.feasible.any()
         several = trials.scores.shape[1] > 1
-        self._spreading = several and not memories and 0 < len(rows) < _SPREAD
+        self._space_filling = several and not memories and 0 < len(rows) < _SPREAD
         usual = usual._replace(lengths=_SMOOTHER * usual.lengths) if several else usual
         self.surrogates = [
             Surrogate(space, tried, trials, objective, memories.get(objective), usual)
@@ -62,9 +62,9 @@ class Belief:
         Until one trial has been feasible, any that is would be an improvement.
         """
         chance = self.feasibility(candidates) + self.safety(candidates)
-        if self._lost:
+        if self._none_feasible:
             return chance
-        if self._spreading:  # any of the further half, as the very furthest are corners
+        if self._space_filling:  # any of the further half, as the very furthest are corners
             apart = cdist(candidates.plain.embedded, self._tried.plain.embedded).min(1)
             return np.asarray(chance + np.log(1e-9 + apart.clip(max=np.median(apart))))
         if self._front:
@@ -75,7 +75,7 @@ class Belief:
     @property
     def suits_policy(self) -> bool:
         """Whether the promise is a plain expected improvement, which is what a policy corrects."""
-        return len(self.surrogates) == 1 and not (self._lost or self.surrogates[0].follows_portfolio)
+        return len(self.surrogates) == 1 and not (self._none_feasible or self.surrogates[0].follows_portfolio)
 
     def feasibility(self, candidates: Candidates) -> Floats:
         """The log of the chance of meeting every constraint."""

@@ -79,7 +79,7 @@ def warp(scores: Floats) -> Floats:
 
 
 def standardise(scores: Floats) -> Floats:
-    """Scores of unit variance that keep their spacing, as a hypervolume needs, but for disasters, which are drawn in."""
+    """Scores of unit variance that keep their spacing, as a hypervolume needs. Only disasters are drawn in."""
     if len(scores) < 2 or scores.min() == scores.max():
         return np.zeros(len(scores))
     losses = (scores / abs(scores).max()).max() - scores / abs(scores).max()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wherenext.tuning.agent.belief import Belief
-from wherenext.tuning.agent.branches import first_chance, second_chance
+from wherenext.tuning.agent.branches import Branch, first_chance, middle_of_gap, second_chance
 from wherenext.tuning.agent.candidates import Candidates, every_point, hold, nearby, scattered, untried
 from wherenext.tuning.agent.memory import Memory
 from wherenext.tuning.agent.policy import Policy, shortlist
@@ -23,6 +23,8 @@ POLICY_TRIALS = 20
 _SCATTERED, _NEARBY, _REFINED, _MOST_CANDIDATES = 300, 300, 150, 1000
 _LEADERS = 4
 """The number of best trials whose neighbours are candidates. All of a Pareto front's are."""
+_RISK = 1.0
+"""How far the log of a second chance's odds of success may fall short of the best in its branch."""
 
 
 class Choice(NamedTuple):
@@ -57,11 +59,10 @@ class Proposer:
     ) -> Choice:
         """The best of these candidates, and of the further ones that `near` finds around the most promising."""
         policy, offered = self.policy if len(trials.points) < POLICY_TRIALS else None, np.arange(len(candidates.points))
+        belief = Belief(self.space, tried, trials, self.memories)
         branch = None if self.memories else first_chance(self.space, trials, candidates.points)
         if branch := branch or second_chance(self.space, trials, candidates.points):
-            rows, offered = branch
-            tried, trials, near = tried.take(rows), trials.take(rows), None
-        belief = Belief(self.space, tried, trials, self.memories)
+            (belief, offered), near = self._within(branch, belief, tried, trials, candidates), None
         promise = belief.promise(candidates.take(offered) if branch else candidates)
         if near and len(more := near(candidates.points[np.argsort(-promise)[:5]])):
             refined = self.prepare(more)
@@ -96,6 +97,18 @@ class Proposer:
         candidates = self.prepare(points[rng.permutation(len(points))])
         refine = listed is None and (trials.states != PENDING).any()
         return self.choose(self.prepare(trials.points), trials, candidates, near if refine else None)
+
+    def _within(
+        self, branch: Branch, belief: Belief, tried: Candidates, trials: Trials, candidates: Candidates
+    ) -> tuple[Belief, NDArray[np.intp]]:
+        """What to believe of a branch, and its candidates that the whole search shows to be about the safest."""
+        if branch.trials is None:
+            return belief, branch.candidates
+        chance = belief.feasibility(own := candidates.take(branch.candidates)) + belief.safety(own)
+        offered, tried = branch.candidates[chance >= chance.max() - _RISK], tried.take(branch.trials)
+        if branch.on_plateau:
+            return belief, offered[[middle_of_gap(tried.plain.embedded, candidates.plain.embedded[offered])]]
+        return Belief(self.space, tried, trials.take(branch.trials), {}), offered
 
     def _draw(self, trials: Trials, rng: np.random.Generator) -> Floats:
         space = self.space

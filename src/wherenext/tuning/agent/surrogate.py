@@ -48,8 +48,8 @@ class Surrogate:
         self, space: Space, tried: Candidates, trials: Trials, objective: int, memory: Memory | None, usual: Scales
     ) -> None:
         self._objective, self._memory = objective, memory
-        self._alone = trials.scores.shape[1] == 1
-        self.scores = scores = (warp if self._alone else standardise)(trials.filled()[:, objective])
+        self._single_objective = trials.scores.shape[1] == 1
+        self.scores = scores = (warp if self._single_objective else standardise)(trials.filled()[:, objective])
         self._contenders = trials.feasible if trials.feasible.any() else np.ones(len(scores), dtype=bool)
         fitted = representative(trials.merit(), _MOST_FITTED)
 
@@ -60,7 +60,7 @@ class Surrogate:
 
         self.plain, plain_evidence = fit(self._plain_inputs(tried), usual)
         self.informed, self._log_odds = self.plain, -math.inf
-        self.follows_portfolio = self._checks_history = False
+        self.follows_portfolio = self._ignores_history = False
         if memory is None:
             return
         recalled = tried.recalled[objective]
@@ -74,7 +74,7 @@ class Surrogate:
         self._regrets = memory.regrets(recalled).min(0, initial=1)
         if len(scores) < _PORTFOLIO_TRIALS and memory.tasks >= _PORTFOLIO_TASKS and self._log_odds > 0:
             self.follows_portfolio = self._gain(memory.favourites_regrets).max() > _PORTFOLIO_GAIN
-        self._checks_history = len(scores) == 1 and space.numeric.any() and not self.follows_portfolio
+        self._ignores_history = len(scores) == 1 and space.numeric.any() and not self.follows_portfolio
 
     @property
     def trust(self) -> float:
@@ -99,7 +99,7 @@ class Surrogate:
         """The log of the expected improvement, or of the portfolio's gain."""
         if self._memory and self.follows_portfolio:
             return np.log(self._gain(self._memory.regrets(at.recalled[self._objective])) + 1e-9)
-        (plain, informed), odds = self.forecasts(at), -math.inf if self._checks_history else self._log_odds
+        (plain, informed), odds = self.forecasts(at), -math.inf if self._ignores_history else self._log_odds
         return np.asarray(np.logaddexp(log_expit(-odds) + plain.promise, log_expit(odds) + informed.promise))
 
     def best(self, process: Process) -> float:
@@ -117,7 +117,7 @@ class Surrogate:
 
     def _plain_inputs(self, at: Candidates) -> Inputs:
         """An objective that is traded against others is as likely to be best at an edge as in the middle."""
-        return at.plain if self._alone else Inputs.blank(at.plain.embedded)
+        return at.plain if self._single_objective else Inputs.blank(at.plain.embedded)
 
     def _gain(self, regrets: Floats) -> Floats:
         return np.asarray((self._regrets - regrets).clip(min=0) @ self._weights)

@@ -14,12 +14,12 @@ from wherenext.tuning.space import Floats
 
 
 def rollouts(
-    choice: Choice, finalists: Candidates, scores: Floats, found: Floats, met: NDArray[np.bool_], steps: int
+    choice: Choice, finalists: Candidates, scores: Floats, found: Floats, feasible: NDArray[np.bool_], steps: int
 ) -> NDArray[np.intp]:
     """[finalists, steps]: each finalist, and those that expected improvement would try after it.
 
-    `scores` are the finalists', `met` says which of them are feasible, and `found` are the scores so far. The kernel
-    stays as it is, so each step is a rank-one update.
+    `scores` and `feasible` are the finalists', and `found` are the scores so far. The kernel stays as it is, so each
+    step is a rank-one update.
     """
     surrogate, count = choice.belief.surrogates[0], len(scores)
     process, inputs = surrogate.likelier(finalists)
@@ -39,7 +39,7 @@ def rollouts(
         gain = with_last / (with_last[rows, last] + process.scales.noise + 1e-6)[:, None]
         means += gain * (truth[last] - means[rows, last])[:, None]
         covariances -= gain[:, :, None] * with_last[:, None]
-        best = np.where(met[last] | np.isinf(best), np.maximum(best, means[rows, last]), best)
+        best = np.where(feasible[last] | np.isinf(best), np.maximum(best, means[rows, last]), best)
         promise = log_improvement(means - best[:, None], np.sqrt(covariances[:, rows, rows].clip(min=1e-10))) + chance
         np.put_along_axis(promise, paths, -np.inf, axis=1)
         paths = np.column_stack([paths, promise.argmax(1)])

@@ -38,8 +38,8 @@ class PolicySettings(SupervisedSettings):
     }
 
     direction: str = Field("maximize", pattern="^(maximize|minimize)$")
-    lookahead: int = Field(3, ge=1, le=10)
-    """The number of trials over which a choice is judged."""
+    lookahead: int = Field(1, ge=1, le=10)
+    """The number of trials over which a choice is judged. The presets set 3."""
     synthetic_share: float = Field(0, ge=0, lt=1)
     """Of the practice searches, when there are tables."""
     fine_tune: bool = True
