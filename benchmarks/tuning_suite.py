@@ -183,7 +183,7 @@ VALIDATION = [
     *((model, "friedman") for model in (svr, regression_tree, kernel_ridge, regressors)),
     (classifiers, "digits"),
 ]
-"""Constants were chosen on these. Six of the test searches have the space of one of them, on other data."""
+"""Constants were chosen on these. Seven of the test searches have the space of one of them, on other data."""
 
 
 @cache

@@ -163,7 +163,7 @@ def _feasibility(records: Sequence[Record], constraints: Sequence[str]) -> tuple
         values = (record.params.get(name, 0) if record.from_plain_table else 0 for record in records)
         met[name] = [not is_text(value) and value <= 0 for value in values]
     causes = ", ".join(name for name, own in met.items() if not all(own))
-    return np.array(list(met.values()), dtype=bool).all(0), causes
+    return np.asarray(np.all(list(met.values()), axis=0)), causes
 
 
 def _title(objectives: Sequence[Objective], place: int) -> str:

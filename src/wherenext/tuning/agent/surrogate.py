@@ -74,7 +74,7 @@ class Surrogate:
         self._regrets = memory.regrets(recalled).min(0, initial=1)
         if len(scores) < _PORTFOLIO_TRIALS and memory.tasks >= _PORTFOLIO_TASKS and self._log_odds > 0:
             self.follows_portfolio = self._gain(memory.favourites_regrets).max() > _PORTFOLIO_GAIN
-        self._ignores_history = len(scores) == 1 and space.numeric.any() and not self.follows_portfolio
+        self._ignores_history = len(scores) == 1 and bool(space.numeric.any()) and not self.follows_portfolio
 
     @property
     def trust(self) -> float:

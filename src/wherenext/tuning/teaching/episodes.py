@@ -68,7 +68,7 @@ def table_practice(table: History, searched: list[Pool]) -> Practice:
 
 def mixed_practice(tables: Sequence[Practice], synthetic_share: float) -> Practice:
     def practise(policy: Policy | None, steps: int, rng: np.random.Generator) -> Iterator[Decision]:
-        chosen = synthetic_practice if rng.random() < synthetic_share else tables[rng.integers(len(tables))]
+        chosen = synthetic_practice if rng.random() < synthetic_share else tables[int(rng.integers(len(tables)))]
         return chosen(policy, steps, rng)
 
     return practise
