@@ -127,7 +127,7 @@ def test_sensitivity_and_specificity_count_the_right_images(wherenext, run, stai
 def test_odd_images_give_a_result_or_a_reason_and_the_rest_go_on(wherenext, run, stained):
     Path("odd/other").mkdir(parents=True)
     image = Image.open(stained / "0.png")
-    grey = np.asarray(image.convert("L"))
+    grey = np.asarray(image.convert("L"))[:14, :16].repeat(8, 0).repeat(8, 1)  # finer noise is what glass has
     Image.fromarray(grey).save("odd/grey.png")
     Image.fromarray(grey.astype(np.uint16) * 257).save("odd/deep.png")
     image.convert("RGBA").save("odd/alpha.png")

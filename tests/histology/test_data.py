@@ -197,7 +197,7 @@ def test_bad_requests_are_refused_before_there_is_a_run(wherenext, breakhis, fla
 def test_a_resume_refuses_an_image_that_has_changed(wherenext, train, stained, save_tissue):
     shutil.copytree(stained, "set")
     train("set")
-    assert json.loads(Path("run/specimens.json").read_text())["format"] == 1
+    assert json.loads(Path("run/specimens.json").read_text())["format"] == 2
     save_tissue(Path("set/5.png"))
     assert "5.png: the image has changed" in wherenext.refusal("runs", "resume", "run", "--steps=2")
 

@@ -253,6 +253,7 @@ def export(
     mpp: Mpp = None,
     scanned_mpp: ScannedMpp = None,
     case_pattern: CasePattern = None,
+    features: Features = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Another setting, as glimpse=224. Repeatable.")
     ] = None,
@@ -265,6 +266,7 @@ def export(
     from wherenext.histology.export import export_bags
 
     flags = {"task": task, "encoder": encoder, "mpp": mpp, "scanned_mpp": scanned_mpp, "case_pattern": case_pattern}
+    flags |= {"features": str(features) if features else None}
     table, bags, failures = export_bags(source, training.user_layers(None, assignments, **flags), out, track)
     print_notices([f"skipped {error}" for error in failures])
     if as_json:

@@ -1,4 +1,8 @@
-"""Networks that are trained end to end on the whole image, shrunk to a square."""
+"""Networks that are trained end to end on the whole image, shrunk to a square.
+
+`resnet18` fine-tunes all of ResNet-18, and `backbone` the last quarter of any encoder. Both keep the pretrained batch
+statistics. `cnn` is four convolutions from scratch.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ from wherenext.runs.state import Stateful
 from wherenext.runs.trainer import Trainer, seeded
 from wherenext.study.tracking import Track
 
-_TINY = {"steps": 4, "side": 32, "batch_size": 4}
+_TINY = {"steps": 4, "side": 32, "batch_size": 4, "threads": 1}
 
 
 class BaselineSettings(TissueSettings):
@@ -93,6 +97,15 @@ class FineTuned(Method[BaselineSettings]):
         with seeded(settings.seed):
             body = self._pretrained(encoder) if settings.encoder else _small_cnn()
             self.network = _Network(body, settings.side, len(classes), settings.dropout)
+        self.fingerprint = {"colours": body.colours()} if isinstance(body, Backbone) else None
+
+    def recognises(self, fingerprint: dict[str, Any] | None) -> bool:
+        """A run that doesn't record its colours was trained with the encoder's `first_colours`."""
+        if isinstance(body := self.network.body, Backbone) and not fingerprint:
+            body.use_first_colours()
+            self.fingerprint = {"colours": body.colours()}
+            return True
+        return super().recognises(fingerprint)
 
     @classmethod
     def settle(cls, settings: BaselineSettings, collection: Collection) -> tuple[BaselineSettings, Collection]:

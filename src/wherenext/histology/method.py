@@ -39,7 +39,7 @@ class Method(ABC, Generic[SettingsT]):
     """The settings that make the method what it is called, which one meant for every method leaves alone."""
     network: nn.Module
     fingerprint: dict[str, Any] | None = None
-    """Of a frozen encoder that the network needs, and that its checkpoints don't hold."""
+    """Of what the network needs and its checkpoints don't hold: a frozen encoder, or the colours that one is given."""
     workers: Workers = HERE
     """Where a frozen encoder's features are computed."""
     ceiling = 1.0

@@ -69,7 +69,10 @@ class Predictions:
         return bootstrap_share(hits & counted, counted.astype(int), self.groups)
 
     def figures(self) -> dict[str, Interval]:
-        """The accuracy by patient is BreakHis's: the mean over patients of the share of their images that is right."""
+        """The keys of every command's JSON. `accuracy` counts each image once, `patient_accuracy` each group, as
+        BreakHis does, and `balanced_accuracy` each class. `calibration_error` is the mean gap between stated
+        probability and accuracy, and `log_loss` is in nats. `sure` is the share of answers that were given 95% or more.
+        """
         _, patient, images = np.unique(self.groups, return_inverse=True, return_counts=True)
         truth = np.take_along_axis(self.probabilities, self.labels[:, None], 1)[:, 0]
         return {

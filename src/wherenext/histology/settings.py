@@ -44,11 +44,14 @@ class TissueSettings(SupervisedSettings):
     """Count the colours of pens as tissue, for stains that have them."""
 
     balance: Literal["sampling", "weights", "turns", "none"] = "sampling"
+    """Draw rare classes more often, weigh their losses more, or add their flips and quarter turns. Probabilities are
+    then for a population in which the classes are about equally common."""
     equal_groups: bool = True
     """Draw each case or slide as often as another, so that one with many images can't speak for its class."""
     normalise: Literal["none", "standardise", "contrast"] = "none"
+    """Standardise each colour of each image, or all three together for global contrast normalisation."""
     stain: float = Field(0.0, ge=0, le=0.5)
-    """How far augmentation scales each stain, either way."""
+    """The share by which augmentation scales haematoxylin, eosin and DAB, either way."""
 
     abstain_below: float = Field(0.0, ge=0, le=1)
     """The least probability at which a class is named."""

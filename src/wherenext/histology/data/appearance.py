@@ -13,7 +13,9 @@ from wherenext.files.pictures import Pixels
 from wherenext.histology.data.mask import Mask, require_tissue
 from wherenext.histology.data.tissue import Glimpse, Tissue, square, whole, working_size
 
-_TILES, _TILE, _LONGEST, _MOST_PIXELS = 12, 64, 1024, 4096
+TILES = 12
+"""How many close looks an image's focus is judged on."""
+_TILE, _LONGEST, _MOST_PIXELS = 64, 1024, 4096
 _SHRINK = 6
 _FIELD = 0.6
 """An image with at least this share marked is a field of view, and not a slide with its glass."""
@@ -54,7 +56,7 @@ def close_looks(tissue: Tissue, mask: Mask) -> list[Pixels]:
     """Tiles that are spread evenly over the tissue, by which to judge its focus. No encoder sees them."""
     side = max(1, min(_TILE, *working_size(tissue)))
     spots, extent = np.argwhere(mask.to_look_at), square(tissue, side)
-    spots = spots[(np.arange(1, _TILES + 1) * (math.sqrt(5) - 1) / 2 % 1 * len(spots)).astype(int)]
+    spots = spots[(np.arange(1, TILES + 1) * (math.sqrt(5) - 1) / 2 % 1 * len(spots)).astype(int)]
     centres = ((spots + 0.5) / mask.tissue.shape)[:, ::-1] * tissue.size
     corners = (centres - np.divide(extent, 2)).clip(0, np.subtract(tissue.size, extent)).astype(int)
     return [tissue.read(Glimpse(x, y, *extent, (side, side))) for x, y in corners.tolist()]

@@ -48,7 +48,9 @@ def next_sites(
     """[batch]: the site that appeals most, or `STOP`."""
     appeal, doubt = network.choose(notes)
     most, site = appeal.max(1)
-    unsure = (doubt >= settings.doubt) | ~notes.seen.any(1)  # it takes one glimpse to see whether an image is in focus
+    unsure = doubt >= settings.doubt
+    if notes.scan:  # a forecast of a lesion, or of none, is checked at least once
+        unsure |= ~notes.seen.any(1)
     if settings.abstain_below:
         unsure |= believe(network.belief(notes), network.temperature, ceiling).amax(1) < settings.abstain_below
     return site.where(unsure & most.isfinite() & (notes.seen.sum(1) < allowed), STOP)

@@ -14,7 +14,7 @@ from torch import Tensor
 from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels, as_rgb
 from wherenext.histology.calibration import believe
-from wherenext.histology.data.appearance import Appearance, close_looks, focus
+from wherenext.histology.data.appearance import TILES, Appearance, close_looks, focus
 from wherenext.histology.data.resolution import Mpp
 from wherenext.histology.data.tissue import Glimpse, Tissue
 from wherenext.histology.diagnosis import Diagnosis, Finding, Heatmap
@@ -32,13 +32,19 @@ MOST_SITES = 4096
 
 
 class Reading:
-    """The first request is the overview. The caller owns the pixels, so they can come from a file or a microscope."""
+    """The first request is the overview. The caller owns the pixels, so they can come from a file or a microscope.
+
+    If no glimpse has shown that the image is in focus, the last requests are only to check that. They stay within the
+    budget, and have no part in the belief.
+    """
 
     def __init__(self, method: Glimpses, layout: Layout, scanned: Mpp | None) -> None:
         self._method, self._network, self._layout, self._scaled = method, method.network, layout, bool(scanned)
         self._costs = torch.tensor([layout.costs], dtype=torch.float64)
+        self._allowed = allowance(self._costs, layout.settings)
         self._asked: Glimpse | None = layout.overview
         self._notes: Notes | None = None
+        self._decided = False
         self._taken: list[int] = []
         self._shown: list[Pixels] = []
 
@@ -48,7 +54,11 @@ class Reading:
 
     def tell(self, pixels: ArrayLike | Image.Image) -> None:
         """The region that was asked for, at its full size or already shrunk: an image, or 8-bit RGB values."""
-        tell_all([self], [pixels])
+        if self._decided:
+            self._shown.append(self._checked(pixels))
+            self._asked = self._focus_check()
+        else:
+            _tell_all([self], [pixels])
 
     def result(self) -> Diagnosis:
         """The conclusion so far. It can be had at any time after the overview."""
@@ -102,25 +112,29 @@ class Reading:
         self._choose(notes)
 
     def _choose(self, notes: Notes) -> None:
-        method, settings = self._method, self._layout.settings
-        allowed = allowance(self._costs, settings)
-        self._next = int(next_sites(self._network, notes, allowed, settings, method.ceiling))
-        if self._next == STOP and focus(self._shown)[0] < method.familiarity.least_sharpness:
-            # A few smooth glimpses don't show that the image is blurred, so it looks on while it may.
-            self._next = int(next_sites(self._network, notes, allowed, settings.model_copy(update={"doubt": 0}), 1))
-        self._asked = None if self._next == STOP else self._layout.site(int(self._sites[self._next]))
+        self._next = int(next_sites(self._network, notes, self._allowed, self._layout.settings, self._method.ceiling))
+        self._decided = self._next == STOP
+        self._asked = self._focus_check() if self._decided else self._layout.site(int(self._sites[self._next]))
+
+    def _focus_check(self) -> Glimpse | None:
+        """A few smooth glimpses don't show that an image is blurred, so more are taken from all over its tissue."""
+        unseen, checks = np.delete(self._sites.numpy(force=True), self._taken), len(self._shown) - len(self._taken)
+        spread = np.random.default_rng(0).permutation(unseen)[: min(TILES, int(self._allowed) - len(self._taken))]
+        if checks == len(spread) or focus(self._shown)[0] >= self._method.familiarity.least_sharpness:
+            return None
+        return self._layout.site(int(spread[checks]))
 
 
 def read_all(method: Glimpses, tissues: Sequence[Tissue]) -> list[Finding]:
     """Whole readings, side by side. With all the pixels at hand, focus is judged on more than the glimpses."""
     pairs = [(Reading(method, Layout.of(tissue, method.settings), tissue.mpp), tissue) for tissue in tissues]
-    while asking := [(reading, tissue.read(asked)) for reading, tissue in pairs if (asked := reading.ask())]:
-        tell_all(*zip(*asking, strict=True))
+    while asking := [(own, tissue.read(asked)) for own, tissue in pairs if not own._decided and (asked := own.ask())]:
+        _tell_all(*zip(*asking, strict=True))
     return [reading._finding(close_looks(tissue, reading._overview.mask)) for reading, tissue in pairs]
 
 
 @torch.no_grad()
-def tell_all(readings: Sequence[Reading], regions: Sequence[ArrayLike | Image.Image]) -> None:
+def _tell_all(readings: Sequence[Reading], regions: Sequence[ArrayLike | Image.Image]) -> None:
     """Tell readings of one classifier at once, which lets the encoder take their pixels as a batch."""
     told = [(reading, reading._checked(region)) for reading, region in zip(readings, regions, strict=True)]
     starting = [(reading, Overview(reading._layout, pixels)) for reading, pixels in told if reading._notes is None]

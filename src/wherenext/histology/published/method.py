@@ -1,4 +1,14 @@
-"""SaNet and DeNet, trained together."""
+"""SaNet and DeNet, trained together (Xu et al., "Look, Investigate, and Classify" and "Attention by Selection").
+
+SaNet, a residual network with a soft mask, classifies patches. DeNet, an LSTM, sees SaNet's feature of each proposed
+patch, keeps or skips it, and draws the next position from a Gaussian. SaNet takes a step on the mean of the kept
+patches' probabilities, and an image's label is their vote. DeNet updates once an epoch by REINFORCE, against a running
+mean of its reward.
+
+DeNet is given the predicted class, never the true one, and the loss of earlier steps only. Test images are never used
+for reward. Every proposed patch counts towards `pixels`, kept or not, and attention is shown as equal. On a slide, a
+position on glass moves to the nearest tissue.
+"""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ class Backbone(nn.Module):
 
     mean: Tensor
     sd: Tensor
-    first_colours: tuple[Colour, Colour] = IMAGENET
+    first_colours: tuple[Colour, Colour]
     """The mean and SD that wherenext 0.1 gave this encoder, whatever its processor asked for."""
 
     def __init__(
@@ -41,6 +41,7 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         self.module, self._bgr, self._size = module, bgr, size
+        self.first_colours = mean, sd
         self._refused: set[torch.Size] = set()
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("sd", torch.tensor(sd).view(-1, 1, 1), persistent=False)
@@ -72,12 +73,18 @@ class Backbone(nn.Module):
         digest.update(b"BGR" * self._bgr)
         return digest.hexdigest()[:32]
 
+    def colours(self) -> list[float]:
+        """The three means, the three SDs, and 1 for BGR."""
+        return [*self.mean.flatten().tolist(), *self.sd.flatten().tolist(), float(self._bgr)]
+
     def suit(self, fingerprint: str | None) -> None:
         """Go back to `first_colours` if a stored run with this fingerprint was trained with those."""
-        if fingerprint and fingerprint != self.fingerprint():
-            first = Backbone(self.module, *self.first_colours).to(self.mean.device)
-            if first.fingerprint() == fingerprint:
-                self.mean, self.sd, self._bgr = first.mean, first.sd, False
+        if fingerprint != self.fingerprint() and fingerprint == Backbone(self.module, *self.first_colours).fingerprint():
+            self.use_first_colours()
+
+    def use_first_colours(self) -> None:
+        self.mean, self.sd = (self.mean.new_tensor(each).view(-1, 1, 1) for each in self.first_colours)
+        self._bgr = False
 
     def _encode(self, images: Tensor) -> object:
         """No attribute says which sizes a module takes, so each is tried once."""

@@ -74,9 +74,8 @@ def load_transformer(folder: Path, source: str | Path) -> Backbone:
         raise InputError(f"{cause}; were they saved under other names?", source)
     mean, sd, bgr = _colours(folder, source) if any(folder.glob("*processor_config.json")) else (*IMAGENET, False)
     backbone = Backbone(Transformer(model.float()), mean, sd, bgr=bgr, size=_own_size(model.config))
-    if (file := folder / "preprocessor_config.json").exists():
-        fields = json.loads(file.read_bytes())
-        backbone.first_colours = fields.get("image_mean") or IMAGENET[0], fields.get("image_std") or IMAGENET[1]
+    fields = json.loads(file.read_bytes()) if (file := folder / "preprocessor_config.json").exists() else {}
+    backbone.first_colours = fields.get("image_mean") or IMAGENET[0], fields.get("image_std") or IMAGENET[1]
     return backbone
 
 
