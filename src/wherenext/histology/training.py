@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from wherenext.files.errors import InputError
 from wherenext.histology.calibration import ceiling_for
 from wherenext.histology.catalogue import find_method
-from wherenext.histology.data.collection import Collection, examine_specimen, read_collection
+from wherenext.histology.data.collection import Collection, read_collection
 from wherenext.histology.data.splits import Split, gaps, hold_out
-from wherenext.histology.ledger import learned_from, read_ledger, write_ledger
+from wherenext.histology.ledger import learned_from, locate_images, read_ledger, write_ledger
 from wherenext.histology.method import Method
 from wherenext.histology.scores import POSSIBLY_INFLATED, Predictions
 from wherenext.histology.settings import MODULE
 from wherenext.histology.stored import KIND, about, method_of, restore
 from wherenext.runs.checkpoint import load_checkpoint
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -88,11 +89,11 @@ def begin(
 def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = None) -> Training:
     """Set up an existing run again, on the images that it started with."""
     kind = method_of(run)
+    if encoder is None:
+        run.locate_model("encoder")
     settings = run.settings(kind.settings_type, layers)
+    locate_images(run, settings)
     collection, split = read_ledger(run)
-    for entry in collection.entries:
-        if examine_specimen(entry.specimen, settings).digest != entry.digest:
-            raise InputError("the image has changed since the run was trained on it", entry.specimen.name)
     # A best checkpoint names the encoder that the run began with, and `restore` holds it to that.
     if run.best.exists():
         method = restore(run, layers, encoder)
@@ -109,20 +110,20 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return method.network, method.sample()
 
 
-def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+def score_on_test(run: Run) -> Scores:
     """The best checkpoint on the run's test images: figures for JSON, and a line of text."""
     collection, split = read_ledger(run)
+    inflated = bool(collection.unknown_cases)
     if not len(split.test):
-        return {"possibly_inflated": bool(collection.unknown_cases)}, POSSIBLY_INFLATED * bool(collection.unknown_cases)
+        return Scores({"possibly_inflated": inflated}, POSSIBLY_INFLATED * inflated)
     figures = Predictions.of(collection, split.test, restore(run).test(collection, split.test)).figures()
     line = (
         f"On {len(split.test):,} test images, with 95% intervals: accuracy {figures['accuracy']:.1%}, "
         f"AUC {figures['auc']:.2f}, on {figures['pixels'].value:.1%} of the pixels."
     )
-    inflated = bool(collection.unknown_cases)
     line += f" {POSSIBLY_INFLATED}" * inflated
     test = {"images": len(split.test), **flatten(figures), "possibly_inflated": inflated}
-    return {"test": test, "possibly_inflated": inflated}, line
+    return Scores({"test": test, "possibly_inflated": inflated}, line)
 
 
 def _inheritance(parent: Run, method: Method[Any], collection: Collection, split: Split) -> set[str]:

@@ -28,6 +28,8 @@ METHODS: dict[str, Entry] = {
     **{str(stream): Entry(DRQN, {"streams": [stream]}) for stream in STREAMS},
     "drqn": Entry(DRQN, {}),
     "cloning": Entry(Cloning, {}),
+    **{stream: Entry(DRQN, {"streams": [stream]}) for stream in ("motion", "speech")},
+    "cloning-same": Entry(Cloning, {"streams": ["motion", "speech"]}),
 }
 
 

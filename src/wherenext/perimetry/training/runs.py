@@ -34,6 +34,7 @@ from wherenext.perimetry.training.modules import BeliefNet, PlannerNet
 from wherenext.perimetry.training.policy import PlannerSettings, PlannerTask, planner_sample
 from wherenext.perimetry.training.rlperi_network import q_network
 from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.domain import NO_TEST, Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer, merged
@@ -115,7 +116,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     """Set up an existing run again, on the data that it started with."""
     method = find_method(run.config.learner)
     settings = run.settings(method.settings, layers)
-    data = {role: file.unchanged() for role, file in run.config.data.items()}
+    data = {role: run.locate(file) for role, file in run.config.data.items()}
     trainer, about = method.build(*hold_out(data, settings), settings)
     return Training(run, trainer, settings, {"method": run.config.learner, "architecture": ARCHITECTURE, **about})
 
@@ -135,6 +136,11 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
         sample = belief_sample(typical)
     load_best(network, run.best)
     return network, sample
+
+
+def score_on_test(run: Run) -> Scores:
+    """A run holds out no test eyes: `perimetry compare` tests its strategy beside the others."""
+    return NO_TEST
 
 
 def _rlperi_sample(strategy: RLPeri, grid: Grid, fields: Floats) -> tuple[Tensor, ...]:
