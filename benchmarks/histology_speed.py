@@ -67,7 +67,15 @@ with TemporaryDirectory() as folder:
     write_giant_slide(scratch / "giant.tiff")
     for mpp in (1, 0.25):
         result, _, peak = measured(
-            "histology", "predict", scratch / "wherenext", scratch / "giant.tiff", "--mpp", mpp, "--out", scratch, "--force"
+            "histology",
+            "predict",
+            scratch / "wherenext",
+            scratch / "giant.tiff",
+            "--mpp",
+            mpp,
+            "--out",
+            scratch,
+            "--force",
         )
         assert result["results"][0]["glimpses"]
         rows.append([f"`predict` on a 50,000 x 50,000 slide, `--mpp {mpp}`", f"{peak:.2f} GB"])

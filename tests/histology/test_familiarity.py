@@ -46,6 +46,18 @@ def test_ask_and_tell_abstains_too(run, stained):
     assert "it is out of focus" in reading.result().reasons
 
 
+def test_a_look_at_the_focus_alone_leaves_the_belief_as_it_was(stained):
+    """With this `doubt`, a stored run decides on the overview."""
+    classifier = Classifier(SAMPLES / "runs/histology", encoder=SAMPLES / "encoder", doubt=1)
+    for image, blurred in ((strangers(stained)["focus"], True), (Image.open(SAMPLES / "tissue/1.png"), False)):
+        reading, shown = classifier.reading(*image.size), 0
+        while (glimpse := reading.ask()) is not None:
+            reading.tell(image.crop((glimpse.x, glimpse.y, glimpse.x + glimpse.width, glimpse.y + glimpse.height)))
+            shown += glimpse.size[0] * glimpse.size[1]
+        assert shown <= 0.15 * image.width * image.height
+        assert (reading.result().unfamiliar, reading.result()) == (blurred, classifier.predict(image))
+
+
 def test_every_output_says_why(wherenext, run, stained):
     strangers(stained)["focus"].save("soft.png")
     Path("list.csv").write_text(f"path,label\nsoft.png,malignant\n{stained}/0.png,benign\n")

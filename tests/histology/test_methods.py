@@ -15,6 +15,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from wherenext import InputError
 from wherenext.histology import Classifier, train
 from wherenext.histology.data.tissue import Picture
 from wherenext.histology.glimpses.encoded import Encoded
@@ -136,15 +137,17 @@ def test_compare_adds_the_slow_methods_that_are_named(wherenext, stained, encode
 
 
 def test_a_glimpse_that_the_budget_has_no_room_for_is_refused(wherenext, stained, encoder):
-    assert "no room for a glimpse" in wherenext.refusal("histology", "train", stained, f"--encoder={encoder}", "--set=glimpse=64")
+    assert "no room for a glimpse" in wherenext.refusal(
+        "histology", "train", stained, f"--encoder={encoder}", "--set=glimpse=64"
+    )
 
 
 def test_a_lesion_is_judged_against_its_own_image_and_must_be_in_one_piece(encoder):
     """Every image has a tint of its own and four darker sites. Only in a tumour do they adjoin."""
     rng, rows, lesions = np.random.default_rng(0), ["path,label,case"], []
     for index in range(80):
-        y, x = rng.integers(4, size=2)
-        step, darker = 1 if index % 2 else 2, np.zeros((6, 6, 1))
+        y, x = rng.integers(3, size=2)
+        step, darker = 1 if index % 2 else 3, np.zeros((6, 6, 1))
         darker[y : y + step + 1 : step, x : x + step + 1 : step] = 35
         colours = rng.normal((200, 130, 180), 12) + rng.normal(0, 4, (6, 6, 1)) - darker
         pixels = colours.repeat(16, 0).repeat(16, 1) + rng.normal(0, 5, (96, 96, 3))
@@ -152,7 +155,9 @@ def test_a_lesion_is_judged_against_its_own_image_and_must_be_in_one_piece(encod
         rows.append(f"{index}.png,{['normal', 'tumour'][index % 2]},{index}")
         lesions.append({(16 * (x + right), 16 * (y + down)) for right in (0, 1) for down in (0, 1)})
     Path("list.csv").write_text("\n".join(rows[:61]))
-    classifier = Classifier(train("list.csv", encoder=encoder, steps=200, batch_size=16, test_share=0, validation_share=0.25))
+    classifier = Classifier(
+        train("list.csv", encoder=encoder, steps=200, batch_size=16, test_share=0, validation_share=0.25)
+    )
     diagnoses = [classifier.predict(f"{index}.png") for index in range(60, 80)]
     assert roc_auc_score(np.arange(20) % 2, [each.probabilities["tumour"] for each in diagnoses]) > 0.9
     assert sum(each.glimpses[0][:2] in own for each, own in zip(diagnoses[1::2], lesions[61::2], strict=True)) >= 8
@@ -165,6 +170,13 @@ def test_a_frozen_share_of_a_backbone_does_not_learn(stained, encoder):
     )
     assert np.array_equal(tuned["/network/body.module.stem.0.weight"], before["conv1.weight"])
     assert not np.array_equal(tuned["/network/body.module.stages.3.0.path.1.0.weight"], before["layer4.0.conv2.weight"])
+
+
+def test_a_fine_tuned_run_refuses_other_colours(stained, encoder):
+    run = train(stained, method="backbone", encoder=shutil.copytree(encoder, "encoder"), preset="tiny", steps=1)
+    Path("encoder/config.json").write_text('{"pretrained_cfg": {"mean": [0.5, 0.5, 0.5]}}')
+    with pytest.raises(InputError, match="not the one"):
+        Classifier(run)
 
 
 def test_the_published_loss_averages_probabilities_and_the_label_is_a_vote():

@@ -18,6 +18,7 @@ from wherenext.files.pictures import read_picture
 from wherenext.histology import Classifier, train
 from wherenext.histology.data.mask import Mask
 
+SCANS = Path(__file__).parents[1] / "samples/scans"
 PENS = [(20, 20, 20), (0, 0, 0), (30, 140, 70), (20, 40, 180), (210, 25, 25), (140, 200, 160)]
 
 
@@ -59,6 +60,15 @@ def test_grey_glass_is_as_white_and_an_empty_slide_has_no_class(classifier, glas
     empty = np.random.default_rng(0).normal(glass, 3, (400, 400, 3)).astype(np.uint8)
     with pytest.raises(InputError, match="no tissue"):
         classifier.predict(empty)
+
+
+def test_the_shade_of_a_slides_glass_is_no_evidence(run):
+    grey, white = (Classifier(run, mpp=1).predict(SCANS / name) for name in ("grey.tif", "white.tif"))
+    assert grey.probabilities == pytest.approx(white.probabilities, abs=0.01)
+    assert (grey.reasons, grey.glimpses[0]) == (white.reasons, white.glimpses[0])
+    assert np.array_equal(grey.mask.tissue, white.mask.tissue)
+    with pytest.raises(InputError, match="no tissue"):
+        Classifier(run).predict(SCANS / "grey-empty.tif")
 
 
 def test_a_green_stain_is_tissue_if_the_user_says_so(run):
@@ -123,6 +133,10 @@ def test_no_class_is_named_at_a_guessed_scale(run, stained, encoder):
         guessed = Classifier(trained).predict(image)
         assert (guessed.label, guessed.reasons[0].split()[-1]) == (None, setting)
         assert Classifier(trained, **{setting: 1}).predict(image).label == "benign"
+    Path("set/mixed.csv").write_text(Path("set/manifest.csv").read_text().replace("\n0.tif", "\n0.png"))
+    with pytest.raises(InputError, match="1 of the images state no resolution"):
+        train("set/mixed.csv", encoder=encoder)
+    assert Classifier(train("set/mixed.csv", encoder=encoder, preset="tiny", mpp=1)).predict("set/1.png").label
 
 
 def test_slides_are_found_by_their_content(wherenext, run):

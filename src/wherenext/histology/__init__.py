@@ -2,7 +2,9 @@
 
 from wherenext.files.extras import require_extra
 
-require_extra("histology", "PIL", "openslide", "huggingface_hub", "transformers", "tfrecord", "tifffile", "h5py", "defusedxml")
+require_extra(
+    "histology", "PIL", "openslide", "huggingface_hub", "transformers", "tfrecord", "tifffile", "h5py", "defusedxml"
+)
 
 from wherenext.histology.api import resume, train  # noqa: E402
 from wherenext.histology.classifier import Classifier  # noqa: E402

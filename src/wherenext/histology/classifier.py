@@ -82,8 +82,8 @@ class Classifier:
         if mpp is not None and not 0 < mpp < math.inf:
             raise InputError(f"mpp must be above 0, not {mpp}")
         mpp = mpp or method.settings.scanned_mpp
-        layout = Layout((int(width), int(height)), method.settings.mpp / mpp if mpp else 1, method.settings)
-        return Reading(method, layout, (mpp, mpp) if mpp else None)
+        scale = method.settings.mpp / mpp if mpp else 1
+        return Reading(method, Layout((int(width), int(height)), scale, method.settings, scanned=bool(mpp)))
 
     def _diagnose(self, tissues: Sequence[Tissue]) -> list[Diagnosis]:
         with torch.no_grad():

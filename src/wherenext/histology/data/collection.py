@@ -33,6 +33,8 @@ class Entry:
     digest: str
     size: tuple[int, int]
     """Width and height, at the resolution that we work at. For a feature bag, its features and its patches."""
+    scanned: bool = False
+    """Whether its resolution is known."""
 
     def absolute(self) -> Entry:
         return replace(self, specimen=self.specimen.absolute())
@@ -174,7 +176,12 @@ def read_collection(source: Path, settings: TissueSettings, track: Track = untra
             entries.append(examine_specimen(specimen, settings))
         except InputError as error:
             left_out.append(error)
-    return Collection(source, entries, settings.group, left_out)
+    collection, plain = Collection(source, entries, settings.group, left_out), [e for e in entries if not e.scanned]
+    if 0 < len(plain) < len(entries) and "mpp" not in settings.model_fields_set:
+        cause = f"{len(plain):,} of the images state no resolution and the rest do, so their scales may differ"
+        advice = "give theirs as --mpp, or in a manifest's mpp column"
+        raise InputError(f"{cause}; {advice} (the first is {plain[0].specimen.name})", source)
+    return collection
 
 
 def examine_specimen(specimen: Specimen, settings: TissueSettings) -> Entry:
@@ -183,7 +190,7 @@ def examine_specimen(specimen: Specimen, settings: TissueSettings) -> Entry:
             patches, width = tissue.bag.features.shape
             return Entry(specimen, tissue.digest(), (width, patches))
         require_tissue(tissue.read(whole(tissue.size, 256)), settings.keep_ink)
-        return Entry(specimen, tissue.digest(), working_size(tissue))
+        return Entry(specimen, tissue.digest(), working_size(tissue), bool(tissue.mpp))
 
 
 def label_for_task(specimens: Sequence[Specimen], task: str | None, source: Path) -> list[Specimen]:

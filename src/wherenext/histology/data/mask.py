@@ -58,11 +58,19 @@ class Mask(NamedTuple):
         """The tissue. With none, it is whatever else isn't glass, so that a result can say what is wrong."""
         return self.tissue if self.tissue.any() else self.ink | self.dust
 
-    def cleaned(self, overview: Pixels) -> Pixels:
-        """With glass in the place of any ink that lies beside tissue."""
-        if not (self.ink.any() and self.tissue.any()):
+    def cleaned(self, overview: Pixels, whiten: bool) -> Pixels:
+        """With glass in the place of any ink that lies beside tissue. To `whiten` gives every scanner's glass one
+        colour, so that it is no evidence for a class.
+        """
+        if not self.tissue.any():
             return overview
-        return np.where(self.ink[..., None], np.array(self.glass, np.uint8), overview)
+        cleaned = (
+            np.where(self.ink[..., None], np.array(self.glass, np.uint8), overview) if self.ink.any() else overview
+        )
+        if not whiten:
+            return cleaned
+        whitened = np.rint(cleaned * np.float32(_WHITE / np.array(self.glass))).clip(max=255).astype(np.uint8)
+        return np.where(self.tissue[..., None], cleaned, whitened)
 
 
 def require_tissue(overview: Pixels, keep_ink: bool = False) -> Mask:

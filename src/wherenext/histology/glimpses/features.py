@@ -125,7 +125,8 @@ class FeatureCache:
         return found
 
     def _path(self, entry: Entry, variant: Variant) -> Path:
-        name = hashlib.sha256(json.dumps([*self._key, entry.digest, entry.size, variant]).encode()).hexdigest()[:40]
+        key = [*self._key, entry.digest, entry.size, variant, *["scanned"] * entry.scanned]
+        name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:40]
         return self._folder / name[:2] / f"{name}.safetensors"
 
     def _recall(self, path: Path, job: tuple[Specimen, Variant]) -> Features | InputError:

@@ -87,7 +87,7 @@ class LesionFinder(nn.Module):
         return self.pool(centred(scores, real), real, members)[0] + crutch * _mean(scores, real)[:, 0]
 
     def pool(self, contrasts: Tensor, real: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
-        """Each detector's log odds, [batch, classes], and each site's share in the likeliest lesions, [batch, sites]."""
+        """Each detector's log odds, [batch, classes], and each site's share in the likely lesions, [batch, sites]."""
         windows = self._scan(contrasts, members).masked_fill(~real[..., None, None], -torch.inf)
         total = windows.logsumexp((1, 2))
         logits = total - (len(_SIDES) * real.sum(1, keepdim=True)).log() + _PACE * self.bias

@@ -15,7 +15,6 @@ from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels, as_rgb
 from wherenext.histology.calibration import believe
 from wherenext.histology.data.appearance import TILES, Appearance, close_looks, focus
-from wherenext.histology.data.resolution import Mpp
 from wherenext.histology.data.tissue import Glimpse, Tissue
 from wherenext.histology.diagnosis import Diagnosis, Finding, Heatmap
 from wherenext.histology.glimpses.encoded import Features
@@ -38,8 +37,8 @@ class Reading:
     budget, and have no part in the belief.
     """
 
-    def __init__(self, method: Glimpses, layout: Layout, scanned: Mpp | None) -> None:
-        self._method, self._network, self._layout, self._scaled = method, method.network, layout, bool(scanned)
+    def __init__(self, method: Glimpses, layout: Layout) -> None:
+        self._method, self._network, self._layout = method, method.network, layout
         self._costs = torch.tensor([layout.costs], dtype=torch.float64)
         self._allowed = allowance(self._costs, layout.settings)
         self._asked: Glimpse | None = layout.overview
@@ -79,7 +78,7 @@ class Reading:
             [layout.site(int(self._sites[index])) for index in self._taken],
             attention[0, self._taken].tolist(),
             Heatmap(layout.corners(self._sites), layout.sides, (evidence[0] / network.temperature).numpy(force=True)),
-            Appearance.of(self._overview.pixels, self._overview.mask, tiles, self._scaled),
+            Appearance.of(self._overview.pixels, self._overview.mask, tiles, layout.scanned),
             self._features.double().numpy(force=True),
         )
 
@@ -127,7 +126,7 @@ class Reading:
 
 def read_all(method: Glimpses, tissues: Sequence[Tissue]) -> list[Finding]:
     """Whole readings, side by side. With all the pixels at hand, focus is judged on more than the glimpses."""
-    pairs = [(Reading(method, Layout.of(tissue, method.settings), tissue.mpp), tissue) for tissue in tissues]
+    pairs = [(Reading(method, Layout.of(tissue, method.settings)), tissue) for tissue in tissues]
     while asking := [(own, tissue.read(asked)) for own, tissue in pairs if not own._decided and (asked := own.ask())]:
         _tell_all(*zip(*asking, strict=True))
     return [reading._finding(close_looks(tissue, reading._overview.mask)) for reading, tissue in pairs]

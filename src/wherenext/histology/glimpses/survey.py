@@ -43,10 +43,12 @@ class Layout:
     """The image's pixels along one side of a pixel that the encoder sees in a glimpse."""
     settings: GlimpseSettings
     aspect: float = 1.0
+    scanned: bool = False
+    """Whether its resolution is known, as a slide's is."""
 
     @classmethod
     def of(cls, tissue: Tissue, settings: GlimpseSettings) -> Layout:
-        return cls(tissue.size, tissue.scale, settings, tissue.aspect)
+        return cls(tissue.size, tissue.scale, settings, tissue.aspect, bool(tissue.mpp))
 
     def __post_init__(self) -> None:
         if self.size[0] < self.sides[0] or self.size[1] < self.sides[1]:
@@ -104,7 +106,7 @@ class Overview:
     def __init__(self, layout: Layout, pixels: Pixels, variant: Variant = PLAIN) -> None:
         self.layout, self.pixels = layout, pixels
         self.mask = require_tissue(pixels, layout.settings.keep_ink)
-        cleaned = self.mask.cleaned(pixels)
+        cleaned = self.mask.cleaned(pixels, whiten=layout.scanned)
         self.lens = Lens(cleaned, layout.settings.normalise, variant)
         self.image = self.lens(cleaned[None])
 

@@ -79,7 +79,10 @@ class Backbone(nn.Module):
 
     def suit(self, fingerprint: str | None) -> None:
         """Go back to `first_colours` if a stored run with this fingerprint was trained with those."""
-        if fingerprint != self.fingerprint() and fingerprint == Backbone(self.module, *self.first_colours).fingerprint():
+        if (
+            fingerprint != self.fingerprint()
+            and fingerprint == Backbone(self.module, *self.first_colours).fingerprint()
+        ):
             self.use_first_colours()
 
     def use_first_colours(self) -> None:
