@@ -71,6 +71,14 @@ def test_the_shade_of_a_slides_glass_is_no_evidence(run):
         Classifier(run).predict(SCANS / "grey-empty.tif")
 
 
+@given(st.floats(0.3, 2.2), st.floats(0, 1))
+def test_no_mix_of_haematoxylin_and_eosin_is_ink(haematoxylin, eosin):
+    """The stains' optical densities are Ruifrok and Johnston's."""
+    pixels = section()
+    pixels[96:288, 96:288] = 242 * np.exp(-np.array([haematoxylin, eosin]) @ [(0.65, 0.7, 0.29), (0.07, 0.99, 0.11)])
+    assert Mask.of(pixels[::6, ::6]).tissue[16:48, 16:48].all()
+
+
 def test_a_green_stain_is_tissue_if_the_user_says_so(run):
     pixels = section()
     pixels[400:500, 400:500] = 30, 140, 120

@@ -24,6 +24,7 @@ _TINT = 0.035
 """What is less coloured than this is grey."""
 _SPECK = 0.01
 """A piece under this share of the image needs more colour than a large one, or it is dust."""
+_LEAST_STROKE = 6
 _SQUARE = np.ones((3, 3), bool)
 
 
@@ -46,8 +47,7 @@ class Mask(NamedTuple):
         marked = (light.min(0) < 1 - _FAINT) & ~(pale & (colourfulness < _TINT))
 
         # A lumen under a lamp with a green cast is brighter than any ink.
-        strokes = colours.max(0) <= 15 if keep_ink else _inky(light) & (colours[1] < 225)
-        strokes = ndimage.binary_erosion(strokes, _SQUARE[1:, 1:], border_value=1)
+        strokes = _strokes(colours.max(0) <= 15 if keep_ink else _inky(light) & (colours[1] < 225))
         ink = ndimage.binary_dilation(strokes, _SQUARE, iterations=3) & marked if strokes.any() else strokes
         stained = marked & ~ink
         tissue = _without_dust(stained, colourfulness) if pale.mean() >= _LEAST_GLASS else stained
@@ -104,10 +104,18 @@ def _inky(light: NDArray[np.float32]) -> Flags:
     red, green, blue = light
     black = (light.max(0) < 0.3) & (np.ptp(light, axis=0) < 0.07)
     green_pen = green - red > 0.17
-    blue_pen = (blue - np.maximum(red, green) > 0.33) & (red < green + 0.02)
+    past_haematoxylin = (blue > 2.5 * np.maximum(red, green)) | (red < green - 0.1)
+    blue_pen = (blue - np.maximum(red, green) > 0.33) & (red < green + 0.02) & past_haematoxylin
     red_pen = (red - np.maximum(green, blue) > 0.55) & (abs(green - blue) < 0.08)
     yellow_pen = green - blue > 0.35
     return np.asarray(black | green_pen | blue_pen | red_pen | yellow_pen)
+
+
+def _strokes(inky: Flags) -> Flags:
+    """The cores of marks that are too large to be a nucleus or a grain of pigment."""
+    cores = np.asarray(ndimage.binary_erosion(inky, _SQUARE[1:, 1:], border_value=1))
+    pieces = ndimage.label(cores, _SQUARE)[0]
+    return np.asarray(cores & (np.bincount(pieces.ravel()) >= _LEAST_STROKE)[pieces])
 
 
 def _without_dust(marked: Flags, colourfulness: NDArray[np.float32]) -> Flags:

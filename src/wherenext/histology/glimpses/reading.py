@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 MOST_SITES = 4096
 """How many places in one image the guide chooses among."""
+_PLAINLY = 1.5
+"""A few glimpses settle that an image is in focus if they are this many times as sharp as it need be."""
 
 
 class Reading:
@@ -119,7 +121,7 @@ class Reading:
         """A few smooth glimpses don't show that an image is blurred, so more are taken from all over its tissue."""
         unseen, checks = np.delete(self._sites.numpy(force=True), self._taken), len(self._shown) - len(self._taken)
         spread = np.random.default_rng(0).permutation(unseen)[: min(TILES, int(self._allowed) - len(self._taken))]
-        if checks == len(spread) or focus(self._shown)[0] >= self._method.familiarity.least_sharpness:
+        if checks == len(spread) or focus(self._shown)[0] >= _PLAINLY * self._method.familiarity.least_sharpness:
             return None
         return self._layout.site(int(spread[checks]))
 
