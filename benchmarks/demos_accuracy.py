@@ -1,6 +1,7 @@
 """Accuracy on episodes assembled from the public clips: `python benchmarks/demos_accuracy.py [METHOD...]`.
 
 It is `demos compare`, but the networks that learned the greeting are also tested on the same people in wide frames.
+"By response" is the accuracy for none, a wave, speech, and both or jumping jacks.
 """
 
 import argparse
@@ -57,9 +58,9 @@ def rows(task, names, folder, options):
             figures = own.figures()
             shares = [figures.get(f"accuracy_{kind}") for kind in ("none", "wave", "speech", "both", "jacks")]
             yield [
-                *(title, f"`{name}`", f"{figures['accuracy']:.1%}"),
+                *(title, f"`{name}`", len(own.right), f"{figures['accuracy']:.1%}"),
                 "" if name == OURS else f"{decisions[OURS].lead_over(own):+.1%}",
-                " / ".join(f"{share[0]:.0%}" for share in shares if share and share[0] >= 0),
+                "/".join(f"{share[0]:.0%}" for share in shares if share and share[0] >= 0),
                 *(f"{figures['delay'][0]:.1f}", f"{figures['premature'][0]:.1%}"),
             ]
 
@@ -74,7 +75,7 @@ options = parser.parse_args()
 with TemporaryDirectory() as temporary:
     names = list(dict.fromkeys([OURS, *options.methods]))
     print_markdown(
-        ["Task", "Method", "Accuracy", "Our lead", "None / wave / speech / both or jacks", "Delay (s)", "Too soon"],
+        ["Task", "Method", "Decisions", "Accuracy", "Our lead", "By response", "Delay (s)", "Too soon"],
         (
             row
             for task in options.task or TESTED_ON

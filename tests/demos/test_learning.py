@@ -10,13 +10,14 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
+from scipy.io import wavfile
 from transformers import ResNetConfig, ResNetModel
 
 from wherenext import InputError
 from wherenext.demos import Agent
 from wherenext.demos.actions import GREETING
 from wherenext.demos.assembly.clips import read_clips
-from wherenext.demos.assembly.script import assemble, script
+from wherenext.demos.assembly.script import assemble, script, ticks_of
 from wherenext.demos.assembly.tasks import TASKS
 from wherenext.demos.comparison.scores import Decisions
 from wherenext.demos.dataset import Case, Dataset, Episode, Observation
@@ -301,6 +302,29 @@ def test_black_frames_and_silence_are_streams_but_dead_sensors_get_no_action(run
     else:
         assert (decision.action, decision.values, agent.ask()) == (None, {}, None)
         assert "no sensor" in decision.reason
+
+
+def test_a_sensor_that_the_demonstrations_lacked_cannot_show_that_nothing_happened(wherenext, acted):
+    for name in ("ann", "bob"):
+        Path(name).mkdir()
+        wavfile.write(f"{name}/a.wav", 8000, np.random.default_rng(ord(name[0])).integers(-99, 99, 32_000, np.int16))
+        Path(name, "a.csv").write_text("time,action\n1,prompt\n2,end\n")
+    wherenext("demos", "import", "ann", "bob", "--out=set")
+    wherenext("demos", "train", "set", "--steps=1", "--set=hold_out_test=false", "--out=run")
+    for microphone, streams in ((True, ("microphone",)), (False, ())):
+        agent = Agent("run", prompts=0)
+        assert stream(agent, acted(2), np.zeros(16_000), microphone=microphone) == ["end"] * microphone
+        assert agent.result()[0].streams == streams
+
+
+def test_values_at_the_deadline_tell_how_near_a_response_came(run, acted):
+    agent, chances = Agent(run, deadline=6), []
+    for tick in ticks_of(acted(6, (1, 3, "bend")), np.zeros(48_000, np.float32)):
+        chances.append(agent.step(tick)["reward"])
+    (decision,) = agent.result()
+    assert decision.action == "prompt"
+    assert decision.values["reward"] == pytest.approx(max(chances[:-1]), abs=1e-4)
+    assert 1 < 0.2 * np.argmax(chances[:-1]) < 4.4
 
 
 @pytest.mark.parametrize("place", [0, 1, 2])

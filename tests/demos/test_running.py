@@ -78,6 +78,9 @@ def test_every_episode_of_a_video_is_played_beside_the_demonstrators(wherenext, 
     assert [(own["episode"], own["seconds"]) for own in marked["demonstrated"]] == [(1, 4), (2, 13)]
     assert "Episode 2" in Path(marked["report"]).read_text()
     assert wherenext.json("demos", "run", run, "a.mkv", "--episode=2")["decisions"] == marked["decisions"][1:]
+    Path("log.csv").write_text("čas,krok\n1,greet\n4,reward\n9,greet\n13,reward\n", encoding="cp1250")
+    own_table = "--table=log.csv", "--encoding=cp1250", "--column=time=čas", "--column=action=krok"
+    assert wherenext.json("demos", "run", run, "a.mkv", "--episode=2", *own_table)["demonstrated"][0]["seconds"] == 13
     assert "only 2 episodes" in wherenext.refusal("demos", "run", run, "a.mkv", "--episode=3")
 
 

@@ -180,6 +180,8 @@ def run(
     table: Annotated[
         Path | None, Option(metavar="FILE", help="A video's table of actions.  [default: the one with its name]")
     ] = None,
+    column: Columns = None,
+    encoding: Encoding = None,
     pause: Annotated[
         float, Option(min=0, max=3600, metavar="SECONDS", help="The time between episodes that no one has marked.")
     ] = 3,

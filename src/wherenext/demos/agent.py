@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from itertools import compress
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ _LOUDEST = 4
 """Filters overshoot full scale a little, but not this far."""
 _LULL = 5
 """A response that has been answered is answered again only after it has stopped for this many ticks."""
-_DEAD = "no sensor that the run uses was working, so a response could not have been noticed"
+_DEAD = "no sensor that the run learned from was working, so a response could not have been noticed"
 _UNSHOWN = "there was no response, and the demonstrations don't show how to end without one"
 
 
@@ -43,6 +44,7 @@ class Decision(NamedTuple):
     seconds: float
     """From the start of the episode."""
     values: Values
+    """Each action's chance. At a deadline they are from the moment of the wait that was most like a response."""
     streams: tuple[str, ...]
     """Which of `camera` and `microphone` it had."""
     reason: str | None = None
@@ -75,6 +77,7 @@ class Agent:
         self.region = _checked_region(about.get("region", WHOLE) if region is None else region)
         self.actions = self._method.actions
         self.needs_speech = "speech" in self._method.settings.streams
+        self._taught = np.isin(SENSORS, about.get("sensors", SENSORS))
         self.side: int = about["side"]
         self.scripted: bool = about["scripted"]
         if not (TICK <= self._deadline <= MAX_DEADLINE and self.prompts >= 0 and 0 <= self.voice <= MAX_DEADLINE):
@@ -95,6 +98,7 @@ class Agent:
         self._recent: deque[Ticks] = deque(maxlen=self._method.memory)
         self._had: list[NDArray[np.bool_]] = []
         self._answered, self._lull = answered, 0
+        self._nearest_miss: Values = {}
         self._history = tuple(own.action for own in self._decisions if own.action)
         self._prompts = Prompts(self.prompts - self._prompted, self._insist)
         self.deadline = self._waits.get(self._method.unanswered(self._history, self._prompts) or "", self._deadline)
@@ -158,7 +162,7 @@ class Agent:
         """Take one tick that is already made, as a dataset holds them, and give the value of each choice."""
         method = self._method
         self._recent.append(tick)
-        self._had.append(sensed(tick, method.settings.streams)[0])
+        self._had.append(sensed(tick, method.settings.streams)[0] & self._taught)
         self._ticks += 1
         voice = round(self.voice / TICK) - (len(self._had) - len(self._recent))
         window = Window(np.concatenate(self._recent), self._history, voice)
@@ -166,6 +170,8 @@ class Agent:
         action = called_for(values)
         self._lull = 0 if action == self._answered else self._lull + 1
         self._answered = None if self._lull >= _LULL else self._answered
+        if self._answered is None and WAIT in values:
+            self._nearest_miss = min(self._nearest_miss or values, values, key=itemgetter(WAIT))
         if action and action != self._answered:
             lately = np.any(self._had[-RECENT:], axis=0)
             self._decide(Decision(action, self.seconds, values, tuple(compress(SENSORS, lately))), answered=action)
@@ -173,7 +179,8 @@ class Agent:
             if not (streams := working(self._had)):
                 self._decide(Decision(None, self.seconds, {}, (), _DEAD))
                 return values
-            action, values = method.at_deadline(values, self._history, self._prompts)
+            evidence = values if action else self._nearest_miss or values
+            action, values = method.at_deadline(evidence, self._history, self._prompts)
             self._prompted += 1
             self._decide(Decision(action, self.seconds, values, streams, None if action else _UNSHOWN))
         return values

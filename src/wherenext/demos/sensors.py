@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,4 +28,9 @@ def working(had: ArrayLike) -> tuple[str, ...]:
     """The sensors that covered enough of these ticks, and were still there at their end."""
     flags = np.asarray(had)
     alive = (flags.mean(axis=0) >= _ENOUGH) & flags[-RECENT:].any(axis=0)
-    return tuple(name for name, own in zip(SENSORS, alive, strict=True) if own)
+    return tuple(compress(SENSORS, alive))
+
+
+def sensors_in(observations: Iterable[Ticks], streams: Collection[Stream]) -> list[str]:
+    """Those that any of these had. A run notices nothing through one that it never learned from."""
+    return list(compress(SENSORS, np.any([sensed(ticks, streams).any(axis=0) for ticks in observations], axis=0)))

@@ -62,9 +62,10 @@ class Sound(NamedTuple):
 
 @cache
 def tick_type(side: int, speech: bool = True) -> np.dtype[np.void]:
-    """`flow` is x and y in widths of the square a second, and `audio` is in decibels. A missing stream is blank.
+    """`rgb` is the square of the frame that has the most motion, and `flow` is x and y in its widths a second.
 
-    Datasets of format 1 have no `speech`.
+    `audio` is a log-mel spectrogram in decibels, and `speech` the voice detector's features, which datasets of format 1
+    lack. `seen` and `heard` say whether each sensor was there. A missing stream is blank.
     """
     return np.dtype(
         [

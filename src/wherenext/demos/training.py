@@ -15,6 +15,7 @@ from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset, median_seconds
 from wherenext.demos.methods.catalogue import OURS, find_method
 from wherenext.demos.methods.lesson import DemoLesson
 from wherenext.demos.methods.method import Method, Prompts
+from wherenext.demos.sensors import sensors_in
 from wherenext.demos.settings import DemoSettings
 from wherenext.demos.splits import Split, hold_out
 from wherenext.demos.streams import TICK
@@ -145,6 +146,7 @@ def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Super
         "scripted": dataset.index.scripted,
         "encoder": _fingerprint(method),
         "participants": sorted({case.episode.participant for case in (*split.training, *split.validation)}),
+        "sensors": sensors_in(map(dataset.ticks, split.training), method.settings.streams),
         "waits": waits,
         "deadline": max(unanswered or waits.values()),
         "voice": round(TICK * median(own.voice for own in shown), 6),

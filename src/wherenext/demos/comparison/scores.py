@@ -32,6 +32,7 @@ class Decisions:
     def figures(self) -> dict[str, Interval]:
         """`delay` is the median from a response's start to the right action, where a script gives the start.
         `premature` is the share of responses that got the demonstrator's action before they began.
+        `saved` is the median time by which a right answer to a response beat the demonstrator's.
         """
         responses = np.array([own.response or "" for own in self._observations])
         onsets = np.array([math.nan if own.onset is None else own.onset for own in self._observations])

@@ -29,8 +29,8 @@ _MS = ("ms", "milliseconds")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 
 
-def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | InputError]:
-    """The videos that a table names in a `video` column, or else the one that has the table's own name."""
+def listed_videos(path: Path, settings: ImportSettings, only: Path | None = None) -> Iterator[Recording | InputError]:
+    """The videos that a table names in a `video` column, or else `only`, or else the one that has the table's name."""
     table = read_table(path, _ACTIONS.knows, "the columns time and action")
     found = {"time": Column("time"), "action": Column("action")} | _ACTIONS.match(table)
     cells, labels = table.text(found["time"].name), table.text(found["action"].name)
@@ -39,7 +39,9 @@ def listed_videos(path: Path, settings: ImportSettings) -> Iterator[Recording | 
     times = table.numbers(found["time"].name, words=clocks, required=True) / per_second
     whose = table.parsed(found["participant"].name, identifier) if "participant" in found else [""] * len(table)
     rows = defaultdict(list)
-    for row, name in enumerate(table.text(column) if column else [_namesake(path).name] * len(cells)):
+    for row, name in enumerate(
+        table.text(column) if column else [str(only.resolve()) if only else _namesake(path).name] * len(cells)
+    ):
         rows[name.replace("\\", "/")].append(row)
     for name, own in rows.items():
         try:

@@ -1,4 +1,8 @@
-"""The published method (Clark-Turner and Begum, HRI 2018), and behaviour cloning with the same network."""
+"""The published method (Clark-Turner and Begum, HRI 2018), and behaviour cloning with the same network.
+
+Each stream has a convolutional encoder and an LSTM, whose last state and the prompted flag give Q-values. Unlike the
+paper's code, streams are paired by time, sound keeps the band of speech, and flow has one scale for every frame.
+"""
 
 from __future__ import annotations
 

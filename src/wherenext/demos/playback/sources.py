@@ -81,7 +81,7 @@ def recording_in(path: Path, table: Path | None, settings: ImportSettings) -> So
 
 
 def _listed(video: Path, table: Path, settings: ImportSettings) -> Recording:
-    for own in listed_videos(table, settings):
+    for own in listed_videos(table, settings, video):
         if isinstance(own, Recording) and Path(own.name).resolve() == video.resolve():
             return own
     raise InputError(f"it gives no usable actions for {video}", table)
