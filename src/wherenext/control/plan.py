@@ -72,7 +72,7 @@ class Plan:
     def on_test(self, run: Run, count: int = 1, render_mode: str | None = None) -> tuple[Agent, Environments]:
         """The run's best agent, and test environments for it."""
         environments = Environments(partial(self.task.make, "test", render_mode), count, self.settings.masks)
-        agent: Agent = LEARNERS[self.learner].build(self._problem, environments, self.settings)
+        agent: Agent = LEARNERS[self.learner].build(environments.observations, environments.actions, self.settings)
         load_best(agent, run.best)
         return agent, environments
 

@@ -93,28 +93,34 @@ class QLearner(Learner[QSettingsT, AgentT]):
         self._memory = torch.zeros(settings.environments, self.network.memory_size)
         self._updates = 0
         self._restart()
+        self._observe(self._environments.observation)
 
     @abstractmethod
-    def _loss(self) -> tuple[Tensor, Tensor]:
-        """The loss on a batch from replay, and the mean value of the batch's actions."""
+    def _loss(self, scale: float) -> tuple[Tensor, Tensor]:
+        """The loss on a batch from replay whose rewards are divided by `scale`, and the mean value of the batch's actions."""
 
     def _learn(self) -> list[Row]:
         settings = self._settings
         epsilon = settings.epsilon(self.step)
         action = self._explore(epsilon)
-        self._replay.add(action, self._environments.step(action))
+        running = self._environments.running.copy()
+        outcome = self._environments.step(action)
+        self._replay.add(action, outcome)
+        if settings.scale_rewards:
+            self._scale.update(outcome.reward, running, ~self._environments.running)
         self._restart()
+        self._observe(self._environments.observation)
 
-        rows = []
+        rows, scale = [], self._scale.value
         while self._updates < (self.step - settings.learning_starts) // settings.update_every:
             if self._updates % settings.target_every == 0:  # the first too, as the weights may be a warm start
                 self._target.load_state_dict(self.network.state_dict())
             self.network.train()
-            loss, mean_q = self._loss()
+            loss, mean_q = self._loss(scale)
             self.network.eval()
             self._optimiser.descend(loss, self.step)
             self._updates += 1
-            rows.append({"loss": loss.item(), "mean_q": mean_q.item(), "epsilon": epsilon})
+            rows.append({"loss": loss.item(), "mean_q": scale * mean_q.item(), "epsilon": epsilon})
         return rows
 
     @torch.no_grad()
@@ -138,13 +144,13 @@ class DQN(QLearner[DQNSettings, QNetwork]):
     def _agent(encoder: Callable[[], Encoder], actions: Choices | Controls, settings: DQNSettings) -> QNetwork:
         return QNetwork(encoder(), discrete(actions), settings.dueling)
 
-    def _loss(self) -> tuple[Tensor, Tensor]:
+    def _loss(self, scale: float) -> tuple[Tensor, Tensor]:
         settings = self._settings
         batch = self._replay.transitions(settings.batch_size, settings.n_step, settings.discount, self._rng)
         with torch.no_grad():
             q_next = self._target(batch.observation_next)
             target_t = q_target(
-                reward_t=batch.reward,
+                reward_t=batch.reward / scale,
                 discount_t=batch.discount,
                 q_next=q_next,
                 selector_next=self.network(batch.observation_next) if settings.double else q_next,

@@ -26,11 +26,18 @@ class Encoder(nn.Sequential):
 
 
 def plain_encoder(
-    space: Box, convolutions: Sequence[tuple[int, int, int]], hidden: Sequence[int], activation: str, layer_norm: bool
+    first: nn.Module,
+    shape: tuple[int, ...],
+    convolutions: Sequence[tuple[int, int, int]],
+    hidden: Sequence[int],
+    activation: str,
+    layer_norm: bool,
 ) -> Encoder:
-    """Convolutions, each (channels, kernel, stride), on [channels, height, width]; then dense layers."""
-    layers: dict[str, nn.Module] = {"input": _Rescale(space)}
-    shape = space.shape
+    """A `first` layer that scales observations of this shape, then convolutions, then dense layers.
+
+    A convolution is (channels, kernel, stride), and takes [channels, height, width].
+    """
+    layers = {"input": first}
     for number, (channels, kernel, stride) in enumerate(convolutions, start=1):
         if len(shape) != 3 or min(shape[1:]) < kernel:
             raise InputError(f"convolution {number}, of size {kernel}, doesn't fit an input of shape {shape}")
@@ -57,8 +64,8 @@ def orthogonal(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.M
     return layer
 
 
-class _Rescale(nn.Module):
-    """To floats of about unit size: pixels to 0..1, and other bounded values to -1..1."""
+class Rescale(nn.Module):
+    """A first layer that scales by the declared bounds: pixels to 0..1, and other bounded values to -1..1."""
 
     scale: Tensor
     shift: Tensor

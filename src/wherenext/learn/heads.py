@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -51,8 +52,16 @@ class CategoricalHead(nn.Module):
     def mode(self, logits: Tensor, mask: Tensor) -> Tensor:
         return best_allowed(logits, mask)
 
-    def draw(self, logits: Array, mask: Array, rng: np.random.Generator) -> Array:
-        action: Array = np.where(mask, logits + rng.gumbel(size=logits.shape), -np.inf).argmax(-1)
+    def noises(self, count: int, correlation: float, rng: np.random.Generator) -> Iterator[Array]:
+        """Gumbel noise for `count` environments. `correlation` is the chance that a branch keeps it for a step."""
+        noise = rng.gumbel(size=(count, *self._shape))
+        while True:
+            yield noise
+            kept = rng.random((*noise.shape[:-1], 1)) < correlation if correlation else False
+            noise = np.where(kept, noise, rng.gumbel(size=noise.shape))
+
+    def draw(self, logits: Array, mask: Array, noise: Array) -> Array:
+        action: Array = np.where(mask, logits + noise, -np.inf).argmax(-1)
         return action
 
     def judge(self, logits: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,8 +85,19 @@ class GaussianHead(nn.Module):
     def mode(self, mean: Tensor, mask: Tensor) -> Tensor:
         return mean
 
-    def draw(self, mean: Array, mask: Array, rng: np.random.Generator) -> Array:
-        action: Array = mean + self.log_sd.exp().numpy(force=True) * rng.standard_normal(mean.shape, np.float32)
+    def noises(self, count: int, correlation: float, rng: np.random.Generator) -> Iterator[Array]:
+        """Standard normal noise for `count` environments, with this correlation between one step and the next.
+
+        Hollenstein et al. (2024), "Colored noise in PPO", find that correlated noise explores better than white.
+        """
+        shape = count, len(self.log_sd)
+        noise = rng.standard_normal(shape, np.float32)
+        while True:
+            yield noise
+            noise = correlation * noise + math.sqrt(1 - correlation**2) * rng.standard_normal(shape, np.float32)
+
+    def draw(self, mean: Array, mask: Array, noise: Array) -> Array:
+        action: Array = mean + self.log_sd.exp().numpy(force=True) * noise
         return action
 
     def judge(self, mean: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,20 +10,25 @@ from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from gymnasium.spaces import Box
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from wherenext.learn.agent import Agent, evaluate
-from wherenext.learn.encoders import Encoder, plain_encoder
+from wherenext.learn.encoders import Encoder, Rescale, plain_encoder
 from wherenext.learn.environments import Environments, MakeEnv
+from wherenext.learn.normalisation import ObservationNormaliser, ReturnScale, measured_entries
 from wherenext.learn.optimiser import Optimiser, OptimiserSettings
 from wherenext.learn.spaces import Array, Choices, Controls
+from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
 from wherenext.runs.trainer import seeded
 
 EVALUATION_WIDTH = 25
 """The most episodes that an evaluation plays side by side."""
+_FEWEST_TO_CONFIRM = 30
+"""Fewer episodes may all go well by chance, and their standard error of zero would then hide a rare failure."""
 
 Width = Annotated[int, Field(ge=1, le=8192)]
 
@@ -32,7 +37,8 @@ class LearnerSettings(OptimiserSettings):
     """A step is one action in one environment."""
 
     fixed = OptimiserSettings.fixed | {
-        *("environments", "masks", "convolutions", "hidden", "activation", "layer_norm", "evaluation_episodes")
+        *("environments", "masks", "convolutions", "hidden", "activation", "layer_norm", "evaluation_episodes"),
+        *("normalise_observations", "scale_rewards"),
     }
 
     environments: int = Field(16, ge=1, le=4096)
@@ -40,6 +46,10 @@ class LearnerSettings(OptimiserSettings):
     discount: float = Field(0.99, ge=0, le=1)
     masks: bool = True
     """Obey an environment's action masks, if it has them."""
+    normalise_observations: bool = False
+    """Standardise observations by their running mean and spread. Otherwise they are scaled by their bounds."""
+    scale_rewards: bool = False
+    """Learn from rewards divided by the spread of returns, so that the same settings suit any size of reward."""
 
     convolutions: tuple[tuple[Width, Width, Width], ...] = Field((), max_length=32)
     """The channels, kernel and stride of each."""
@@ -52,6 +62,8 @@ class LearnerSettings(OptimiserSettings):
     evaluation_episodes: PositiveInt = 12
     confirmation_episodes: NonNegativeInt = 100
     """An evaluation that barely reaches `target_score` goes on, up to this many episodes, in case it was luck."""
+    target_margin: NonNegativeFloat = Field(0.0, le=3)
+    """The standard errors by which a mean must pass `target_score`. One that passes by less scores that much lower."""
 
 
 @dataclass(frozen=True)
@@ -81,27 +93,35 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
     """A `Trainer` for an agent. All its chance, exploration included, comes from one saved generator."""
 
     settings_type: ClassVar[type[LearnerSettings]]
-    saved: ClassVar[tuple[str, ...]] = ("network", "_optimiser", "_rng", "_environments", "_started")
+    saved: ClassVar[tuple[str, ...]] = ("network", "_optimiser", "_rng", "_environments", "_started", "_scale")
 
     def __init__(self, problem: Problem, settings: SettingsT) -> None:
         self._problem, self._settings = problem, settings
         self._environments = Environments(problem.make, settings.environments, settings.masks)
-        self.network: AgentT = self.build(problem, self._environments, settings)
+        self.network: AgentT = self.build(
+            self._environments.observations, self._environments.actions, settings, problem.encoder
+        )
+        self._normalisers = [layer for layer in self.network.modules() if isinstance(layer, ObservationNormaliser)]
+        self._scale = ReturnScale(settings.environments, settings.discount)
         self._optimiser = Optimiser(self.network, settings)
         self._rng, self._started = np.random.default_rng(settings.seed), 0
 
     @classmethod
-    def build(cls, problem: Problem, environments: Environments, settings: SettingsT) -> AgentT:
-        """An untrained agent, in the mode for acting."""
-        shape = (
-            environments.observations,
-            settings.convolutions,
-            settings.hidden,
-            settings.activation,
-            settings.layer_norm,
-        )
+    def build(
+        cls,
+        observations: Box,
+        actions: Choices | Controls,
+        settings: SettingsT,
+        encoder: Callable[[], Encoder] | None = None,
+    ) -> AgentT:
+        """An untrained agent, in the mode for acting. With no `encoder`, it gets the one that the settings describe."""
+        if encoder is None:
+            measured = settings.normalise_observations and measured_entries(observations).any()
+            first = ObservationNormaliser(observations) if measured else Rescale(observations)
+            layers = settings.convolutions, settings.hidden, settings.activation, settings.layer_norm
+            encoder = partial(plain_encoder, first, observations.shape, *layers)
         with seeded(settings.seed):
-            return cls._agent(problem.encoder or partial(plain_encoder, *shape), environments.actions, settings).eval()
+            return cls._agent(encoder, actions, settings).eval()
 
     @property
     def step(self) -> int:
@@ -119,8 +139,14 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
             played = np.hstack([played, evaluate(self.network, self._validation, seeds[first : first + wave])])
             if not _reached_by_luck(played[0], settings.target_score):
                 break
-        score, length = played.mean(axis=1).tolist()
-        return {"score": score, "length": length}
+        mean, length = played.mean(axis=1).tolist()
+        cautious = mean - settings.target_margin * _standard_error(played[0])
+        if settings.target_score is not None and cautious < settings.target_score <= mean:
+            return {"score": cautious, "mean": mean, "length": length}
+        return {"score": mean, "length": length}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict({"scale": self._scale.state_dict()} | state)  # 0.1.0 stored none for Q-learning
 
     def sample(self) -> tuple[Tensor, ...]:
         return self.network.arguments(torch.tensor(self._environments.observation[:8]))
@@ -132,6 +158,11 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
     @abstractmethod
     def _learn(self) -> list[Row]:
         """Act, update, and return what the updates measured."""
+
+    def _observe(self, observations: Array) -> None:
+        """Add observations from training to the statistics that the network normalises by."""
+        for normaliser in self._normalisers:
+            normaliser.update(observations)
 
     def _seeds(self) -> Iterator[int]:
         cases = self._problem.cases or 1
@@ -148,5 +179,11 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
 
 
 def _reached_by_luck(returns: Array, target: float | None) -> bool:
-    """Whether the mean reaches the target by less than three standard errors."""
-    return target is not None and bool(0 <= returns.mean() - target < 3 * returns.std() / np.sqrt(len(returns)))
+    """Whether the mean reaches the target, but on few episodes or by less than three standard errors."""
+    if target is None or returns.mean() < target:
+        return False
+    return len(returns) < _FEWEST_TO_CONFIRM or bool(returns.mean() - target < 3 * _standard_error(returns))
+
+
+def _standard_error(returns: Array) -> float:
+    return float(returns.std() / np.sqrt(len(returns)))

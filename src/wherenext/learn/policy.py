@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from wherenext.learn.agent import Agent
@@ -18,7 +18,6 @@ from wherenext.learn.losses import value_loss
 from wherenext.learn.spaces import Array, Choices, Controls
 from wherenext.learn.targets import advantages
 from wherenext.runs.metrics import Row
-from wherenext.runs.state import Stateful
 
 
 class PolicySettings(LearnerSettings):
@@ -33,7 +32,8 @@ class PolicySettings(LearnerSettings):
     value_weight: NonNegativeFloat = 1.0
     entropy_weight: NonNegativeFloat = 0.005
     scale_rewards: bool = True
-    """Learn from rewards divided by the spread of returns, so that the same settings suit any size of reward."""
+    noise_correlation: float = Field(0.0, ge=0, lt=1)
+    """How much of a continuous action's noise carries over to the next step. Noise that lasts explores further."""
 
 
 class ActorCritic(Agent):
@@ -86,19 +86,21 @@ PolicySettingsT = TypeVar("PolicySettingsT", bound=PolicySettings)
 
 
 class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
-    saved = (*Learner.saved, "_scale")
-
     def __init__(self, problem: Problem, settings: PolicySettingsT) -> None:
         super().__init__(problem, settings)
-        self._scale = _ReturnScale(settings.environments, settings.discount)
         self._environments.restart(self._seeds())
+        self._observe(self._environments.observation)
 
     @staticmethod
     def _agent(encoder: Callable[[], Encoder], actions: Choices | Controls, settings: PolicySettingsT) -> ActorCritic:
         return ActorCritic(encoder, actions, settings.shared_encoder)
 
+    def _noises(self) -> Iterator[Array]:
+        """The noise for each step of one rollout. The next rollout starts afresh, so there is none to save."""
+        return self.network.policy.noises(len(self._environments), self._settings.noise_correlation, self._rng)
+
     @torch.no_grad()
-    def _follow_policy(self) -> Step:
+    def _follow_policy(self, noises: Iterator[Array]) -> Step:
         """Take a step, and leave the environments that it ends as they are."""
         environments, network = self._environments, self.network
         running, observation, mask = (
@@ -107,7 +109,7 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
             environments.mask.copy(),
         )
         output = network.policy(network.encoder(torch.as_tensor(observation)))
-        action = network.policy.draw(output.numpy(force=True), mask, self._rng)
+        action = network.policy.draw(output.numpy(force=True), mask, next(noises))
         reward, terminated = environments.step(action)
 
         ended, value_if_cut = ~environments.running, np.zeros_like(reward)
@@ -119,7 +121,11 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
     def _weigh(self, steps: list[Step], trace: float) -> tuple[Experience, float]:
         """Consecutive steps as experience, and the mean value of their states in units of reward."""
         run = Step(*map(np.stack, zip(*steps, strict=True)))
-        scale = self._scale.update(run) if self._settings.scale_rewards else 1.0
+        if self._settings.scale_rewards:
+            for step in steps:
+                self._scale.update(step.reward, step.running, step.ended)
+        scale = self._scale.value
+        self._observe(run.observation[run.running])
         observation, mask, action = (
             torch.as_tensor(part[run.running]) for part in (run.observation, run.mask, run.action)
         )
@@ -151,22 +157,3 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
         loss = (policy_loss(log_p, batch) + critic - self._settings.entropy_weight * entropy).mean()
         self._optimiser.descend(loss, self.step)
         return {"loss": loss.item(), "entropy": entropy.mean().item()}
-
-
-class _ReturnScale(Stateful):
-    """The standard deviation of a discounted running sum of rewards, over the whole run."""
-
-    saved = ("_sum", "_moments")
-
-    def __init__(self, environments: int, discount: float) -> None:
-        self._discount, self._sum, self._moments = discount, np.zeros(environments), np.zeros(3)
-
-    def update(self, run: Step) -> float:
-        sums = np.empty(run.reward.shape)
-        for t, (reward, ended) in enumerate(zip(run.reward, run.ended, strict=True)):
-            sums[t] = self._discount * self._sum + reward
-            self._sum = sums[t] * ~ended
-        self._moments += [np.sum(sums[run.running] ** power) for power in range(3)]
-        _, mean, square = self._moments / self._moments[0]
-        # The floor is for returns that hardly vary, which would otherwise be blown up without limit.
-        return float(np.sqrt(max(square - mean**2, 0.01 * square))) or 1.0

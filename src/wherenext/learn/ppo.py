@@ -28,9 +28,9 @@ class PPO(PolicyLearner[PPOSettings]):
     settings_type = PPOSettings
 
     def _learn(self) -> list[Row]:
-        settings, steps = self._settings, []
+        settings, steps, noises = self._settings, [], self._noises()
         for _ in range(settings.rollout):
-            steps.append(self._follow_policy())
+            steps.append(self._follow_policy(noises))
             self._environments.restart(self._seeds())
         experience, mean_value = self._weigh(steps, settings.trace)
 

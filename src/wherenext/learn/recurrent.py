@@ -14,7 +14,6 @@ from wherenext.learn.encoders import Encoder
 from wherenext.learn.heads import QHead
 from wherenext.learn.learner import Width
 from wherenext.learn.losses import q_loss
-from wherenext.learn.replay import Sequences
 from wherenext.learn.spaces import Choices, Controls
 from wherenext.learn.targets import best_allowed, chosen, q_target
 
@@ -53,23 +52,6 @@ class RecurrentQNetwork(Agent):
         return (observation[:, None],)
 
 
-def sequence_loss(
-    network: RecurrentQNetwork, target: RecurrentQNetwork, batch: Sequences, settings: QSettings
-) -> tuple[Tensor, Tensor]:
-    """The one-step loss and the mean chosen value, leaving out padding."""
-    q, target_q = network(batch.observation)[0], target(batch.observation)[0]
-    target_t = q_target(
-        reward_t=batch.reward,
-        discount_t=settings.discount * ~batch.terminated,
-        q_next=target_q[:, 1:],
-        selector_next=(q if settings.double else target_q)[:, 1:],
-        mask_next=batch.mask[:, 1:],
-        branches=settings.branch_targets,
-    )
-    q_t = chosen(q[:, :-1], batch.action)[batch.taken]
-    return q_loss(q_t=q_t, target_t=target_t[batch.taken], huber=settings.huber).mean(), q_t.detach().mean()
-
-
 class RecurrentDQN(QLearner[RecurrentSettings, RecurrentQNetwork]):
     settings_type = RecurrentSettings
 
@@ -79,6 +61,18 @@ class RecurrentDQN(QLearner[RecurrentSettings, RecurrentQNetwork]):
     ) -> RecurrentQNetwork:
         return RecurrentQNetwork(encoder(), discrete(actions), settings.memory, settings.dueling)
 
-    def _loss(self) -> tuple[Tensor, Tensor]:
-        batch = self._replay.sequences(self._settings.batch_size, self._settings.sequence_length, self._rng)
-        return sequence_loss(self.network, self._target, batch, self._settings)
+    def _loss(self, scale: float) -> tuple[Tensor, Tensor]:
+        """Targets look one step ahead, and padding is left out."""
+        settings = self._settings
+        batch = self._replay.sequences(settings.batch_size, settings.sequence_length, self._rng)
+        q, target_q = self.network(batch.observation)[0], self._target(batch.observation)[0]
+        target_t = q_target(
+            reward_t=batch.reward / scale,
+            discount_t=settings.discount * ~batch.terminated,
+            q_next=target_q[:, 1:],
+            selector_next=(q if settings.double else target_q)[:, 1:],
+            mask_next=batch.mask[:, 1:],
+            branches=settings.branch_targets,
+        )
+        q_t = chosen(q[:, :-1], batch.action)[batch.taken]
+        return q_loss(q_t=q_t, target_t=target_t[batch.taken], huber=settings.huber).mean(), q_t.detach().mean()

@@ -21,9 +21,9 @@ class Reinforce(PolicyLearner[ReinforceSettings]):
     settings_type = ReinforceSettings
 
     def _learn(self) -> list[Row]:
-        steps = []
+        steps, noises = [], self._noises()
         while self._environments.running.any():
-            steps.append(self._follow_policy())
+            steps.append(self._follow_policy(noises))
         experience, mean_value = self._weigh(steps, trace=1)
         self._environments.restart(self._seeds())
         measured = self._update(

@@ -1,0 +1,131 @@
+"""CPU seconds to a test score, with our defaults and with Stable-Baselines3 on the settings of its Zoo.
+
+Each run is a new process on one thread, timed from its start, so imports count. The test is 100 new episodes, and is
+not timed on either side.
+
+Ours is told the target and decides for itself when to stop. It also logs and saves. If its test then falls short, it
+has lost that seed. Stable-Baselines3 is validated on 10 episodes about every 4,000 steps, and whenever those reach the
+target it may try the test for free, until it passes.
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from statistics import median
+
+TARGETS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200}
+TEST_EPISODES = 100
+ZOO = {
+    "ppo": {
+        "CartPole-v1": {
+            **{"n_envs": 8, "n_timesteps": 100_000, "n_steps": 32, "batch_size": 256, "n_epochs": 20},
+            **{"gae_lambda": 0.8, "gamma": 0.98},
+            **{"learning_rate": lambda left: 1e-3 * left, "clip_range": lambda left: 0.2 * left},
+        },
+        "Acrobot-v1": {
+            **{"n_envs": 16, "n_timesteps": 1_000_000, "n_steps": 256, "n_epochs": 4},
+            **{"gae_lambda": 0.94, "normalize": True},
+        },
+        "Pendulum-v1": {
+            **{"n_envs": 4, "n_timesteps": 100_000, "n_steps": 1024, "learning_rate": 1e-3},
+            **{"gamma": 0.9, "use_sde": True, "sde_sample_freq": 4},
+        },
+    },
+    "dqn": {
+        "CartPole-v1": {
+            **{"n_timesteps": 50_000, "learning_rate": 2.3e-3, "batch_size": 64, "buffer_size": 100_000},
+            **{"learning_starts": 1000, "target_update_interval": 10, "train_freq": 256, "gradient_steps": 128},
+            **{"exploration_fraction": 0.16, "exploration_final_eps": 0.04, "policy_kwargs": {"net_arch": [256, 256]}},
+        },
+        "Acrobot-v1": {
+            **{"n_timesteps": 100_000, "learning_rate": 6.3e-4, "batch_size": 128, "buffer_size": 50_000},
+            **{"learning_starts": 0, "target_update_interval": 250, "train_freq": 4, "gradient_steps": -1},
+            **{"exploration_fraction": 0.12, "exploration_final_eps": 0.1, "policy_kwargs": {"net_arch": [256, 256]}},
+        },
+    },
+    "sac": {"Pendulum-v1": {"n_timesteps": 20_000, "learning_rate": 1e-3}},
+}
+"""From `hyperparams/` in DLR-RM/rl-baselines3-zoo, less the values that are Stable-Baselines3's defaults."""
+
+
+def ours(env: str, seed: int) -> tuple[float, float]:
+    """CPU seconds, and the test score."""
+    from wherenext.control import evaluate, train
+
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(env, out=folder, seed=seed, target_score=TARGETS[env])
+        return time.process_time(), evaluate(run, episodes=TEST_EPISODES).score.value
+
+
+def theirs(algorithm: str, env: str, seed: int) -> tuple[float, float]:
+    import stable_baselines3
+    from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.vec_env import VecEnv, VecNormalize, sync_envs_normalization
+
+    settings = dict(ZOO[algorithm][env])
+    count, steps, normalize = settings.pop("n_envs", 1), settings.pop("n_timesteps"), settings.pop("normalize", False)
+
+    def environments(count: int, seed: int, training: bool = False) -> VecEnv:
+        made = make_vec_env(env, count, seed)
+        return VecNormalize(made, training, norm_reward=training) if normalize else made
+
+    class Test(BaseCallback):
+        score, seconds = -math.inf, 0.0
+
+        def _on_step(self) -> bool:
+            if self.parent.last_mean_reward >= TARGETS[env]:
+                began, test = time.process_time(), environments(25, seed + 2000)
+                sync_envs_normalization(self.training_env, test)
+                self.score = float(evaluate_policy(self.model, test, TEST_EPISODES)[0])
+                self.seconds += time.process_time() - began
+            return self.score < TARGETS[env]
+
+    kind, test = getattr(stable_baselines3, algorithm.upper()), Test()
+    model = kind("MlpPolicy", environments(count, seed, training=True), seed=seed, device="cpu", **settings)
+    model.learn(steps, EvalCallback(environments(10, seed + 1000), None, test, 10, 4096 // count, verbose=0))
+    return time.process_time() - test.seconds, test.score
+
+
+def in_a_new_process(side: str, env: str, seed: int) -> tuple[float, bool]:
+    """CPU seconds, and whether the test reached the target."""
+    command, one_thread = [sys.executable, __file__, env, "--run", side, str(seed)], {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | one_thread)
+    seconds, score = json.loads(done.stdout)
+    print(f"{env}, {side}, seed {seed}: {seconds:.1f} s, test score {score:.1f}", file=sys.stderr)
+    return seconds, score >= TARGETS[env]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(TARGETS), metavar="ENV")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--rival", choices=ZOO, default="ppo", help="the algorithm of Stable-Baselines3")
+    parser.add_argument("--run", nargs=2, metavar=("SIDE", "SEED"), help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.run:
+        (side, seed), (env,) = arguments.run, arguments.tasks
+        print(json.dumps(ours(env, int(seed)) if side == "ours" else theirs(side, env, int(seed))))
+        return
+
+    from common import print_markdown  # a timed process must not pay for what this imports
+
+    rows = []
+    for env in (env for env in arguments.tasks if env in ZOO[arguments.rival]):
+        seeds, sides = range(arguments.seeds), ("ours", arguments.rival)
+        mine, rival = zip(*([in_a_new_process(side, env, seed) for side in sides] for seed in seeds), strict=True)
+        # A failure of ours never finishes. One of theirs counts only until it gave up, which is in their favour.
+        ratio = median(t if passed else math.inf for t, passed in mine) / median(t for t, _ in rival)
+        each = [", ".join(f"{t:.1f}{'' if passed else ' (failed)'}" for t, passed in side) for side in (mine, rival)]
+        rows.append([f"`{env}` to {TARGETS[env]}", *each, f"{ratio:.2f}"])
+    print_markdown(["task", "ours, CPU seconds by seed", f"their {arguments.rival.upper()}", "ratio of medians"], rows)
+
+
+if __name__ == "__main__":
+    main()
