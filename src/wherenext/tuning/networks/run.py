@@ -18,13 +18,14 @@ from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError, NothingWorked
 from wherenext.files.tables import write_table
 from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_share, flatten
 from wherenext.tuning.agent.policy import KIND
-from wherenext.tuning.networks.datasets import Dataset, read_dataset
+from wherenext.tuning.networks.datasets import DIGITS, Dataset, read_dataset
 from wherenext.tuning.networks.design import build_network
 from wherenext.tuning.networks.fitting import hits
 from wherenext.tuning.networks.report import report
@@ -53,11 +54,17 @@ def start(layers: Sequence[Layer], out: Path | None = None, workers: Workers = H
 
 
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
-    settings = run.settings(SearchSettings, layers)
-    for file in run.config.data.values():
-        file.unchanged()
+    stored, side = run.config.settings, run.settings(SearchSettings, layers).side
+    if history := run.config.data.get("history"):
+        stored["history"] = str(run.locate(history))
     digest = load_checkpoint(run.latest)["trainer"]["about"]["digest"] if run.latest.exists() else None
-    searcher = Searcher(_dataset(settings, digest), settings)
+
+    def read(source: str | Path) -> tuple[str, Dataset]:
+        return str(source), _dataset(source, side, digest)
+
+    stored["data"], dataset = read(DIGITS) if stored["data"] == DIGITS else run.find(Path(stored["data"]), read)
+    settings = run.settings(SearchSettings, layers)
+    searcher = Searcher(dataset, settings)
     return Training(run, searcher, settings, searcher.about)
 
 
@@ -76,7 +83,7 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return network, (torch.as_tensor(np.random.default_rng(0).random((2, channels, height, width), np.float32)),)
 
 
-def conclude(run: Run) -> tuple[dict[str, object], str]:
+def conclude(run: Run) -> Scores:
     """Write the history and the report, and test the best network: figures for JSON, and lines of text."""
     state, settings = load_checkpoint(run.latest)["trainer"], run.settings(SearchSettings)
     records, about = state["records"], state["about"]
@@ -86,7 +93,8 @@ def conclude(run: Run) -> tuple[dict[str, object], str]:
         report(run, records, f"Every trial failed: {causes}.").write(files["report"])
         raise NothingWorked(f"all {len(records)} trials failed ({causes}); see {files['report']} and {files['trials']}")
 
-    right = hits(load_network(run.path)[0], divide(_dataset(settings, about["digest"]), settings.seed)[2])
+    dataset = _dataset(settings.data, settings.side, about["digest"])
+    right = hits(load_network(run.path)[0], divide(dataset, settings.seed)[2])
     accuracy: Interval = bootstrap_share(right, np.ones(len(right), dtype=int))
     best = {key: about[key] for key in ("trial", "params", "shape", "value_range", "classes")}
     figures: dict[str, Any] = {"test_images": len(right), **flatten({"test_accuracy": accuracy})}
@@ -94,10 +102,8 @@ def conclude(run: Run) -> tuple[dict[str, object], str]:
     write_atomically(files["best"], json.dumps(best | figures, indent=2) + "\n")
     line = f"Trial {about['trial']} is right on {accuracy:.1%} of {len(right):,} test images (95% interval)."
     report(run, records, line).write(files["report"])
-    return figures | {
-        "params": about["params"],
-        **files,
-    }, f"{line}\nSettings: {files['best']}\nReport: {files['report']}"
+    summary = f"{line}\nSettings: {files['best']}\nReport: {files['report']}"
+    return Scores(figures | {"params": about["params"], **files}, summary)
 
 
 def write_history(run: Run) -> Path:
@@ -111,11 +117,11 @@ def _write_records(run: Run, records: Sequence[Record]) -> Path:
     return path
 
 
-def _dataset(settings: SearchSettings, digest: str | None) -> Dataset:
+def _dataset(source: str | Path, side: int, digest: str | None) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # they were given when the search began
-        dataset = read_dataset(settings.data, settings.side)
+        dataset = read_dataset(source, side)
     if digest not in (None, dataset.digest()):
-        raise InputError("the images have changed since the search began", settings.data)
+        raise InputError("the images have changed since the search began", source)
     return dataset
 
 
