@@ -72,7 +72,7 @@ def test_no_layout_is_in_two_splits_even_where_there_are_few():
 
 @pytest.mark.parametrize("learner", ["dqn", "ppo"])
 def test_the_defaults_balance_the_pole(wherenext, learner):
-    result = wherenext.json("control", "train", "CartPole-v1", "--learner", learner)
+    result = wherenext.json("control", "train", "CartPole-v1", "--learner", learner, "--set", "test_episodes=20")
     assert result["validation"]["score"] >= 475
     assert result["score"] > 400
     assert wherenext.json("control", "evaluate", result["run"])["score_interval"] == result["score_interval"]

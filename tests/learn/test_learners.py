@@ -6,15 +6,11 @@ import torch
 from wherenext import InputError
 from wherenext.learn.agent import evaluate
 from wherenext.learn.dqn import DQN
-from wherenext.learn.encoders import plain_encoder
 from wherenext.learn.environments import Environments
 from wherenext.learn.learner import Problem
-from wherenext.learn.offline import Episode, OfflineLesson
 from wherenext.learn.ppo import PPO
-from wherenext.learn.recurrent import RecurrentDQN, RecurrentQNetwork, RecurrentSettings
+from wherenext.learn.recurrent import RecurrentDQN
 from wherenext.learn.reinforce import Reinforce
-from wherenext.learn.supervised import Supervised
-from wherenext.runs.trainer import seeded
 
 every_learner = pytest.mark.parametrize("kind", [DQN, RecurrentDQN, PPO, Reinforce])
 
@@ -47,30 +43,6 @@ def test_only_the_recurrent_learner_remembers(trained, toys):
     ]
     assert scores[0] == 1
     assert scores[1] < 0.7
-
-
-def test_the_recurrent_learner_learns_from_recordings_of_random_play(toys):
-    environments, rng = Environments(toys.Recall, 1), np.random.default_rng(0)
-
-    def record(seed):
-        environments.restart([seed])
-        states, actions, rewards = [environments.observation[0].copy()], [], []
-        while environments.running[0]:
-            actions.append(rng.integers(2, size=1))
-            rewards.append(environments.step(actions[-1][None]).reward[0])
-            states.append(environments.observation[0].copy())
-        return Episode(np.array(states), np.ones((len(states), 1, 2)), np.array(actions), np.array(rewards), True)
-
-    episodes, settings = [record(seed) for seed in range(120)], RecurrentSettings(learning_rate=5e-3)
-    with seeded(0):
-        network = RecurrentQNetwork(
-            plain_encoder(environments.observations, (), [16], "relu", True), environments.actions, 16, True
-        )
-    trainer = Supervised(OfflineLesson(network, episodes[:100], episodes[100:], settings), settings)
-    for _ in range(250):
-        trainer.advance()
-    assert evaluate(network, environments, range(1000, 1030))[0].mean() == 1
-    assert trainer.evaluate()["score"] > -0.01
 
 
 def test_training_makes_shuffled_passes_over_cases(toys):

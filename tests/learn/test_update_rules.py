@@ -1,16 +1,21 @@
 """Pure functions, against values worked by hand or by torch's own classes."""
 
 from copy import deepcopy
+from itertools import islice
 
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, MultiDiscrete
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import zscore
 from torch import tensor
 
 from wherenext import InputError
 from wherenext.learn import losses, schedules, targets
 from wherenext.learn.heads import CategoricalHead, GaussianHead
+from wherenext.learn.normalisation import ObservationNormaliser
 from wherenext.learn.optimiser import Optimiser, OptimiserSettings
 from wherenext.learn.spaces import read_actions
 from wherenext.runs.trainer import seeded
@@ -63,9 +68,9 @@ def test_schedules():
 def test_a_masked_categorical_is_drawn_and_judged_as_the_same_distribution():
     head = CategoricalHead(1, read_actions(MultiDiscrete([3])))
     logits, mask = tensor([[[1.0, 3, 100]]]).log(), tensor([[[True, True, False]]])
-    draws = head.draw(logits.numpy().repeat(4000, axis=0), mask.numpy(), np.random.default_rng(0))
+    draws = head.sample(logits.numpy(), mask.numpy(), next(head.noises(4000, 0, np.random.default_rng(0))))
     assert np.bincount(draws[:, 0]) / 4000 == pytest.approx([0.25, 0.75], abs=0.02)
-    log_p, entropy = head.judge(logits, mask, tensor([[1]]))
+    log_p, entropy = head.log_prob_and_entropy(logits, mask, tensor([[1]]))
     assert (log_p.exp().item(), entropy.item()) == pytest.approx((0.75, 0.5623), abs=1e-4)
 
 
@@ -73,8 +78,27 @@ def test_the_gaussian_head_agrees_with_torch():
     head, mean, action = GaussianHead(1, read_actions(Box(-1, 1, (2,)))), tensor([[0.1, -0.4]]), tensor([[1.5, 0.0]])
     normal = torch.distributions.Normal(mean, head.log_sd.exp())
     torch.testing.assert_close(
-        head.judge(mean, None, action), (normal.log_prob(action).sum(1), normal.entropy().sum(1))
+        head.log_prob_and_entropy(mean, None, action), (normal.log_prob(action).sum(1), normal.entropy().sum(1))
     )
+
+
+def test_correlated_noise_keeps_its_spread():
+    head = GaussianHead(1, read_actions(Box(-1, 1, (2,))))
+    noise = np.array(list(islice(head.noises(5000, 0.9, np.random.default_rng(0)), 20))).reshape(20, -1)
+    assert noise.std(axis=1) == pytest.approx(1, abs=0.03)
+    assert np.corrcoef(noise[10], noise[12])[0, 1] == pytest.approx(0.81, abs=0.02)
+
+
+@given(sizes=st.lists(st.integers(1, 9), min_size=1, max_size=6), seed=st.integers(0))
+def test_running_statistics_are_those_of_all_the_batches_together(sizes, seed):
+    rng = np.random.default_rng(seed)
+    seen = np.float32(rng.normal([5e4, 0, 3, 0.5], [1e3, 1e-5, 0, 0.1], (sum(sizes) + 1, 4)))
+    normaliser = ObservationNormaliser(Box(np.float32([-np.inf, -1, 0, 0]), np.float32([np.inf, 1, 9, 1])))
+    for batch in np.split(seen, np.cumsum(sizes)):
+        normaliser.update(batch)
+    found = normaliser(tensor(seen)).numpy()
+    assert found[:, :2] == pytest.approx(zscore(seen[:, :2].astype(float)), abs=2e-3)
+    assert (found[:, 2].tolist(), found[:, 3].tolist()) == ([0] * len(seen), seen[:, 3].tolist())
 
 
 def test_the_optimiser_agrees_with_torchs_adamw():

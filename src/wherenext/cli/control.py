@@ -25,14 +25,14 @@ app = Typer(help="Pong, Taxi, a maze and any Gymnasium environment.", no_args_is
 
 @app.command()
 def train(
-    env: Annotated[str, Argument(help="pong, taxi, maze, or a Gymnasium id such as CartPole-v1.")],
+    env: Annotated[str, Argument(help="pong, taxi, maze, a Gymnasium id, module:Name-v0 or module:factory.")],
     learner: Annotated[
         str | None,
         Option(
             "--learner",
             "--method",
             metavar="NAME",
-            help="dqn, recurrent-dqn, ppo or reinforce.  [default: dqn or ppo, to suit ENV]",
+            help="ppo, dqn, recurrent-dqn or reinforce.  [default: ppo; dqn for taxi]",
         ),
     ] = None,
     preset: Annotated[str, Option(metavar="NAME", help="default, or tiny to see that everything runs.")] = "default",
@@ -68,7 +68,7 @@ def train(
     with open_workers(workers, scheduler) as pool:
         folders = start_seeds(env, learner, layers, seeds, out=out, warm_start=warm_start)
         try:
-            sweep = complete_seeds(folders, pool, track)
+            sweep = complete_seeds(folders, pool, track, env)
         except KeyboardInterrupt:
             again = f"To go on, give the same command with --out {folders[0].parent}"
             print(printable(f"Each seed keeps its latest checkpoint. {again}"), file=sys.stderr)
@@ -87,6 +87,11 @@ def evaluate(
         int | None,
         Option(min=1, max=100_000, metavar="N", help="How many to play.  [default: the run's test_episodes]"),
     ] = None,
+    env: training.Env = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="env.KEY=VALUE", help="An argument for the environment to test in. Repeatable."),
+    ] = None,
     gif: Annotated[Path | None, Option("--gif", "--out", metavar="PATH", help="Film the first episode.")] = None,
     force: Force = False,
     seed: Seed = 0,
@@ -94,16 +99,20 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a run's best checkpoint on new episodes."""
-    from wherenext.control.evaluation import write_gif
-    from wherenext.control.training import score_on_test
-    from wherenext.runs.folder import Run
+    from wherenext.control.evaluation import score, write_gif
+    from wherenext.control.plan import open_run
+    from wherenext.runs.settings import merged
 
-    opened = Run.open(run, "control")
+    changes = merged(training.user_layers(None, assignments))
+    options = changes.pop("env", {})
+    if changes or not isinstance(options, dict):
+        raise InputError(f"only env.KEY=VALUE can change in a test, not {min(changes, default='env')}", "--set")
+    opened = open_run(run, env)
     film = {"gif": output_file(gif, "episode.gif", force)} if gif else {}
     if film:
-        write_gif(opened, film["gif"], seed)
-    figures, line = score_on_test(opened, episodes, seed)
+        write_gif(opened, film["gif"], seed, options)
+    evaluation = score(opened, episodes, seed, options)
     if as_json:
-        print_json({"run": run, **figures, **film})
+        print_json({"run": run, **evaluation.as_json(), **film})
     else:
-        print_lines(line, *(f"GIF: {path}" for path in film.values()))
+        print_lines(str(evaluation), *(f"GIF: {path}" for path in film.values()))

@@ -1,7 +1,7 @@
 """`wherenext runs`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -56,12 +56,14 @@ def report(
 
 
 @app.command()
-def inspect(run: RunFolder, out: PageOut = None, force: Force = False, as_json: Json = False) -> None:
+def inspect(
+    run: RunFolder, env: training.Env = None, out: PageOut = None, force: Force = False, as_json: Json = False
+) -> None:
     """Export a run's weights and activations, and draw its filters and feature maps."""
     from wherenext.runs.folder import Run
     from wherenext.runs.inspection import write_inspection
 
-    opened = Run.open(run)
+    opened = replace(Run.open(run), env=env)
     network, sample = training.domain_of(opened).examine(opened)
     page = output_file(out, run / "inspect.html", force, ["-weights.npz", "-activations.npz"])
     files = write_inspection(f"Inside {run}", network, sample, page)
@@ -77,12 +79,13 @@ def resume(
         list[Path] | None,
         Option(metavar="PATH", help="The new place of data or an encoder that moved without the run. Repeatable."),
     ] = None,
+    env: training.Env = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Go on from the latest checkpoint. --steps makes a run longer."""
     from wherenext.runs.folder import Run
 
-    opened = Run.open(run, places=data or ())
+    opened = replace(Run.open(run, places=data or ()), env=env)
     resumed = training.domain_of(opened).reopen(opened, training.user_layers(None, assignments, steps=steps))
     training.train(resumed, as_json)

@@ -31,6 +31,10 @@ RunOut = Annotated[
     Path | None, Option("--out", metavar="FOLDER", help="A new folder for the run.  [default: a free name in runs/]")
 ]
 WarmStart = Annotated[Path | None, Option(metavar="RUN", help="Start from the best weights of this run.")]
+Env = Annotated[
+    str | None,
+    Option("--env", metavar="ENV", help="A control run's environment. A module:NAME is imported only if named here."),
+]
 
 
 def domain_of(run: Run) -> Domain:

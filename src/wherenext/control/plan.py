@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, create_model, field_validator
 
 from wherenext.control import presets
-from wherenext.control.tasks import Task
+from wherenext.control.interface import Interface
+from wherenext.control.observations import as_box
+from wherenext.control.tasks import Source, Task, names_a_module
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
 from wherenext.learn.agent import Agent
 from wherenext.learn.dqn import DQN
-from wherenext.learn.environments import Environments
 from wherenext.learn.learner import Learner, Problem
 from wherenext.learn.ppo import PPO
 from wherenext.learn.recurrent import RecurrentDQN
 from wherenext.learn.reinforce import Reinforce
-from wherenext.runs.checkpoint import load_best
+from wherenext.learn.spaces import read_actions
+from wherenext.runs.checkpoint import load_best, load_checkpoint
 from wherenext.runs.folder import Run
 from wherenext.runs.settings import Layer, Settings, merged
 
+KIND = "control"
 LEARNERS: dict[str, type[Learner[Any, Any]]] = {
     "dqn": DQN,
     "recurrent-dqn": RecurrentDQN,
     "ppo": PPO,
     "reinforce": Reinforce,
+}
+
+_SHAPE_THE_NETWORK = {
+    *("convolutions", "hidden", "activation", "layer_norm", "dueling", "memory", "shared_encoder"),
+    *("normalise_observations", "scale_rewards"),
 }
 
 
@@ -40,6 +51,15 @@ class TaskSettings(BaseModel):
     test_episodes: int = Field(100, ge=1, le=100_000)
     """Episodes behind the score that is reported."""
 
+    @field_validator("env")
+    @classmethod
+    def _refuse_what_json_would_lose(cls, options: dict[str, Any]) -> dict[str, Any]:
+        try:
+            json.dumps(options, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("should be values that JSON holds (a factory can pass any others)") from None
+        return options
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -49,36 +69,60 @@ class Plan:
     """Both the learner's settings and `TaskSettings`."""
 
     @classmethod
-    def new(cls, name: str, learner: str | None, layers: Sequence[Layer]) -> Plan:
-        """`layers` override the settings that suit the task."""
-        options = merged(layers).get("env")  # checked with the rest, once the learner is known
-        task = Task.named(name, options if isinstance(options, dict) else {})
-        with task.make() as env:
-            chosen = learner.casefold() if learner else presets.default_learner(task.name, env)
-            kind, own = _settings_of(chosen), presets.defaults(task.name, chosen, env)
+    def new(cls, source: Source, learner: str | None, layers: Sequence[Layer], warm_start: Path | None = None) -> Plan:
+        """`layers` override the settings that suit the task. A warm start lends its learner and its network's shape."""
+        given = merged(layers)
+        options = given.get("env")  # checked with the rest, once the learner is known
+        task = Task.new(source, options if isinstance(options, dict) else {})
+        earlier = Run.open(warm_start, KIND) if warm_start else None
+        chosen = (learner or (earlier.config.learner if earlier else _default_learner(task, given))).casefold()
+        kind = _settings_of(chosen)
+        with closing(task.make()) as env:
+            own = presets.defaults(task.name, chosen, env) | {"env": dict(task.options)}
+        if earlier and earlier.config.learner == chosen:
+            own |= earlier.settings(kind).model_dump(include=_SHAPE_THE_NETWORK)
         return cls(task, chosen, kind.layered(("defaults", own), *layers))
 
     @classmethod
-    def stored(cls, run: Run, layers: Sequence[Layer] = ()) -> Plan:
-        settings: Any = run.settings(_settings_of(run.config.learner), layers)
-        return cls(Task(run.config.task, settings.env), run.config.learner, settings)
+    def stored(cls, run: Run, layers: Sequence[Layer] = (), options: Mapping[str, Any] | None = None) -> Plan:
+        """`layers` change the settings, and `options` the environment's arguments."""
+        settings = stored_settings(run, layers)
+        if run.env is None and names_a_module(run.config.task, settings.env):
+            advice = "if you trust it, name it yourself with --env, or as env= in Python"
+            raise InputError(f"its environment, {run.config.task}, is code outside wherenext; {advice}", run.path)
+        task = Task.named(run.config.task if run.env is None else run.env, settings.env | dict(options or {}))
+        return cls(task, run.config.learner, settings)
 
     def trainer(self) -> Learner[Any, Any]:
-        try:
-            return LEARNERS[self.learner](self._problem, self.settings)
-        except InputError as error:
-            raise InputError(error.cause, self.task.name) from None
+        with self.task.blamed():
+            problem = Problem(self.task.make, partial(self.task.make, "validation"))
+            return LEARNERS[self.learner](problem, self.settings)
 
-    def on_test(self, run: Run, count: int = 1, render_mode: str | None = None) -> tuple[Agent, Environments]:
-        """The run's best agent, and test environments for it."""
-        environments = Environments(partial(self.task.make, "test", render_mode), count, self.settings.masks)
-        agent: Agent = LEARNERS[self.learner].build(environments.observations, environments.actions, self.settings)
-        load_best(agent, run.best)
-        return agent, environments
 
-    @property
-    def _problem(self) -> Problem:
-        return Problem(self.task.make, partial(self.task.make, "validation"))
+def open_run(path: Path, env: Source | None = None) -> Run:
+    """A control run, with its environment if the user has named it."""
+    return replace(Run.open(path, KIND), env=env)
+
+
+def stored_settings(run: Run, layers: Sequence[Layer] = ()) -> Any:
+    return run.settings(_settings_of(run.config.learner), layers)
+
+
+def best_agent(run: Run) -> tuple[Agent, Interface]:
+    """The run's best network, and the spaces that it was trained on."""
+    about = load_checkpoint(run.best).get("about")
+    interface = Interface.from_state(about) if about else Plan.stored(run).task.interface()  # 0.1.0 stored none
+    spaces = as_box(interface.observations)[0], read_actions(interface.actions)
+    settings = stored_settings(run)
+    agent: Agent = LEARNERS[run.config.learner].build(*spaces, settings)
+    load_best(agent, run.best)
+    return agent, interface
+
+
+def _default_learner(task: Task, given: Mapping[str, Any]) -> str:
+    """PPO, which is the quickest to learn most tasks, unless the user's settings are ones that only DQN has."""
+    only_dqn = DQN.settings_type.model_fields.keys() - PPO.settings_type.model_fields.keys()
+    return "dqn" if task.name == "taxi" or given.keys() & only_dqn else "ppo"
 
 
 def _settings_of(learner: str) -> type[Settings]:

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import Env, Wrapper, spaces
 from numpy.typing import NDArray
 
+from wherenext.control.atari import register_games
 from wherenext.files.errors import InputError
-from wherenext.files.extras import require
 
 Frames = NDArray[np.uint8]
 
@@ -56,6 +56,5 @@ class Pong(Wrapper[Frames, Any, Frames, int]):
 def make_pong(sticky_actions: float = 0.0, render_mode: str | None = None) -> Pong:
     if isinstance(sticky_actions, bool) or not 0 <= sticky_actions < 1:
         raise InputError(f"sticky_actions is the chance that an action repeats, such as 0.25, not {sticky_actions}")
-    ale = require("ale_py", extra="control")
-    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    register_games()
     return Pong(gymnasium.make("ALE/Pong-v5", repeat_action_probability=sticky_actions, render_mode=render_mode))

@@ -1,4 +1,4 @@
-"""The settings that a task starts from. A Gymnasium id gets the learner's own defaults."""
+"""The settings that a task starts from. They lie over the learner's own defaults."""
 
 from __future__ import annotations
 
@@ -6,9 +6,40 @@ from typing import Any
 
 from gymnasium import Env, spaces
 
-from wherenext.control.tasks import is_picture
+from wherenext.control.observations import is_picture
+from wherenext.control.wrappers import reward_threshold
 
 Values = dict[str, Any]
+
+_ANY_ENVIRONMENT: Values = {"normalise_observations": True, "scale_rewards": True, "target_margin": 2}
+"""For all but the named tasks, whose units are known."""
+
+_VECTORS: Values = {"evaluate_every": 4096, "evaluation_episodes": 10, "noise_correlation": 0.95}
+_CONTINUOUS: Values = {
+    "environments": 32,
+    "batch_size": 512,
+    "activation": "relu",
+    "layer_norm": True,
+    "learning_rate": 3e-3,
+    "discount": 0.97,
+    "noise_correlation": 0.98,
+    "trace": 0.8,
+    "evaluate_every": 8192,
+}
+_TABLES: Values = {
+    "environments": 64,
+    "rollout": 64,
+    "batch_size": 1024,
+    "epochs": 4,
+    "learning_rate": 5e-3,
+    "trace": 0.5,
+    "noise_correlation": 0,
+    "evaluate_every": 16_384,
+    "evaluation_episodes": 200,
+    "confirmation_episodes": 1000,
+    "test_episodes": 1000,
+}
+"""A table of states is cheap to step and often ruled by chance, so batches and evaluations are large."""
 
 _PICTURES: Values = {
     "convolutions": [(16, 4, 4), (32, 3, 2)],
@@ -63,14 +94,16 @@ TINY: Values = {
 """Enough to see that everything runs."""
 
 
-def default_learner(task: str, env: Env[Any, Any]) -> str:
-    """DQN makes the most of each step. PPO is quicker where steps are large, and surer on a table of states."""
-    table = isinstance(env.unwrapped.observation_space, spaces.Discrete)
-    suits_ppo = table or is_picture(env.observation_space) or isinstance(env.action_space, spaces.Box)
-    return {"taxi": "dqn", "maze": "ppo"}.get(task, "ppo" if suits_ppo else "dqn")
-
-
 def defaults(task: str, learner: str, env: Env[Any, Any]) -> Values:
+    """They depend on the kinds of an environment's spaces, and never on its id."""
     pictures = _PICTURES | _PICTURES_FOR[learner] if is_picture(env.observation_space) else {}
-    named = _TASKS.get(task, {"target_score": env.spec.reward_threshold if env.spec else None})
-    return pictures | named | _TASKS_FOR.get((task, learner), {})
+    if task in _TASKS:
+        return pictures | _TASKS[task] | _TASKS_FOR.get((task, learner), {})
+    own = _ppo_without_pictures(env) if learner == "ppo" and not pictures else {}
+    return _ANY_ENVIRONMENT | {"target_score": reward_threshold(env)} | pictures | own
+
+
+def _ppo_without_pictures(env: Env[Any, Any]) -> Values:
+    if isinstance(env.action_space, spaces.Box):
+        return _VECTORS | _CONTINUOUS
+    return _VECTORS | (_TABLES if isinstance(env.unwrapped.observation_space, spaces.Discrete) else {})

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from wherenext.control.evaluation import score
-from wherenext.control.plan import Plan
-from wherenext.control.training import KIND, reopen, start
+from wherenext.control.plan import Plan, open_run, stored_settings
+from wherenext.control.training import reopen, start
 from wherenext.files.errors import InputError
 from wherenext.files.folders import new_folder
-from wherenext.runs.folder import Run, claim_folder
+from wherenext.runs.folder import claim_folder
 from wherenext.runs.settings import Layer
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import Interval, bootstrap_mean, flatten
@@ -71,7 +72,7 @@ def start_seeds(
     warm_start: Path | None = None,
 ) -> list[Path]:
     """A run's folder for each of `count` seeds, from the settings' own upwards. Those of a stopped sweep are kept."""
-    plan = Plan.new(name, learner, layers)
+    plan = Plan.new(name, learner, layers, warm_start)
     out = out or claim_folder(f"{name}-seeds")
     folders = {seed: out / f"seed-{seed}" for seed in range(plan.settings.seed, plan.settings.seed + count)}
     if not any(map(Path.exists, folders.values())):
@@ -80,25 +81,33 @@ def start_seeds(
         own = [*layers, ("--seeds", {"seed": seed})]
         if not (folder / "config.json").exists():
             start(name, learner, own, out=folder, warm_start=warm_start)
-        elif _described(Plan.stored(Run.open(folder, KIND))) != _described(Plan.new(name, learner, own)):
+        elif not _holds(folder, Plan.new(name, learner, own, warm_start)):
             raise InputError("this is in use by a run with other settings; choose a new or empty folder", folder)
     return list(folders.values())
 
 
-def _described(plan: Plan) -> object:
-    return plan.task.name, plan.learner, plan.settings.model_dump()
+def _holds(folder: Path, plan: Plan) -> bool:
+    run = open_run(folder)
+    same = (run.config.task, run.config.learner) == (plan.task.name, plan.learner)
+    return same and stored_settings(run).model_dump() == plan.settings.model_dump()
 
 
-def complete_seeds(folders: Sequence[Path], workers: Workers = HERE, track: Track = untracked) -> Sweep:
-    finished = workers.map(_complete, [folder.absolute() for folder in folders])
+def complete_seeds(
+    folders: Sequence[Path], workers: Workers = HERE, track: Track = untracked, env: str | None = None
+) -> Sweep:
+    """`env` is the environment as the user named it."""
+    finished = workers.map(partial(_complete, env=env), [folder.absolute() for folder in folders])
     return Sweep(dict(zip(track(folders, "Training seeds"), finished, strict=True)))
 
 
-def _complete(folder: Path) -> Finished:
+def _complete(folder: Path, env: str | None) -> Finished:
     """It goes on from the latest checkpoint, so a worker can take over from one that was killed."""
-    training = reopen(Run.open(folder))
+    training = reopen(open_run(folder, env))
     try:
         standing = training.complete(patience=_HANDOVER_SECONDS)
     except InputError as error:
         raise InputError(error.cause, error.path or folder, error.place) from None
-    return Finished(training.settings.seed, score(training.run)[1], standing.step, standing.seconds)
+    tested = score(training.run)
+    return Finished(
+        training.settings.seed, {"score": tested.score, "length": tested.length}, standing.step, standing.seconds
+    )

@@ -26,7 +26,7 @@ class Agent(nn.Module, ABC):
         return (observation,)
 
 
-def perform(agent: Agent, environments: Environments, seeds: Sequence[int]) -> Iterator[None]:
+def play(agent: Agent, environments: Environments, seeds: Sequence[int]) -> Iterator[None]:
     """Play one episode for each seed, side by side and without exploring. It yields before every step."""
     environments.restart(seeds)
     memory = torch.zeros(len(environments), agent.memory_size)
@@ -47,7 +47,7 @@ def evaluate(agent: Agent, environments: Environments, seeds: Sequence[int]) -> 
     returns, lengths = [], []
     for first in range(0, len(seeds), len(environments)):
         wave = seeds[first : first + len(environments)]
-        for _ in perform(agent, environments, wave):
+        for _ in play(agent, environments, wave):
             pass
         returns += environments.returns[: len(wave)].tolist()
         lengths += environments.lengths[: len(wave)].tolist()

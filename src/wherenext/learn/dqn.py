@@ -82,7 +82,7 @@ QSettingsT = TypeVar("QSettingsT", bound=QSettings)
 
 
 class QLearner(Learner[QSettingsT, AgentT]):
-    """Explore, remember, and learn from what is remembered. The loss is the subclass's."""
+    """Epsilon-greedy exploration, a replay buffer and a target network. A subclass supplies the loss."""
 
     saved = (*Learner.saved, "_target", "_replay", "_memory", "_updates")
 
@@ -97,7 +97,7 @@ class QLearner(Learner[QSettingsT, AgentT]):
 
     @abstractmethod
     def _loss(self, scale: float) -> tuple[Tensor, Tensor]:
-        """The loss on a batch from replay whose rewards are divided by `scale`, and the mean value of the batch's actions."""
+        """The loss on a batch from replay, with rewards divided by `scale`, and the mean value of its actions."""
 
     def _learn(self) -> list[Row]:
         settings = self._settings

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Env, spaces
 
 from wherenext.files.errors import InputError
-from wherenext.learn.spaces import Array, read_actions
+from wherenext.learn.spaces import Array, Choices, read_actions
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 
@@ -30,13 +30,13 @@ class Environments:
     """Nothing is reset until `restart` is called, so `observation` is always what the last action led to.
 
     Each episode has its own seed. An episode in progress is saved as that seed and its actions, and restored by
-    playing them again, which works for any environment whose chance comes from its seed.
+    playing them again, which works for any environment whose randomness comes from its seed.
 
     An environment offers masks as `info["action_mask"]`, with the branches' end to end or in a tuple.
     """
 
     def __init__(self, make: MakeEnv, count: int, masks: bool = True) -> None:
-        self._envs, self._masks = [make() for _ in range(count)], masks
+        self._envs = [make() for _ in range(count)]
         for env in self._envs:
             weakref.finalize(self, env.close)
         space = self._envs[0].observation_space
@@ -46,9 +46,9 @@ class Environments:
 
         dtype = np.uint8 if space.dtype in (np.uint8, np.bool_) else np.float32
         self.observation: Array = np.zeros((count, *space.shape), dtype=dtype)
-        self.mask = np.repeat(self.actions.real[None], count, axis=0)
+        self.mask = np.repeat(self.actions.unmasked[None], count, axis=0)
         self.running = np.zeros(count, dtype=np.bool_)
-        self._choices, self.steps = int(self.actions.real.sum()), 0
+        self._masks, self.steps = masks, 0
         self.returns = np.zeros(count)
         self._seeds = [0] * count
         self._history: list[list[Array]] = [[] for _ in range(count)]
@@ -127,12 +127,5 @@ class Environments:
             shapes = f"{np.shape(observation)}, but its space says {self.observations.shape}"
             raise InputError(f"the environment gave an observation of shape {shapes}")
         self.observation[row] = observation
-        if self._masks and (allowed := info.get("action_mask")) is not None:
-            real, mask = self.actions.real, self.mask[row]
-            allowed = np.hstack(allowed) if isinstance(allowed, tuple) else np.ravel(allowed)
-            if len(allowed) != self._choices:
-                raise InputError(f"the environment gave a mask of {len(allowed)} values for {self._choices} choices")
-            mask[real] = allowed
-            # A last state may allow nothing. Its values are never used, but they must stay finite.
-            empty = ~mask.any(axis=1)
-            mask[empty] = real[empty]
+        if self._masks and isinstance(self.actions, Choices) and (allowed := info.get("action_mask")) is not None:
+            self.mask[row] = self.actions.read_mask(allowed)

@@ -24,9 +24,9 @@ class QHead(nn.Module):
 
     def __init__(self, features: int, actions: Choices, dueling: bool) -> None:
         super().__init__()
-        real = torch.tensor(actions.real)
-        self.register_buffer("share", real / real.sum(-1, keepdim=True), persistent=False)
-        self.advantage = nn.Linear(features, real.numel())
+        unmasked = torch.tensor(actions.unmasked)
+        self.register_buffer("share", unmasked / unmasked.sum(-1, keepdim=True), persistent=False)
+        self.advantage = nn.Linear(features, unmasked.numel())
         self.value = nn.Linear(features, 1) if dueling else None
 
     def forward(self, features: Tensor) -> Tensor:
@@ -42,8 +42,8 @@ class CategoricalHead(nn.Module):
 
     def __init__(self, features: int, actions: Choices) -> None:
         super().__init__()
-        self._shape = actions.real.shape
-        self.logits = orthogonal(nn.Linear(features, actions.real.size), gain=0.01)
+        self._shape = actions.unmasked.shape
+        self.logits = orthogonal(nn.Linear(features, actions.unmasked.size), gain=0.01)
 
     def forward(self, features: Tensor) -> Tensor:
         logits: Tensor = self.logits(features).unflatten(-1, self._shape)
@@ -53,18 +53,22 @@ class CategoricalHead(nn.Module):
         return best_allowed(logits, mask)
 
     def noises(self, count: int, correlation: float, rng: np.random.Generator) -> Iterator[Array]:
-        """Gumbel noise for `count` environments. `correlation` is the chance that a branch keeps it for a step."""
-        noise = rng.gumbel(size=(count, *self._shape))
+        """Gumbel noise for `count` environments. In every fourth, it is kept for a step with chance `correlation`.
+
+        Held noise repeats an action, which finds a distant reward (Dabney et al., 2021, "Temporally-extended
+        epsilon-greedy exploration"). In all environments at once, it slows the learning of tasks that don't need it.
+        """
+        noise, chance = rng.gumbel(size=(count, *self._shape)), correlation * (np.arange(count) % 4 == 3)
         while True:
             yield noise
-            kept = rng.random((*noise.shape[:-1], 1)) < correlation if correlation else False
+            kept = rng.random((*noise.shape[:-1], 1)) < chance[:, None, None] if correlation else False
             noise = np.where(kept, noise, rng.gumbel(size=noise.shape))
 
-    def draw(self, logits: Array, mask: Array, noise: Array) -> Array:
+    def sample(self, logits: Array, mask: Array, noise: Array) -> Array:
         action: Array = np.where(mask, logits + noise, -np.inf).argmax(-1)
         return action
 
-    def judge(self, logits: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, logits: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """The log probability of each action, and the entropy of the distribution that it came from."""
         log_p = forbid(logits, mask).log_softmax(-1)
         return chosen(log_p, action).sum(-1), -(log_p.exp() * log_p).sum((-2, -1))
@@ -75,8 +79,8 @@ class GaussianHead(nn.Module):
 
     def __init__(self, features: int, actions: Controls) -> None:
         super().__init__()
-        self.mean = orthogonal(nn.Linear(features, len(actions.real)), gain=0.01)
-        self.log_sd = nn.Parameter(torch.full((len(actions.real),), -0.5))
+        self.mean = orthogonal(nn.Linear(features, len(actions.unmasked)), gain=0.01)
+        self.log_sd = nn.Parameter(torch.full((len(actions.unmasked),), -0.5))
 
     def forward(self, features: Tensor) -> Tensor:
         mean: Tensor = self.mean(features)
@@ -96,11 +100,11 @@ class GaussianHead(nn.Module):
             yield noise
             noise = correlation * noise + math.sqrt(1 - correlation**2) * rng.standard_normal(shape, np.float32)
 
-    def draw(self, mean: Array, mask: Array, noise: Array) -> Array:
+    def sample(self, mean: Array, mask: Array, noise: Array) -> Array:
         action: Array = mean + self.log_sd.exp().numpy(force=True) * noise
         return action
 
-    def judge(self, mean: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, mean: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         log_peak = -(self.log_sd + 0.5 * math.log(2 * math.pi))
         log_p = log_peak - 0.5 * ((action - mean) / self.log_sd.exp()).square()
         return log_p.sum(-1), (0.5 - log_peak).sum().expand(mean.shape[:-1])

@@ -90,7 +90,7 @@ AgentT = TypeVar("AgentT", bound=Agent)
 
 
 class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
-    """A `Trainer` for an agent. All its chance, exploration included, comes from one saved generator."""
+    """A `Trainer` for an agent. All its randomness, exploration included, comes from one saved generator."""
 
     settings_type: ClassVar[type[LearnerSettings]]
     saved: ClassVar[tuple[str, ...]] = ("network", "_optimiser", "_rng", "_environments", "_started", "_scale")
@@ -105,6 +105,10 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
         self._scale = ReturnScale(settings.environments, settings.discount)
         self._optimiser = Optimiser(self.network, settings)
         self._rng, self._started = np.random.default_rng(settings.seed), 0
+        self.episodes: list[Row] = []
+        """Those that ended in the latest `advance`."""
+        self.score: float | None = None
+        """That of the latest `evaluate`."""
 
     @classmethod
     def build(
@@ -129,21 +133,21 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
 
     def advance(self) -> list[Row]:
         measured = self._learn()
-        return self._environments.take_episodes() + measured
+        self.episodes = self._environments.take_episodes()
+        return self.episodes + measured
 
     def evaluate(self) -> Row:
-        settings, wave = self._settings, self._settings.evaluation_episodes
-        seeds = episode_seeds(settings.seed, "validation", max(wave, settings.confirmation_episodes))
-        played = np.empty((2, 0))
-        for first in range(0, len(seeds), wave):
-            played = np.hstack([played, evaluate(self.network, self._validation, seeds[first : first + wave])])
-            if not _reached_by_luck(played[0], settings.target_score):
-                break
+        settings, first = self._settings, self._settings.evaluation_episodes
+        seeds = episode_seeds(settings.seed, "validation", max(first, settings.confirmation_episodes))
+        played = np.array(evaluate(self.network, self._validation, seeds[:first]))
+        while (more := seeds[played.shape[1] :]) and _reached_by_luck(played[0], settings.target_score):
+            wave = more[: max(first, EVALUATION_WIDTH)]
+            played = np.hstack([played, evaluate(self.network, self._validation, wave)])
         mean, length = played.mean(axis=1).tolist()
         cautious = mean - settings.target_margin * _standard_error(played[0])
-        if settings.target_score is not None and cautious < settings.target_score <= mean:
-            return {"score": cautious, "mean": mean, "length": length}
-        return {"score": mean, "length": length}
+        in_doubt = settings.target_score is not None and cautious < settings.target_score <= mean
+        self.score = cautious if in_doubt else mean
+        return {"score": self.score, **({"mean": mean} if in_doubt else {}), "length": length}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({"scale": self._scale.state_dict()} | state)  # 0.1.0 stored none for Q-learning
@@ -174,7 +178,8 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
 
     @cached_property
     def _validation(self) -> Environments:
-        count = min(self._settings.evaluation_episodes, EVALUATION_WIDTH)
+        first, most = self._settings.evaluation_episodes, self._settings.confirmation_episodes
+        count = min(max(first, most - first if self._settings.target_score is not None else 0), EVALUATION_WIDTH)
         return Environments(self._problem.make_validation or self._problem.make, count, self._settings.masks)
 
 

@@ -8,8 +8,8 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from wherenext.learn.actor_critic import Experience, PolicyLearner, PolicySettings
 from wherenext.learn.losses import clipped_loss
-from wherenext.learn.policy import Experience, PolicyLearner, PolicySettings
 from wherenext.runs.metrics import Row
 
 
@@ -32,7 +32,7 @@ class PPO(PolicyLearner[PPOSettings]):
         for _ in range(settings.rollout):
             steps.append(self._follow_policy(noises))
             self._environments.restart(self._seeds())
-        experience, mean_value = self._weigh(steps, settings.trace)
+        experience, mean_value = self._estimate_advantages(steps, settings.trace)
 
         updates = []
         for _ in range(settings.epochs):

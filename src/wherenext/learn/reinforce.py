@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pydantic import PositiveFloat, PositiveInt
 
+from wherenext.learn.actor_critic import PolicyLearner, PolicySettings
 from wherenext.learn.losses import reinforce_loss
-from wherenext.learn.policy import PolicyLearner, PolicySettings
 from wherenext.runs.metrics import Row
 
 
@@ -24,7 +24,7 @@ class Reinforce(PolicyLearner[ReinforceSettings]):
         steps, noises = [], self._noises()
         while self._environments.running.any():
             steps.append(self._follow_policy(noises))
-        experience, mean_value = self._weigh(steps, trace=1)
+        experience, mean_value = self._estimate_advantages(steps, trace=1)
         self._environments.restart(self._seeds())
         measured = self._update(
             experience, lambda log_p, batch: reinforce_loss(log_p_t=log_p, advantage_t=batch.advantage)

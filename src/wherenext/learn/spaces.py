@@ -26,11 +26,20 @@ class Choices:
     space: spaces.Discrete[Any] | spaces.MultiDiscrete
 
     @cached_property
-    def real(self) -> Array:
+    def unmasked(self) -> Array:
         """The mask that allows everything but padding."""
         sizes = np.ravel(self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec)
-        real: Array = np.arange(sizes.max()) < sizes[:, None]
-        return real
+        unmasked: Array = np.arange(sizes.max()) < sizes[:, None]
+        return unmasked
+
+    def read_mask(self, allowed: Any) -> Array:
+        """An environment's mask, whose branches lie end to end or in a tuple, as [branches, choices]."""
+        allowed, mask = np.hstack(allowed) if isinstance(allowed, tuple) else np.ravel(allowed), self.unmasked.copy()
+        if len(allowed) != (choices := np.count_nonzero(mask)):
+            raise InputError(f"the environment gave a mask of {len(allowed)} values for {choices} choices")
+        mask[self.unmasked] = allowed
+        # A last state may allow nothing. Its values are never used, but they must stay finite.
+        return np.where(mask.any(axis=1, keepdims=True), mask, self.unmasked)
 
     def for_environment(self, actions: Array) -> list[Any]:
         if isinstance(self.space, spaces.Discrete):
@@ -45,7 +54,7 @@ class Controls:
     space: spaces.Box
 
     @cached_property
-    def real(self) -> Array:
+    def unmasked(self) -> Array:
         """A mask of no choices, so that masks pass through a learner whatever its space."""
         return np.zeros((self.space.low.size, 0), dtype=np.bool_)
 

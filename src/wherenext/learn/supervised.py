@@ -31,7 +31,7 @@ class Task(Protocol):
     def network(self) -> nn.Module: ...
 
     def loss(self, step: int, rng: np.random.Generator) -> tuple[Tensor, Row]:
-        """The loss on the next batch, and any other figures to log. All chance must come from `rng`."""
+        """The loss on the next batch, and any other figures to log. All randomness must come from `rng`."""
 
     def evaluate(self) -> Row:
         """Figures from validation data, with `score` among them."""

@@ -77,6 +77,8 @@ class Run:
     config: Config
     places: Sequence[Path] = ()
     """Where the user says that the run's data has moved to."""
+    env: str | Callable[..., Any] | None = None
+    """A control run's environment, if the user has named it. No module is imported on the word of a config alone."""
 
     @classmethod
     def create(

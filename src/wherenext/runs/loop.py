@@ -48,8 +48,8 @@ class Standing:
         return float(self.best["evaluation"]["score"]) if self.best else None
 
 
-Watcher = Callable[[Standing], None]
-"""Called after every advance, to show progress."""
+Watcher = Callable[[Standing], bool | None]
+"""Called after every advance, to show progress. By returning False it ends training, as the last step would."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -153,13 +153,13 @@ class _Session:
 
     def train(self, stop: Event, watch: Watcher | None) -> None:
         settings, standing = self._settings, self._standing
-        began = standing.step
+        began, called_off = standing.step, False
         if not self._run.latest.exists():
             self._save()
         if standing.best and not standing.finished(settings):
             save_checkpoint(self._run.best, standing.best)
 
-        while not (stop.is_set() or standing.finished(settings)):
+        while not (stop.is_set() or called_off or standing.finished(settings)):
             before = standing.step
             for row in self._trainer.advance():
                 self._record(row)
@@ -175,12 +175,11 @@ class _Session:
                 self._board.write_histograms()
             if standing.seconds - self._saved_at >= settings.checkpoint_seconds:
                 self._save()
-            if watch:
-                watch(standing)
+            called_off = watch is not None and watch(standing) is False
 
         if standing.step > began:
             self._save()
-        if not standing.finished(settings):
+        if not (called_off or standing.finished(settings)):
             raise Interrupted(self._run.path, standing.step)
         # This comes after the save, so a run that is made longer forgets it, and goes on as if it had never stopped.
         if standing.evaluated_at != standing.step:

@@ -33,7 +33,7 @@ class PolicySettings(LearnerSettings):
     entropy_weight: NonNegativeFloat = 0.005
     scale_rewards: bool = True
     noise_correlation: float = Field(0.0, ge=0, lt=1)
-    """How much of a continuous action's noise carries over to the next step. Noise that lasts explores further."""
+    """How much of an action's noise carries over to the next step. Noise that lasts explores further."""
 
 
 class ActorCritic(Agent):
@@ -109,7 +109,7 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
             environments.mask.copy(),
         )
         output = network.policy(network.encoder(torch.as_tensor(observation)))
-        action = network.policy.draw(output.numpy(force=True), mask, next(noises))
+        action = network.policy.sample(output.numpy(force=True), mask, next(noises))
         reward, terminated = environments.step(action)
 
         ended, value_if_cut = ~environments.running, np.zeros_like(reward)
@@ -118,7 +118,7 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
         return Step(running, observation, mask, action, reward, terminated, ended, value_if_cut)
 
     @torch.no_grad()
-    def _weigh(self, steps: list[Step], trace: float) -> tuple[Experience, float]:
+    def _estimate_advantages(self, steps: list[Step], trace: float) -> tuple[Experience, float]:
         """Consecutive steps as experience, and the mean value of their states in units of reward."""
         run = Step(*map(np.stack, zip(*steps, strict=True)))
         if self._settings.scale_rewards:
@@ -144,7 +144,7 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
         )
         advantage = torch.as_tensor(estimates[run.running])
         standardised = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
-        log_p, _ = self.network.policy.judge(output, mask, action)
+        log_p, _ = self.network.policy.log_prob_and_entropy(output, mask, action)
         return Experience(
             observation, mask, action, log_p, standardised, advantage + value
         ), scale * value.mean().item()
@@ -152,7 +152,7 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
     def _update(self, batch: Experience, policy_loss: Callable[[Tensor, Experience], Tensor]) -> Row:
         """One gradient step. `policy_loss` is given the log probabilities that the batch's actions have now."""
         output, value = self.network(batch.observation)
-        log_p, entropy = self.network.policy.judge(output, batch.mask, batch.action)
+        log_p, entropy = self.network.policy.log_prob_and_entropy(output, batch.mask, batch.action)
         critic = self._settings.value_weight * value_loss(value_t=value, return_t=batch.returned)
         loss = (policy_loss(log_p, batch) + critic - self._settings.entropy_weight * entropy).mean()
         self._optimiser.descend(loss, self.step)

@@ -1,0 +1,89 @@
+"""An agent with all that lies between it and its environment, as one network that both acts and is exported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from wherenext.control.observations import has_channels_last
+from wherenext.files.errors import InputError
+from wherenext.learn.agent import Agent
+from wherenext.learn.spaces import Choices, read_actions, span
+
+
+class Leaf(NamedTuple):
+    """One array of an observation."""
+
+    name: str
+    keys: tuple[str | int, ...]
+    """The way to it through any `Dict` and `Tuple`."""
+    space: spaces.Space[Any]
+
+
+def leaves(space: spaces.Space[Any], keys: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+    """In the order in which Gymnasium flattens them."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, (*keys, key))
+    elif space.shape is None:
+        raise InputError(f"a Policy can't take observations of the kind {type(space).__name__}")
+    else:
+        yield Leaf(".".join(map(str, ("observation", *keys))), keys, space)
+
+
+def input_type(space: spaces.Space[Any]) -> type[np.generic]:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.int64
+    return np.uint8 if space.dtype == np.uint8 else np.float32
+
+
+class Actor(nn.Module):
+    """It does in torch what `as_box` and `for_environment` do around an agent in training."""
+
+    def __init__(self, agent: Agent, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
+        super().__init__()
+        self.agent, self.observations, self.actions = agent, observations, read_actions(actions)
+
+    def forward(self, parts: Sequence[Tensor], mask: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions and the next memory, from a batch of each leaf and a mask of [batch, choices]."""
+        action, memory = self.agent.act(self._boxed(parts), self._padded(mask), memory)
+        space = self.actions.space
+        action = action.reshape(-1, *space.shape)
+        if isinstance(space, spaces.Box):
+            centre, reach, low, high = (
+                torch.tensor(np.asarray(values, space.dtype)) for values in (*span(space), space.low, space.high)
+            )
+            return (centre + reach * action.to(centre.dtype)).maximum(low).minimum(high), memory
+        return action + torch.tensor(space.start, dtype=torch.int64), memory
+
+    def _boxed(self, parts: Sequence[Tensor]) -> Tensor:
+        space = self.observations
+        if isinstance(space, spaces.Box) and has_channels_last(space):
+            return (parts[0] if len(space.shape) == 3 else parts[0].unsqueeze(-1)).permute(0, 3, 1, 2)
+        if isinstance(space, spaces.Box) and space.shape:
+            return parts[0]
+        return torch.cat([_flat(part, leaf.space) for part, leaf in zip(parts, leaves(space), strict=True)], dim=1)
+
+    def _padded(self, mask: Tensor) -> Tensor:
+        """[batch, choices] -> [batch, branches, choices]. A branch that allows nothing is taken to allow everything."""
+        if not isinstance(self.actions, Choices):
+            return mask
+        unmasked = self.actions.unmasked
+        places = torch.tensor(unmasked.cumsum().reshape(unmasked.shape) - 1)
+        allowed = mask[:, places] & torch.tensor(unmasked)
+        return (allowed | ~allowed.any(-1, keepdim=True)) & torch.tensor(unmasked)
+
+
+def _flat(part: Tensor, space: spaces.Space[Any]) -> Tensor:
+    part = part.reshape(-1, int(np.prod(space.shape or ())))
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        starts = np.ravel(space.start).tolist()
+        values = np.concatenate([np.arange(size) + start for size, start in zip(sizes, starts, strict=True)])
+        part = part[:, torch.tensor(np.arange(len(sizes)).repeat(sizes))] == torch.tensor(values)
+    return part.to(torch.float32)
