@@ -32,10 +32,10 @@ _TABLES: Values = {
     "batch_size": 1024,
     "epochs": 4,
     "learning_rate": 5e-3,
-    "trace": 0.5,
+    "trace": 0.8,
     "noise_correlation": 0,
     "evaluate_every": 16_384,
-    "evaluation_episodes": 200,
+    "evaluation_episodes": 100,
     "confirmation_episodes": 1000,
     "test_episodes": 1000,
 }
