@@ -12,7 +12,7 @@ from wherenext.perimetry.core.population import BUNDLED
 from wherenext.runs.folder import Run
 from wherenext.runs.settings import Settings
 
-TRAIN = ("control", "train", "CartPole-v1", "--preset", "tiny")
+TRAIN = ("control", "train", "CartPole-v1", "--learner", "dqn", "--preset", "tiny")
 
 
 def made_up_run(name, rows):

@@ -20,7 +20,7 @@ from wherenext.runs.metrics import read_metrics
 
 SMALL = ("--preset", "tiny", "--set", "target_score=none", "--set", "evaluation_episodes=1", "--set", "test_episodes=1")
 EARLY = ("--set", "learning_starts=100", "--set", "replay_size=300")
-CARTPOLE = ("control", "train", "CartPole-v1", *SMALL)
+CARTPOLE = ("control", "train", "CartPole-v1", "--learner", "dqn", *SMALL)
 PERIMETRY = ("perimetry", "train", BUNDLED / "synthetic-cohort.csv", "--preset", "tiny", "--set", "validation_fields=2")
 
 
