@@ -51,6 +51,12 @@ def test_progression(wherenext):
     assert "upper nasal" in run_examples("progression.md", wherenext)["trend"].verdict
 
 
+def test_control(wherenext):
+    names = run_examples("control.md", wherenext, lambda command: ["--preset=tiny"] * (command[1] == "train"))
+    assert names["policy"].act([0, 0, 0.1, 1]) == 1  # a pole that falls to the right
+    assert Path("balance.onnx").exists()
+
+
 def test_demos(wherenext):
     shorter = {"assemble": ["--episodes=10"], "train": ["--steps=5"]}
     agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]

@@ -109,7 +109,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(wherenext, monkeypatch, ca
 
 
 def test_a_warm_start_takes_the_weights_and_nothing_else(wherenext):
-    wherenext(*CARTPOLE, "--out", "first")
+    wherenext(*CARTPOLE, "--set", "normalise_observations=false", "--out", "first")
     run = start(
         "CartPole-v1", "dqn", [("test", {"seed": 7, "steps": 16})], out=Path("second"), warm_start=Path("first")
     ).run

@@ -79,8 +79,8 @@ class Plan:
         kind = _settings_of(chosen)
         with closing(task.make()) as env:
             own = presets.defaults(task.name, chosen, env) | {"env": dict(task.options)}
-        if earlier and earlier.config.learner == chosen:
-            own |= earlier.settings(kind).model_dump(include=_SHAPE_THE_NETWORK)
+        if earlier:
+            own |= stored_settings(earlier).model_dump(include=_SHAPE_THE_NETWORK & kind.model_fields.keys())
         return cls(task, chosen, kind.layered(("defaults", own), *layers))
 
     @classmethod

@@ -42,7 +42,7 @@ class Sweep:
 
     @property
     def score(self) -> Interval:
-        """The mean over seeds, with an interval from resampling them."""
+        """The mean over seeds, with an interval from resampling them, which is too narrow when they are few."""
         return bootstrap_mean([run.figures["score"].value for run in self.runs.values()])
 
     def table(self) -> Table:

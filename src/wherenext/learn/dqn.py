@@ -35,15 +35,19 @@ class QSettings(LearnerSettings):
     max_gradient_norm: PositiveFloat = 10.0
 
     double: bool = True
+    """Pick the next action with the online network, and value it with the target network."""
     dueling: bool = True
+    """Learn a state's value apart from its actions' advantages."""
     branch_targets: Literal["mean", "max"] = "mean"
     """How the branches' next values become one."""
     huber: PositiveFloat = 100.0
     """Errors past this count less than their square. A small value hides rare, costly outcomes."""
 
     replay_size: PositiveInt = 100_000
+    """Steps. Replay is allocated once, and keeps frames as bytes."""
     batch_size: int = Field(128, ge=1, le=2**16)
     learning_starts: NonNegativeInt = 1000
+    """Steps before the first update. A shorter run makes none."""
     update_every: PositiveInt = 16
     """Steps between updates."""
     target_every: PositiveInt = 10
@@ -52,6 +56,7 @@ class QSettings(LearnerSettings):
     epsilon_start: float = Field(1.0, gt=0, le=1)
     epsilon_end: float = Field(0.03, gt=0, le=1)
     epsilon_steps: NonNegativeInt = 10_000
+    """Steps over which the chance of a random action goes from `epsilon_start` to `epsilon_end`."""
     epsilon_schedule: Literal["linear", "exponential"] = "linear"
 
     def epsilon(self, step: int) -> float:
