@@ -20,7 +20,7 @@ from wherenext.runs.metrics import read_metrics
 
 SMALL = ("--preset", "tiny", "--set", "target_score=none", "--set", "evaluation_episodes=1", "--set", "test_episodes=1")
 EARLY = ("--set", "learning_starts=100", "--set", "replay_size=300")
-CARTPOLE = ("control", "train", "CartPole-v1", *SMALL)
+CARTPOLE = ("control", "train", "CartPole-v1", "--learner", "dqn", *SMALL)
 PERIMETRY = ("perimetry", "train", BUNDLED / "synthetic-cohort.csv", "--preset", "tiny", "--set", "validation_fields=2")
 
 
@@ -109,7 +109,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(wherenext, monkeypatch, ca
 
 
 def test_a_warm_start_takes_the_weights_and_nothing_else(wherenext):
-    wherenext(*CARTPOLE, "--out", "first")
+    wherenext(*CARTPOLE, "--set", "normalise_observations=false", "--out", "first")
     run = start(
         "CartPole-v1", "dqn", [("test", {"seed": 7, "steps": 16})], out=Path("second"), warm_start=Path("first")
     ).run

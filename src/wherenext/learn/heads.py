@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -23,9 +24,9 @@ class QHead(nn.Module):
 
     def __init__(self, features: int, actions: Choices, dueling: bool) -> None:
         super().__init__()
-        real = torch.tensor(actions.real)
-        self.register_buffer("share", real / real.sum(-1, keepdim=True), persistent=False)
-        self.advantage = nn.Linear(features, real.numel())
+        unmasked = torch.tensor(actions.unmasked)
+        self.register_buffer("share", unmasked / unmasked.sum(-1, keepdim=True), persistent=False)
+        self.advantage = nn.Linear(features, unmasked.numel())
         self.value = nn.Linear(features, 1) if dueling else None
 
     def forward(self, features: Tensor) -> Tensor:
@@ -41,8 +42,8 @@ class CategoricalHead(nn.Module):
 
     def __init__(self, features: int, actions: Choices) -> None:
         super().__init__()
-        self._shape = actions.real.shape
-        self.logits = orthogonal(nn.Linear(features, actions.real.size), gain=0.01)
+        self._shape = actions.unmasked.shape
+        self.logits = orthogonal(nn.Linear(features, actions.unmasked.size), gain=0.01)
 
     def forward(self, features: Tensor) -> Tensor:
         logits: Tensor = self.logits(features).unflatten(-1, self._shape)
@@ -51,11 +52,23 @@ class CategoricalHead(nn.Module):
     def mode(self, logits: Tensor, mask: Tensor) -> Tensor:
         return best_allowed(logits, mask)
 
-    def draw(self, logits: Array, mask: Array, rng: np.random.Generator) -> Array:
-        action: Array = np.where(mask, logits + rng.gumbel(size=logits.shape), -np.inf).argmax(-1)
+    def noises(self, count: int, correlation: float, rng: np.random.Generator) -> Iterator[Array]:
+        """Gumbel noise for `count` environments. In every fourth, it is kept for a step with chance `correlation`.
+
+        Held noise repeats an action, which finds a distant reward (Dabney et al., 2021, "Temporally-extended
+        epsilon-greedy exploration"). In all environments at once, it slows the learning of tasks that don't need it.
+        """
+        noise, chance = rng.gumbel(size=(count, *self._shape)), correlation * (np.arange(count) % 4 == 3)
+        while True:
+            yield noise
+            kept = rng.random((*noise.shape[:-1], 1)) < chance[:, None, None] if correlation else False
+            noise = np.where(kept, noise, rng.gumbel(size=noise.shape))
+
+    def sample(self, logits: Array, mask: Array, noise: Array) -> Array:
+        action: Array = np.where(mask, logits + noise, -np.inf).argmax(-1)
         return action
 
-    def judge(self, logits: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, logits: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """The log probability of each action, and the entropy of the distribution that it came from."""
         log_p = forbid(logits, mask).log_softmax(-1)
         return chosen(log_p, action).sum(-1), -(log_p.exp() * log_p).sum((-2, -1))
@@ -66,8 +79,8 @@ class GaussianHead(nn.Module):
 
     def __init__(self, features: int, actions: Controls) -> None:
         super().__init__()
-        self.mean = orthogonal(nn.Linear(features, len(actions.real)), gain=0.01)
-        self.log_sd = nn.Parameter(torch.full((len(actions.real),), -0.5))
+        self.mean = orthogonal(nn.Linear(features, len(actions.unmasked)), gain=0.01)
+        self.log_sd = nn.Parameter(torch.full((len(actions.unmasked),), -0.5))
 
     def forward(self, features: Tensor) -> Tensor:
         mean: Tensor = self.mean(features)
@@ -76,11 +89,22 @@ class GaussianHead(nn.Module):
     def mode(self, mean: Tensor, mask: Tensor) -> Tensor:
         return mean
 
-    def draw(self, mean: Array, mask: Array, rng: np.random.Generator) -> Array:
-        action: Array = mean + self.log_sd.exp().numpy(force=True) * rng.standard_normal(mean.shape, np.float32)
+    def noises(self, count: int, correlation: float, rng: np.random.Generator) -> Iterator[Array]:
+        """Standard normal noise for `count` environments, with this correlation between one step and the next.
+
+        Hollenstein et al. (2024), "Colored noise in PPO", find that correlated noise explores better than white.
+        """
+        shape = count, len(self.log_sd)
+        noise = rng.standard_normal(shape, np.float32)
+        while True:
+            yield noise
+            noise = correlation * noise + math.sqrt(1 - correlation**2) * rng.standard_normal(shape, np.float32)
+
+    def sample(self, mean: Array, mask: Array, noise: Array) -> Array:
+        action: Array = mean + self.log_sd.exp().numpy(force=True) * noise
         return action
 
-    def judge(self, mean: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, mean: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         log_peak = -(self.log_sd + 0.5 * math.log(2 * math.pi))
         log_p = log_peak - 0.5 * ((action - mean) / self.log_sd.exp()).square()
         return log_p.sum(-1), (0.5 - log_peak).sum().expand(mean.shape[:-1])

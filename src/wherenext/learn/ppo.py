@@ -8,8 +8,8 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from wherenext.learn.actor_critic import Experience, PolicyLearner, PolicySettings
 from wherenext.learn.losses import clipped_loss
-from wherenext.learn.policy import Experience, PolicyLearner, PolicySettings
 from wherenext.runs.metrics import Row
 
 
@@ -28,11 +28,11 @@ class PPO(PolicyLearner[PPOSettings]):
     settings_type = PPOSettings
 
     def _learn(self) -> list[Row]:
-        settings, steps = self._settings, []
+        settings, steps, noises = self._settings, [], self._noises()
         for _ in range(settings.rollout):
-            steps.append(self._follow_policy())
+            steps.append(self._follow_policy(noises))
             self._environments.restart(self._seeds())
-        experience, mean_value = self._weigh(steps, settings.trace)
+        experience, mean_value = self._estimate_advantages(steps, settings.trace)
 
         updates = []
         for _ in range(settings.epochs):

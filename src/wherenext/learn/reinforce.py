@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pydantic import PositiveFloat, PositiveInt
 
+from wherenext.learn.actor_critic import PolicyLearner, PolicySettings
 from wherenext.learn.losses import reinforce_loss
-from wherenext.learn.policy import PolicyLearner, PolicySettings
 from wherenext.runs.metrics import Row
 
 
@@ -21,10 +21,10 @@ class Reinforce(PolicyLearner[ReinforceSettings]):
     settings_type = ReinforceSettings
 
     def _learn(self) -> list[Row]:
-        steps = []
+        steps, noises = [], self._noises()
         while self._environments.running.any():
-            steps.append(self._follow_policy())
-        experience, mean_value = self._weigh(steps, trace=1)
+            steps.append(self._follow_policy(noises))
+        experience, mean_value = self._estimate_advantages(steps, trace=1)
         self._environments.restart(self._seeds())
         measured = self._update(
             experience, lambda log_p, batch: reinforce_loss(log_p_t=log_p, advantage_t=batch.advantage)
