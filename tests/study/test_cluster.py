@@ -183,6 +183,20 @@ def test_ctrl_c_leaves_no_processes():
             command.kill()
 
 
+def test_a_worker_that_never_closes_doesnt_hold_up_the_result():
+    script = (
+        "import asyncio, distributed\n"
+        "from wherenext.study import cluster\n"
+        "cluster._CLOSE_SECONDS = 0.2\n"
+        "with cluster.open_workers(1) as workers:\n"
+        "    outcomes = list(workers.map(abs, [-3]))\n"
+        "    close, distributed.Nanny.close = distributed.Nanny.close, lambda *_, **__: asyncio.Event().wait()\n"
+        "distributed.Nanny.close = close\n"
+        "print(outcomes)\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, timeout=120).stdout == b"[3]\n"
+
+
 def test_perimetry_figures_are_the_same(wherenext, on_cluster, monkeypatch):
     monkeypatch.setattr("wherenext.perimetry.simulation.simulate._BATCH", 4)
     monkeypatch.setattr("wherenext.study.intervals.RESAMPLES", 10)

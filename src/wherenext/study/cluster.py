@@ -27,6 +27,7 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 _CONNECT_SECONDS = 5
+_CLOSE_SECONDS = 15
 _JOBS_PER_WORKER = 4
 """Enough that the others stay busy while the job that is next in order drags on."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -189,9 +190,16 @@ def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
         silence_logs=logging.CRITICAL,
         preload=[_IGNORE_CTRL_C],
     )
-    stack.callback(cluster.close)
-    stack.callback(cluster.sync, _dismiss, list(cluster.workers.values()))
+    stack.callback(_close, cluster)
     return distributed.Client(cluster, set_as_default=False)
+
+
+def _close(cluster: Any) -> None:
+    """Dask's own wait has no end, and a stuck one would keep a command that has finished from giving its result."""
+    with suppress(TimeoutError):
+        cluster.sync(_dismiss, list(cluster.workers.values()), callback_timeout=_CLOSE_SECONDS)
+    with suppress(TimeoutError):
+        cluster.close(timeout=_CLOSE_SECONDS)
 
 
 async def _dismiss(nannies: list[Any]) -> None:
