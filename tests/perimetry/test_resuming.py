@@ -16,9 +16,9 @@ from wherenext import InputError
 from wherenext.perimetry import Exam, compare, indices, read_fields
 from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
-from wherenext.perimetry.clinic.server.drawing import Drawer
 from wherenext.perimetry.clinic.server.guard import Token
 from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.clinic.server.worker import Worker
 from wherenext.perimetry.core.population import BUNDLED
 from wherenext.perimetry.strategies import checkpoints
 from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
@@ -55,8 +55,8 @@ def later_release(monkeypatch):
 
 @pytest.fixture
 def server():
-    with closing(Store(Path("unfinished.sqlite"))) as store, closing(Drawer()) as draw:
-        app = application(Clinic(store, {}, most_open=20), draw, Token.of("secret"))
+    with closing(Store(Path("unfinished.sqlite"))) as store, closing(Worker()) as worker:
+        app = application(Clinic(store, {}, most_open=20), worker, Token.of("secret"))
         client = TestClient(app, headers={"authorization": "Bearer secret"})
         yield client, {exam["patient"]: f"/api/exams/{exam['id']}" for exam in client.get("/api/exams").json()}
 

@@ -106,10 +106,7 @@ def exam(
         raise InputError("a resumed exam keeps its setup; only --perimeter, --gap and --timeout may change")
     planned = None if resume else plan(of_exam, address(perimeter or "simulated") | of_device)
     journals = list(map(Journal, _new_files(out, planned[0]) if planned else resume or []))
-    unstored = [f"--perimeter={perimeter}"] * bool(resume and perimeter)
-    unstored += (["--gap", *(f"{end:g}" for end in gap)] if gap else []) + [f"--timeout={timeout:g}"] * (
-        timeout != _TIMEOUT
-    )
+    repeated = _flags_to_repeat(perimeter if resume else None, gap, timeout)
     try:
         with progress("Flashes", None) as update:
             timing = examining.Timing(gap, timeout, lambda answered, note: update(completed=answered, note=note))
@@ -118,13 +115,15 @@ def exam(
             else:
                 transcripts = examining.resume(journals, address(perimeter) if perimeter else {}, timing)
     except NothingWorked as error:
-        raise NothingWorked(". ".join([str(error), *_way_on(journals, unstored)])) from None
+        raise NothingWorked(". ".join([str(error), *_how_to_resume(journals, repeated)])) from None
     except OSError as error:
         cause = InputError((error.strerror or str(error)).lower(), error.filename)
         advice = ["Make room on the disk"] * (error.errno in (errno.ENOSPC, errno.EDQUOT))
-        raise NothingWorked(". ".join([str(cause), *advice, *_way_on(journals, unstored)])) from None
+        raise NothingWorked(". ".join([str(cause), *advice, *_how_to_resume(journals, repeated)])) from None
     except KeyboardInterrupt:
-        print(*map(printable, _way_on(journals, unstored) or ["Stopped before the first flash."]), file=sys.stderr)
+        print(
+            *map(printable, _how_to_resume(journals, repeated) or ["Stopped before the first flash."]), file=sys.stderr
+        )
         raise typer.Exit(130) from None
     exams = {journal.path: transcript for journal, transcript in zip(journals, transcripts, strict=True)}
     if as_json:
@@ -178,8 +177,18 @@ def _new_files(out: Path | None, setups: list[Setup]) -> list[Path]:
     return files if path == out else list(map(new_name, files))
 
 
-def _way_on(journals: list[Journal], flags: list[str]) -> list[str]:
-    """How to resume, if there is anything to resume."""
+def _flags_to_repeat(moved_to: str | None, gap: tuple[float, float] | None, timeout: float) -> list[str]:
+    """What a resumed exam needs to be told again, since its file doesn't hold it."""
+    flags = [f"--perimeter={moved_to}"] if moved_to else []
+    if gap:
+        flags += ["--gap", *(f"{seconds:g}" for seconds in gap)]
+    if timeout != _TIMEOUT:
+        flags.append(f"--timeout={timeout:g}")
+    return flags
+
+
+def _how_to_resume(journals: list[Journal], flags: list[str]) -> list[str]:
+    """A sentence, if there is anything to resume."""
     files = [word for journal in journals if journal.path.exists() for word in ("--resume", str(journal.path))]
     return [f"Every answer is kept. To go on: wherenext perimetry exam {shlex.join(files + flags)}"] * bool(files)
 

@@ -23,7 +23,9 @@ def serve():
                 url, token = printed["url"], token or printed["token"]
                 headers = {"authorization": f"Bearer {token}"}
                 with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as api:
-                    yield SimpleNamespace(process=process, printed=printed, url=url, token=token, api=api)
+                    yield SimpleNamespace(
+                        process=process, folder=folder, printed=printed, url=url, token=token, api=api
+                    )
             finally:
                 process.terminate()
 

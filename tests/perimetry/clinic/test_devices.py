@@ -1,5 +1,6 @@
 """Exams on strict protocol servers, which judge each flash by the light that it would make."""
 
+import errno
 import itertools
 import json
 import math
@@ -27,7 +28,7 @@ SCOTOMA = (-9, 9)
 class Server:
     """Takes one client at a time. `faults` says what goes wrong at which presentation."""
 
-    size = "III"
+    size, rounding_db = "III", 0.06
 
     def __init__(self, faults=None, **settings):
         vars(self).update(settings)
@@ -46,7 +47,7 @@ class Server:
 
     def sees(self, x, y, asb):
         db = 10 * math.log10(10000 / asb)
-        assert abs(db - round(db)) < 0.06
+        assert abs(db - round(db)) < self.rounding_db
         self.eyes.append(self.eye)
         self.shown.append((x, y, round(db)))
         blind = abs(y) == 3 and x == (-15 if self.eye == "left" else 15)
@@ -83,6 +84,7 @@ class Server:
 
 class Opi(Server):
     kind, max_lum, decimals, fov, view = "opi", 3193.2, 2.0, (70.0, 62.0), "STEREO"
+    rounding_db = 0.1
     refusal = json.dumps({"error": True, "close": False, "msg": "the projector is busy"})
 
     def answer(self, line):
@@ -106,7 +108,8 @@ class Opi(Server):
                 fixed = {"sx": [width], "sy": [width], "t": [200], "color1": [[1, 1, 1]]}
                 assert request == fixed | {"stim.length": 1, "w": 1500}
                 assert self.background < lum <= self.max_lum
-                seen = self.sees(x, y, (lum - self.background) * math.pi)
+                seen = self.sees(x, y, (round(lum, int(self.decimals)) - self.background) * math.pi)
+                seen &= not self.fov or (abs(x) < self.fov[0] / 2 and abs(y) < self.fov[1] / 2)
                 message = {"seen": seen if self.requests % 2 else int(seen), "time": 412}
             case "close", _:
                 return None
@@ -204,11 +207,25 @@ def test_a_display_that_would_spoil_the_exam_is_refused(capsys, display, more, w
 
 
 def test_stimuli_that_rounding_would_merge_or_blank_are_never_shown(wherenext):
-    with Opi(decimals=0.0, view="MONO") as server:
+    with Opi(decimals=0.0, rounding_db=0.5, view="MONO", fov=(55, 43)) as server:
         assert "cover the right eye" in wherenext.warnings(*flags(server))
+    (test,) = read_fields("exam.jsonl")
+    assert sum(test.threshold < 25) == 1  # the scotoma, and nothing at the edge
     # 30 dB adds 3.2 cd/m², which rounds to 3. 31 dB adds 2.5, which rounds to 3 as well.
     assert max(db for *_, db in server.shown) == 30
     assert json.loads(Path("exam.jsonl").read_text().splitlines()[0])["setup"]["db_range"] == [0, 30]
+
+
+def test_a_result_says_if_any_flash_was_on_a_display_that_gave_no_field_of_view(wherenext, capsys):
+    with Opi({5: "drop"}) as known, Opi({5: "drop"}, fov=None) as unknown:
+        command = hinted(failure(capsys, *flags(known)))
+        assert "field of view" not in wherenext("perimetry", "report", "exam.jsonl")
+        failure(capsys, *command, "--perimeter", unknown.address)
+        wherenext(*flags(unknown, "other.jsonl"))
+        wherenext(*command)
+    assert ["field of view is not known" in read_fields(f"{name}.jsonl")[0].caution for name in ("exam", "other")] == [
+        True
+    ] * 2
 
 
 @pytest.mark.parametrize("kind", [Opi, Octopus])
@@ -238,8 +255,13 @@ def test_both_eyes_are_interleaved_and_resume_together_at_a_new_address(wherenex
         field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
         assert field[scotoma] < 16 < 25 < field[-scotoma[0], 9]
         assert (result["fixation_checks"], result["fixation_losses"]) == (10, 0)
-    wherenext("perimetry", "exam", "--strategy=zest", "--eye=OS", "--out=other.jsonl")
-    assert "two of a visit" in wherenext.refusal("perimetry", "exam", "--resume", right["exam"], "--resume=other.jsonl")
+    with Opi({1: "drop"}) as server:  # the next patient's visit, with the same flags
+        failure(capsys, *flags(server, "other.jsonl"), "--eye=both")
+    Path("other-OS.jsonl").write_text(
+        Path("other-OS.jsonl").read_text().replace(*(end.address[-5:] for end in (server, first)))
+    )
+    for other in ("other-OS.jsonl", right["exam"]):
+        assert "two of a visit" in wherenext.refusal("perimetry", "exam", "--resume", right["exam"], "--resume", other)
     assert "one eye at a time" in wherenext.refusal("perimetry", "exam", "--perimeter=octopus", "--eye=both")
 
 
@@ -256,6 +278,19 @@ def test_a_file_that_cannot_grow_is_named_with_the_way_on(wherenext):
     wherenext(*hinted(error))
     wherenext(*command, "--out=whole.jsonl")
     assert answers() == answers("whole.jsonl")
+
+
+def test_a_full_disk_is_named_and_the_resumed_file_is_private(wherenext, capsys, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with Opi({5: lambda: monkeypatch.setattr("os.fsync", full)}) as server:
+        error = failure(capsys, *flags(server))
+        assert error.startswith("error: exam.jsonl: no space left on device. Make room on the disk. ")
+        monkeypatch.setattr("os.fsync", lambda _: None)
+        Path("exam.jsonl").chmod(0o644)  # as the last release left it
+        wherenext(*hinted(error))
+    assert stat.S_IMODE(Path("exam.jsonl").stat().st_mode) == 0o600
 
 
 def test_a_file_that_is_moved_or_replaced_in_mid_exam_is_written_again_whole(wherenext):
@@ -360,6 +395,18 @@ def test_a_monitor_takes_its_history_from_files_and_resumes_without_them(wherene
     for name in "ac":
         Path(f"{name}.jsonl").unlink()
     assert wherenext.json("perimetry", "exam", "--resume=exam.jsonl") == whole
+
+
+def test_a_simulated_exam_is_no_patients_history(wherenext):
+    wherenext("perimetry", "exam", "--strategy=zest", "--eye=OS", "--id=Ann", "--out=simulated.jsonl")
+    with Opi() as server:
+        for flag in ("--history", "--previous"):
+            assert "no patient's history" in wherenext.refusal(*flags(server), flag, "simulated.jsonl")
+        wherenext(*flags(server, "real.jsonl"), "--id=ANN ")
+        said = wherenext.warnings(*flags(server), "--history", "simulated.jsonl", "real.jsonl")
+    assert "leaves out 1 test (simulated" in said
+    (used,) = json.loads(Path("exam.jsonl").read_text().splitlines()[0])["setup"]["earlier"]
+    assert used["threshold"] == json.loads(Path("real.jsonl").read_text().splitlines()[-1])["result"]["threshold"]
 
 
 def test_a_bad_setup_is_refused_before_the_perimeter_is_touched(wherenext):

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import sqlite3
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -118,7 +119,7 @@ def begin(page, flashes=5, **fields):
     """Fill in the form, and wait for that many flashes. From then on they come at a person's pace."""
     for name, value in ({"age": "55", "strategy": "zest"} | fields).items():
         field = page.locator(f"[name={name}]")
-        field.fill(value) if name in ("age", "patient", "minutes") else field.select_option(value)
+        field.select_option(value) if page.locator(f"select[name={name}]").count() else field.fill(value)
     page.evaluate("flashes => { visitor.flashes = flashes ?? Infinity }", flashes)
     page.get_by_role("button", name="Begin").click()
     page.wait_for_url(re.compile("#/exam"))
@@ -163,7 +164,7 @@ def test_a_visitor_watches_a_strategy_of_their_choice_beside_zest(visit):
 
     page.select_option("#rival", "four-two")
     expect(page.locator("#chosen h3")).to_have_text("four-two")
-    script = """async ([flashes, rmse]) => (await import("./page/watch.js"))
+    script = """async ([flashes, rmse]) => (await import("./page/simulation.js"))
         .verdict({ name: "ours", flashes, rmse }, { name: "ZEST", flashes: 300, rmse: 2 })"""
     for ours, words in {
         (150, 1.5): "ours did better",
@@ -203,7 +204,8 @@ def test_a_visitor_takes_both_eyes_and_keeps_both_printouts(visit, server):
         field = dict(zip(map(tuple, result["points"]), result["threshold"], strict=True))
         assert field[9 * side, 9] < 15 < 22 < min(field[-9 * side, 9], field[9, -9])  # in right-eye form
         assert (result["fixation_checks"] > 0, result["fixation_losses"]) == (True, 0)
-        assert result["presentations"] <= 2 * 60 / 1.4
+        flashes = [json.loads(line) for line in server.api.get(f"/api/exams/{exam}/exam.jsonl").text.splitlines()[1:-1]]
+        assert sum(0.6 + (0.45 if flash["seen"] else 1.5) for flash in flashes) <= 2 * 60  # the gap, and the response
 
 
 def test_a_reload_or_back_in_mid_exam_loses_nothing(visit, server):
@@ -226,6 +228,7 @@ def test_no_passing_failure_ends_the_exam_or_counts_an_answer_twice(visit, serve
     faults = [
         lambda route: route.fulfill(status=503, json={"error": "the database failed"}),
         lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"),
+        lambda route: route.fulfill(status=429, body="<h1>Too Many Requests</h1>"),
         lambda route: route.abort(),
         lambda route: (route.fetch(), route.abort()),  # only the reply is lost
         held.append,
@@ -272,6 +275,17 @@ def test_tab_leaves_the_keys_working_and_stopping_is_a_question(visit, server):
     assert distance_checks(page) == 1
 
 
+def test_a_resized_window_has_its_distance_found_again(visit, server):
+    page = visit("#/visit")
+    page.evaluate("delete Element.prototype.requestFullscreen")
+    exam = begin(page)
+    page.set_viewport_size({"width": 900, "height": 600})
+    prompted(page, "Paused")
+    page.keyboard.press(" ")
+    goes_on(page, server.api, exam)
+    assert any(prompt.startswith("The window has changed size") for prompt in page.evaluate("visitor.prompts"))
+
+
 def test_a_touch_screen_has_its_own_words_and_controls(visit, server):
     page = visit("#/visit", has_touch=True, is_mobile=True, viewport={"width": 800, "height": 400})
     exam = begin(page)
@@ -313,7 +327,12 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     page.goto(f"{server.url}/#token={server.token}")
     page.get_by_text("Start a visit").click()
     assert server.token not in page.url
-    exam = begin(page, None, patient="H-9", eye="OS", strategy="fast", grid="10-2", place="headset")
+    page.select_option("[name=place]", "headset")
+    assert page.locator("[name=brightest]:invalid, [name=dimmest]:invalid").count() == 2
+    given = {"strategy": "fast", "grid": "10-2", "brightest": "13", "dimmest": "36", "minutes": "4", "pace": "2"}
+    exam = begin(page, None, patient="H-9", eye="OS", **given)
+    details = server.api.get(f"/api/exams/{exam}/details").json()
+    assert [details[key] for key in ("db_range", "minutes", "pace")] == [[13, 36], 4, 2]
     expect(page.locator("main")).to_contain_text(f"by its id: {exam}")
     assert not page.locator("#take").count()
 
@@ -347,7 +366,8 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     assert re.fullmatch(r"H-9-OS-[-\d]+-progression\.pdf", download.value.suggested_filename)
     page.go_back()
     page.get_by_text("Start a follow-up visit").click()
-    expect(page.locator("[name=grid]")).to_have_value("10-2")
+    for name, value in given.items():
+        expect(page.locator(f"[name={name}]")).to_have_value(value)
     exam = begin(page, None, eye="OS", strategy="monitor")
     expect(page.locator("main")).to_contain_text("It follows 1 earlier exam.")
 
@@ -357,6 +377,33 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     page.get_by_role("button", name="Erase").click()
     expect(page.locator("h1")).to_have_text("The exam is erased")
     assert server.api.get(f"/api/exams/{exam}").status_code == 404
+
+
+def test_a_long_list_a_damaged_exam_and_an_erasure_that_has_to_wait(visit, server):
+    setup = {"strategy": "zest", "points": [[3, 3], [9, 9]], "age": 50}
+    exam, *_ = (server.api.post("/api/exams", json=setup | {"patient": f"L-{n}"}).json()["id"] for n in range(101))
+    page = visit(f"#token={server.token}")
+    page.get_by_text("Show more").click()
+    expect(page.locator("#patients tbody tr")).to_have_count(len(server.api.get("/api/patients?limit=999").json()))
+    page.goto(f"{server.url}/#/visit?patient=L-0")
+    expect(page.locator("main")).to_contain_text("The last exam's grid, 2-point, isn't offered here")
+
+    state = {"stimulus": {"number": 1}}
+    while state["stimulus"]:
+        state = server.api.post(
+            f"/api/exams/{exam}/answers", json={"number": state["stimulus"]["number"], "seen": True}
+        ).json()
+    with closing(sqlite3.connect(server.folder / server.printed["database"], isolation_level=None)) as reader:
+        reader.execute("UPDATE lines SET line = 'junk' WHERE exam = ? AND number = 1", [exam])
+        page.goto(f"{server.url}/#/exam?id={exam}")
+        expect(page.locator("main")).to_contain_text("This exam is damaged")
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM lines").fetchall()
+        page.route(f"**/{exam}", lambda route: route.fulfill(status=404, body="<h1>A proxy's own</h1>"), times=1)
+        page.once("dialog", lambda question: question.accept())
+        page.get_by_role("button", name="Erase").click()
+        expect(page.locator("h1")).to_have_text("The exam is being erased")
+    wait_until(lambda: server.api.delete(f"/api/exams/{exam}").status_code == 404)
 
 
 def test_behind_nginx_an_exam_outlives_the_server(visit, serve, tmp_path):

@@ -2,8 +2,10 @@
 
 import html
 import json
+import signal
 import sqlite3
 import stat
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +15,9 @@ import httpx
 import pytest
 
 from wherenext.perimetry import Exam
+from wherenext.perimetry.clinic.server.refusal import Refusal
 from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.clinic.server.worker import MOST_WAITING, Worker
 
 TOKEN = "a-token-of-enough-letters"
 
@@ -160,7 +164,7 @@ def test_lists_heed_their_filters_and_refuse_any_other(api):
     assert [own["eye"] for own in api.get("/api/exams?patient=ANN/1").json()] == ["OS", "OD"]
     assert len(api.get("/api/exams?patient=ann/1&eye=OS").json()) == 1
     found = api.get("/api/patients?search=nn/").json()
-    assert [(own["patient"].casefold(), own["exams"]) for own in found] == [("ann/12", 1), ("ann/1", 2)]
+    assert [(own["patient"], own["exams"]) for own in found] == [("Ann/12", 1), ("ann/1", 2)]
     for path in ("exams?name=Ann", "exams?patient=a&patient=b", "patients?patient=Ann", "exams/0/result?partail=1"):
         assert api.get(f"/api/{path}").status_code == 422
 
@@ -170,7 +174,8 @@ def test_a_start_that_is_sent_again_starts_one_exam(api):
     first, again, other = (api.post("/api/exams", json={"patient": who}, headers=key).json() for who in "AAB")
     assert first == again
     assert other["id"] != first["id"]
-    assert api.post("/api/exams", json={}, headers={"idempotency-key": "1"}).status_code == 422
+    for guessable in ("1", str(uuid.UUID(int=0))):
+        assert api.post("/api/exams", json={}, headers={"idempotency-key": guessable}).status_code == 422
 
 
 def test_a_download_is_named_by_patient_eye_and_date(api):
@@ -180,7 +185,7 @@ def test_a_download_is_named_by_patient_eye_and_date(api):
         disposition = api.get(f"/api/exams/{exam}/{path}").headers["content-disposition"]
         assert disposition == f"inline; filename*=UTF-8''Zo%C3%AB-7-OS-{day}.{suffix}"
     printout = api.get(f"/api/exams/{exam}/printout?partial=true").text
-    assert all(words in printout for words in ("size V", "no norms for this stimulus", " UTC"))
+    assert all(words in printout for words in ("size V", "made for size III", "no norms for this stimulus", " UTC"))
 
 
 def test_the_api_describes_itself_with_no_outside_assets(api):
@@ -223,6 +228,32 @@ def test_a_chosen_token_a_limit_a_kill_and_a_sigterm(serve, tmp_path):
     for name in ("copy.sqlite", "backup.sqlite"):
         with closing(Store(Path(name))) as store:
             assert [answered for _, answered in store.entries()] == [0, 31]
+
+
+def test_closing_the_terminal_leaves_one_whole_file(serve, tmp_path):
+    with serve(tmp_path) as server:
+        answer(server.api, server.api.post("/api/exams", json={"strategy": "zest"}).json())
+        server.process.send_signal(signal.SIGHUP)
+        assert server.process.wait(30) == 0
+    Path("exams/exams.sqlite").rename("copy.sqlite")
+    with closing(Store(Path("copy.sqlite"))) as store:
+        assert [answered for _, answered in store.entries()] == [1]
+
+
+def test_a_job_that_hangs_is_cut_off_and_only_so_many_may_wait(monkeypatch):
+    def status(job, *arguments):
+        try:
+            worker(job, *arguments)
+        except Refusal as refusal:
+            return refusal.status
+        return 200
+
+    with closing(Worker()) as worker, ThreadPoolExecutor(MOST_WAITING + 1) as pool:
+        with monkeypatch.context() as patch:
+            patch.setattr("wherenext.perimetry.clinic.server.worker.LONGEST_JOB_SECONDS", 0.1)
+            assert status(time.sleep, 600) == 503
+        statuses = pool.map(lambda _: status(time.sleep, 0.05), range(MOST_WAITING + 1))
+        assert sorted(statuses) == [200] * MOST_WAITING + [429]
 
 
 def test_what_the_server_will_not_start_with(wherenext, monkeypatch):

@@ -1,11 +1,11 @@
 """The server's database: histories, erasing, damage, and the files of the last release."""
 
 import json
+import resource
 import shutil
 import sqlite3
 import stat
 import subprocess
-import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -25,9 +25,9 @@ NO_TOKEN = {"authorization": ""}
 
 
 @contextmanager
-def opened():
+def opened(most_open=200):
     with closing(Store(DATABASE)) as store:
-        clinic, token = Clinic(store, {name: name for name in BUILT_IN}, most_open=200), Token.of(None)
+        clinic, token = Clinic(store, {name: name for name in BUILT_IN}, most_open), Token.of(None)
         app = application(clinic, lambda job, *arguments: job(*arguments), token)
         client = TestClient(app, "http://127.0.0.1/api", headers={"authorization": f"Bearer {token.secret}"})
         client.clinic = clinic
@@ -41,7 +41,10 @@ def api():
 
 
 def examine(api, answers=1000, threshold=26, **setup):
-    exam = api.post("exams", json=setup).json()["id"]
+    return go_on(api, api.post("exams", json=setup).json()["id"], answers, threshold)
+
+
+def go_on(api, exam, answers=1000, threshold=26):
     progress = api.clinic.progress(exam)
     while progress.flash and progress.answered < answers:
         progress = api.clinic.answer(exam, progress.flash.number, progress.flash.db <= threshold, None)
@@ -90,6 +93,8 @@ def test_a_follow_up_gets_its_own_eyes_history_and_only_with_the_token_or_the_id
     assert followed["stimulus"]["db"] == Exam("monitor", seed=1, history=[history]).ask().db
     for reply in (start(NO_TOKEN), start(history=[]), start(grid="10-2"), start(previous=thresholds(api, first))):
         assert earlier(api, reply.json()["id"]) == []
+    files = [api.get(f"exams/{exam}/exam.jsonl", headers=NO_TOKEN) for exam in (followed["id"], named["id"], first)]
+    assert [reply.status_code for reply in files] == [401, 200, 200]
     assert start({"authorization": "Bearer stale"}).status_code == 401
     for cause, exam in others.items():
         reply = start(history=[first, exam])
@@ -105,8 +110,8 @@ def test_erasing_an_exam_erases_the_copies_of_it(api):
     last, traces = examine(api, 5, **QUICK), {exam: thresholds(api, exam) for exam in (first, second, third)}
     refused = api.delete(f"exams/{second}")
     assert (refused.status_code, last in refused.text, thresholds(api, second)) == (409, False, traces[second])
-    while (progress := api.clinic.progress(last)).flash:
-        api.clinic.answer(last, progress.flash.number, progress.flash.db <= 20, None)
+    assert not any(map(str.isdigit, refused.text))  # the later visit's time is not for whoever has this id
+    go_on(api, last, threshold=20)
     result, left = thresholds(api, last), [first, second, third]
     for exam in (first, third):
         trace = json.dumps(traces[exam], separators=(",", ":")).encode()
@@ -129,42 +134,121 @@ def test_an_eyes_progression_is_that_of_its_stored_exams(api):
 
     examine(api, **QUICK, demonstration=True)
     assert "'24-2, demonstration' or '24-2'" in api.get("progression?patient=ann&eye=OD").json()["error"]
-    change("UPDATE lines SET line = 'junk' WHERE number = 9 AND exam = ?", exams[2])
+    change("UPDATE entries SET entry = 'junk' WHERE exam = ?", exams[0])
+    for count, number in enumerate((9, 2**31, 0), start=1):
+        change("UPDATE lines SET line = 'junk' WHERE number = ? AND exam = ?", number, exams[count])
+        assert api.get(f"exams/{exams[count]}/details").json()["damaged"] is True
     found = api.get("progression?patient=ann&eye=OD&series=24-2").json()
-    assert (found["tests"], found["notices"][-1]) == (4, "Left out: 1 test (damaged).")
-    assert len(earlier(api, examine(api, 0, **QUICK))) == 4
+    assert (found["tests"], found["notices"][-1]) == (2, "Left out: 3 tests (damaged).")
+    assert history_counts(api, examine(api, 0, **QUICK)) == (2, 3)
 
 
-def test_an_erased_exam_leaves_no_trace_though_a_large_file_waits_for_quiet(monkeypatch):
-    monkeypatch.setattr("wherenext.perimetry.clinic.server.database._QUICK_TO_REWRITE", 0)
-    monkeypatch.setattr("wherenext.perimetry.clinic.server.database._QUIET_SECONDS", 600)
+def history_counts(api, exam):
+    details = api.get(f"exams/{exam}/details").json()
+    assert len(earlier(api, exam)) == details["history_used"]
+    return details["history_used"], details["history_left_out"]
+
+
+def test_an_unsound_exam_is_counted_but_takes_no_place_in_a_history(api, monkeypatch):
+    monkeypatch.setattr("wherenext.perimetry.clinic.history.MOST_EARLIER", 1)
+    sound = [examine(api, threshold=db, **QUICK) for db in (28, 24)]
+    cut_short = examine(api, patient="Ann", cap=5)
+    follow_up = examine(api, 0, **QUICK)
+    assert history_counts(api, follow_up) == (1, 1)
+    assert earlier(api, follow_up)[0]["threshold"] == thresholds(api, sound[-1])
+    assert history_counts(api, examine(api, 0, **QUICK, history=[cut_short])) == (0, 1)
+    assert api.delete(f"exams/{cut_short}").status_code == 204
+
+
+def test_a_start_without_the_token_is_never_taken_for_one_with_it(api):
+    examine(api, **QUICK)
+    key = {"idempotency-key": "6f1c1d0e-52b7-4c1e-9a55-0d5a1c2b3e4f"}
+    stranger, operator, again = (
+        api.post("exams", json=QUICK, headers=key | more).json() for more in (NO_TOKEN, {}, {})
+    )
+    assert operator == again
+    assert [history_counts(api, state["id"]) for state in (stranger, operator)] == [(0, 0), (1, 0)]
+
+
+def test_an_answer_that_cannot_be_written_is_not_acknowledged_and_counts_once_when_it_can(api):
+    whole, exam = (examine(api, answers, strategy="zest", cap=5, seed=1) for answers in (5, 4))
+    answer = api.clinic.transcript(whole).answers[-1].model_dump(include={"number", "seen"})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("exams.sqlite-wal").stat().st_size, limits[1]))
+    try:
+        full = api.post(f"exams/{exam}/answers", json=answer)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (full.status_code, api.get(f"exams/{exam}").json()["answered"]) == (503, 4)
+    change("CREATE TRIGGER t BEFORE INSERT ON lines WHEN new.number > 5 BEGIN SELECT raise(FAIL, 'no room'); END")
+    assert api.post(f"exams/{exam}/answers", json=answer).status_code == 503  # now only the result is refused
+    change("DROP TRIGGER t")
+    assert api.post(f"exams/{exam}/answers", json=answer).json()["answered"] == 5
+    assert thresholds(api, exam) == thresholds(api, whole)
+
+
+def test_an_idle_exam_gives_up_its_place_and_can_go_on(monkeypatch):
+    monkeypatch.setattr("wherenext.perimetry.clinic.server.places._MOST_READ", 1)
+    with opened(most_open=2) as api:
+        idle = [examine(api, 3, strategy="zest") for _ in range(2)]
+        assert api.post("exams", json={}).status_code == 429
+        monkeypatch.setattr("wherenext.perimetry.clinic.server.places.IDLE_SECONDS", 0)
+        assert (api.get("exams?open=true").json(), api.post("exams", json={}).status_code) == ([], 201)
+        assert [api.get(f"exams/{exam}").json()["answered"] for exam in idle] == [3, 3]
+        assert [bool(api.clinic.places.get(exam)) for exam in idle] == [False, True]
+        assert api.post(f"exams/{idle[0]}/answers", json={"number": 4, "seen": True}).json()["answered"] == 4
+
+
+def test_an_erased_exam_leaves_no_trace_though_a_large_file_waits_until_no_exam_is_open(monkeypatch):
+    monkeypatch.setattr("wherenext.perimetry.clinic.server.erasures.QUICK_TO_REWRITE", 0)
+
+    def traces():
+        return [exam.encode() in on_disk() for exam in exams]
+
     with opened() as api:
-        exams = [examine(api, 5, strategy="zest") for _ in range(2)]
+        exams = [examine(api, 5, strategy="zest", cap=6) for _ in range(3)]
         # In a busy file SQLite leaves stale copies of the rows that it moves between pages. These stand for them.
         with closing(sqlite3.connect(DATABASE)) as other:
             other.executescript("PRAGMA secure_delete = OFF; CREATE TABLE old AS SELECT * FROM lines; DROP TABLE old")
         assert api.delete(f"exams/{exams[0]}").status_code == 202
-        assert exams[0].encode() in on_disk()
-    assert [exam.encode() in on_disk() for exam in exams] == [False, True]
+        api.clinic.finish_erasing()
+        assert traces() == [True, True, True]
+        for exam in exams[1:]:
+            go_on(api, exam)
+        api.clinic.finish_erasing()
+        assert (traces(), api.delete(f"exams/{exams[0]}").status_code) == ([False, True, True], 404)
+        assert api.delete(f"exams/{exams[1]}").status_code == 202
+    assert traces() == [False, False, True]
 
 
-def test_erasing_beside_a_reader_says_so_and_finishes_later(api):
-    exam, other = (examine(api, 5, strategy="zest", patient=name) for name in ("Erasmus", "Other"))
+def test_erasing_beside_a_reader_says_so_until_it_is_done_even_after_a_restart(monkeypatch):
+    monkeypatch.setattr("wherenext.perimetry.clinic.server.database._PATIENCE_MS", 0)
+    with opened() as api:
+        exam, other = (examine(api, 5, strategy="zest", patient=name) for name in ("Erasmus", "Other"))
     with closing(sqlite3.connect(DATABASE)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM lines").fetchall()
-        for _ in range(2):
-            reply = api.delete(f"exams/{exam}")
-            assert (reply.status_code, "another program" in reply.json()["notice"]) == (202, True)
-        assert b"Erasmus" in on_disk()
-        assert [own["id"] for own in api.get("exams").json()] == [other]
-        assert api.post(f"exams/{other}/answers", json={"number": 6, "seen": True}).status_code == 200
-        reader.rollback()
-        deadline = time.monotonic() + 30
-        while api.delete(f"exams/{exam}").status_code != 404 and time.monotonic() < deadline:
-            time.sleep(0.1)
-        assert b"Erasmus" not in on_disk()
-        assert exam.encode() not in on_disk()
+        with pytest.warns(UserWarning, match="not whole without its -wal"), opened() as api:
+            assert "another program" in api.delete(f"exams/{exam}").json()["notice"]
+        with opened() as api:
+            api.clinic.finish_erasing()
+            assert (api.delete(f"exams/{exam}").status_code, b"Erasmus" in on_disk()) == (202, True)
+            assert [entry["id"] for entry in api.get("exams").json()] == [other]
+            assert api.post(f"exams/{other}/answers", json={"number": 6, "seen": True}).status_code == 200
+            reader.rollback()
+            api.clinic.finish_erasing()
+            assert api.delete(f"exams/{exam}").status_code == 404
+            assert (b"Erasmus" in on_disk(), exam.encode() in on_disk()) == (False, False)
+
+
+@pytest.mark.parametrize("damage", ["UPDATE entries SET entry = 'junk'", "DELETE FROM entries"])
+def test_a_damaged_entry_is_made_again_from_its_exam(damage):
+    with opened() as api:
+        examine(api, strategy="zest", cap=5, patient="Ann")
+        before = [api.get(path).json() for path in ("exams", "patients")]
+    change(damage)
+    with opened() as api:
+        assert [api.get(path).json() for path in ("exams", "patients")] == before
 
 
 @pytest.mark.parametrize(
@@ -176,7 +260,7 @@ def test_erasing_beside_a_reader_says_so_and_finishes_later(api):
         "UPDATE lines SET line = 'junk' WHERE number > 1000 AND exam = ?",
     ],
 )
-@pytest.mark.parametrize("entry", ["UPDATE entries SET entry = 'junk'", "DELETE FROM entries"])
+@pytest.mark.parametrize("entry", ["UPDATE entries SET entry = entry", "DELETE FROM entries"])
 def test_a_damaged_exam_stops_no_list_and_can_be_erased(damage, entry):
     with opened() as api:
         sound, damaged = (examine(api, strategy="zest", cap=5, patient=name) for name in "AB")
@@ -187,6 +271,8 @@ def test_a_damaged_exam_stops_no_list_and_can_be_erased(damage, entry):
         assert "A" in [own["patient"] for own in api.get("patients").json()]
         reply = api.get(f"exams/{damaged}/result")
         assert (reply.status_code, "damaged" in reply.json()["error"]) == (409, True)
+        assert api.get(f"exams/{damaged}/details").json()["damaged"] is True
+        assert {entry["id"]: entry["damaged"] for entry in api.get("exams").json()} == {sound: False, damaged: True}
         assert api.delete(f"exams/{damaged}").status_code == 204
         assert [own["id"] for own in api.get("exams").json()] == [sound]
 
@@ -214,3 +300,16 @@ def test_a_version_1_database_is_migrated_whole_and_made_private(sample):
             assert (own["finished"], own["damaged"]) == (max(numbers) > 1000, False)
             assert own["answered"] == len(numbers) - 1 - own["finished"]
     assert (version, contents()) == (1, (2, lines))
+
+
+@pytest.mark.parametrize(("stored", "read"), [(True, None), (False, False)])
+def test_a_version_1_exam_stays_flagged_or_else_serves_as_history(stored, read):
+    shutil.copyfile(SAMPLES / "exams.sqlite", DATABASE)
+    verdict = "json_set(line, '$.result.reliable', json(?), '$.result.complete', json('true'))"
+    change(f"UPDATE lines SET line = {verdict} WHERE number > 1000", json.dumps(stored))
+    with opened() as api:
+        (old,) = (entry for entry in api.get("exams").json() if entry["finished"])
+        assert (old["reliable"], old["series"]) == (read, "24-2")
+        assert api.get(f"exams/{old['id']}/result").json()["reliable"] is read
+        follow_up = examine(api, 0, patient=old["patient"], eye=old["eye"])
+        assert history_counts(api, follow_up) == ((1, 0) if stored else (0, 1))

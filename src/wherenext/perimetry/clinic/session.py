@@ -10,6 +10,7 @@ from typing import Any
 
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.reliability import Status
+from wherenext.perimetry.exam import Exam
 from wherenext.perimetry.io.exam_file import Answer, Flash, Heading, Outcome, Setup, Transcript
 from wherenext.perimetry.strategies.registry import find_strategy, grid_for
 
@@ -33,9 +34,10 @@ def grid_in(setup: Setup) -> Grid:
 class Session:
     """Goes on from wherever the transcript ends, with today's weights and rules."""
 
-    def __init__(self, transcript: Transcript, keep: Keep) -> None:
+    def __init__(self, transcript: Transcript, keep: Keep, replayed: Exam | None = None) -> None:
+        """`replayed` is `transcript.exam()`, if the caller has it already."""
         self.transcript, self._keep = transcript, keep
-        self._exam = transcript.exam()
+        self._exam = replayed or transcript.exam()
         self.flash: Flash | None = None
         """What to show, or `None` once the exam is over."""
         self._advance()

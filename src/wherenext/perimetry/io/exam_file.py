@@ -57,24 +57,18 @@ class Earlier(Stored):
     threshold: Values
     date: dt.date | None = None
     age: FiniteFloat | None = None
-    sound: bool = True
-    """False for one that was unfinished or unreliable."""
 
     @classmethod
     def of(cls, test: Record) -> Earlier:
         age = None if math.isnan(test.age) else test.age
-        return cls(
-            points=list(test.grid.points), threshold=plain(test.threshold), date=test.date, age=age, sound=test.sound
-        )
+        return cls(points=list(test.grid.points), threshold=plain(test.threshold), date=test.date, age=age)
 
     def record(self) -> Record:
         if len(self.points) != len(self.threshold):
             raise InputError("an earlier test must have a threshold for each of its points")
         grid, db = grid_of(f"{len(self.points)}-point", self.points), np.array(self.threshold, dtype=np.float64)
         age = math.nan if self.age is None else self.age
-        return Record(
-            "an earlier test", grid, db.clip(LOWEST_DB, HIGHEST_DB), age=age, date=self.date, cut_short=not self.sound
-        )
+        return Record("an earlier test", grid, db.clip(LOWEST_DB, HIGHEST_DB), age=age, date=self.date)
 
 
 class Setup(Stored, ExamOptions):
@@ -196,6 +190,14 @@ class Outcome(Stored):
             release=version("wherenext"),
         )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _passes_only_on_evidence(cls, stored: Any) -> Any:
+        """Format 1, which names no release, passed any exam that it had nothing against."""
+        if isinstance(stored, dict) and stored.get("reliable") is True and not stored.get("release"):
+            return stored | {"reliable": None}
+        return stored
+
     @model_validator(mode="after")
     def _lines_up(self) -> Self:
         columns = (self.threshold, self.low, self.high, self.below_range, self.above_range)
@@ -232,11 +234,16 @@ class Transcript:
 
     def record(self, source: str) -> Record:
         """The result, or for an unfinished exam the field so far."""
-        setup, simulated = self.heading.setup, self.heading.perimeter.get("kind") == "simulated"
+        setup, perimeter = self.heading.setup, self.heading.perimeter
+        simulated = perimeter.get("kind") == "simulated"
+        unchecked = perimeter.get("kind") == "opi" and not perimeter.get("field_of_view")
         cautions = {
             "A simulated patient, not a person.": simulated,
             "Taken on an uncalibrated screen: a demonstration, not a measurement.": setup.demonstration,
             "Unfinished, and can be resumed.": not self.outcome,
+            "The display's field of view is not known, so loss at the edge may be flashes that fell off it.": unchecked,
+            "The strategy was made for size III, so it may read a healthy eye low, or as unreliable.": setup.size
+            != "III",
         }
         try:
             result = self._stored(self.outcome) if self.outcome else self.exam().result(partial=True)
@@ -245,7 +252,7 @@ class Transcript:
         record = Record.of(result, " ".join(text for text, applies in cautions.items() if applies))
         return record._replace(
             source=source,
-            id=setup.patient,
+            id=setup.patient.strip(),
             size=setup.size,
             date=self.heading.started.date(),
             time=self.heading.started.time(),
@@ -266,8 +273,6 @@ class Transcript:
         copied: dict[str, Any] = {name: np.array(getattr(outcome, name), dtype=np.float64) for name in _NUMBERS}
         copied |= {name: np.array(getattr(outcome, name)) for name in _MARKS}
         copied |= {name: getattr(outcome, name) for name in _SCALARS}
-        if outcome.reliable and not outcome.release:  # format 1 passed any exam that it had nothing against
-            copied["reliable"] = None
         return fields.Field(
             **copied,
             presentations=tuple(

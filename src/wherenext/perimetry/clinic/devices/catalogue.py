@@ -26,8 +26,10 @@ class Device(Stored):
     settings_folder: str = SETTINGS_FOLDER
     truth: tuple[tuple[float, float, float], ...] = ()
     observer: str = "clinic"
-    interleaved: bool = False
-    """The other eye was tested in the same run of flashes."""
+    visit: str | None = None
+    """An id that the two exams share, if the eyes were interleaved."""
+    field_of_view: tuple[float, float] | None = None
+    """As the perimeter gave it. Without it, the result of an exam on an OPI display has a caution."""
 
     def perimeter(self, timeout: float) -> Perimeter:
         if self.kind == "simulated":

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from wherenext.files.errors import NothingWorked
+from wherenext.perimetry.clinic.protocol import DIAMETERS
 from wherenext.perimetry.core.grid import NAMED_GRIDS, Grid
-from wherenext.perimetry.core.scale import MAX_DB, SIZE_III
-
-DIAMETERS = {"III": SIZE_III, "V": 4 * SIZE_III}
-"""Of Goldmann's stimuli, in degrees."""
+from wherenext.perimetry.core.scale import MAX_DB
 
 
 class Display(NamedTuple):
     brightest: int = 0
     dimmest: int = MAX_DB
     """Each whole dB from the brightest to this one can be shown."""
-    field_of_view: tuple[float, float] = (math.inf, math.inf)
-    """The full width and height in degrees, centred on fixation."""
+    field_of_view: tuple[float, float] | None = None
+    """The full width and height in degrees, centred on fixation, if the perimeter gives them."""
     binocular: bool = False
     """Each eye has a view of its own."""
 
@@ -36,20 +33,21 @@ class Display(NamedTuple):
 
     def check_grid(self, grid: Grid, size: str) -> None:
         """A flash that falls off the screen would be taken for loss."""
-        if not self._holds(grid, size):
-            fitting = dict.fromkeys(named.name for named in NAMED_GRIDS.values() if self._holds(named, size))
+        if (view := self.field_of_view) and not _fits(grid, size, view):
+            fitting = dict.fromkeys(named.name for named in NAMED_GRIDS.values() if _fits(named, size, view))
             raise NothingWorked(
-                "the perimeter's field of view is {:g} by {:g} degrees, ".format(*np.round(self.field_of_view, 1))
+                "the perimeter's field of view is {:g} by {:g} degrees, ".format(*np.round(view, 1))
                 + "and the {} grid needs {:.1f} by {:.1f}; ".format(grid.name, *_extent(grid, size))
                 + (f"the grids that fit are: {', '.join(fitting)}" if fitting else "no named grid fits")
             )
 
-    def _holds(self, grid: Grid, size: str) -> bool:
-        return bool(np.all(np.array(_extent(grid, size)) <= self.field_of_view))
-
     def _out_of(self, db_range: tuple[int, int]) -> NothingWorked:
         needed = "the exam needs {} to {} dB".format(*db_range)
         return NothingWorked(f"{needed}, but the perimeter shows only {self.brightest} to {self.dimmest} dB")
+
+
+def _fits(grid: Grid, size: str, field_of_view: tuple[float, float]) -> bool:
+    return bool(np.all(np.array(_extent(grid, size)) <= field_of_view))
 
 
 def _extent(grid: Grid, size: str) -> tuple[float, float]:

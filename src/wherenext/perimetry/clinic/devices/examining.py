@@ -17,12 +17,10 @@ from wherenext.perimetry.clinic.devices.catalogue import Device
 from wherenext.perimetry.clinic.devices.display import Display
 from wherenext.perimetry.clinic.devices.perimeter import NotShown, Perimeter, Response
 from wherenext.perimetry.clinic.journal import Journal
+from wherenext.perimetry.clinic.protocol import GAP
 from wherenext.perimetry.clinic.session import Session, grid_in, new_transcript
 from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Flash, Setup, Transcript, read_transcript
-
-GAP = (0.3, 0.9)
-"""Seconds between a response and the next flash, drawn evenly, so that there is no rhythm to press along to."""
 
 _MOST_REFUSALS = 3
 
@@ -32,7 +30,7 @@ class Timing:
     gap: tuple[float, float] | None
     """By default `GAP`, or nothing for a simulated patient."""
     timeout: float
-    watch: Callable[[int, str], object]
+    on_answer: Callable[[int, str], object]
     """Told how many flashes have been answered, and of any trouble with the patient."""
 
 
@@ -43,11 +41,14 @@ def begin(journals: Sequence[Journal], setups: Sequence[Setup], device: Device, 
             if journal.path.exists():
                 cause = "this file is in use; choose another, or go on with its exam by --resume"
                 raise InputError(cause, journal.path)
-        setups = [Session(new_transcript(setup), lambda _: None).transcript.heading.setup for setup in setups]
+        setups = list(map(_checked, setups))
         with _opened(device, setups, timing) as (perimeter, display):
-            narrowed = [own.model_copy(update={"db_range": display.narrowed(own.whole_range())}) for own in setups]
-            transcripts = [new_transcript(setup, device.model_dump(exclude_unset=True)) for setup in narrowed]
-            _give(_journalled(journals, transcripts), perimeter, device, timing)
+            described = device.model_dump(exclude_unset=True) | {"field_of_view": display.field_of_view}
+            transcripts = [
+                new_transcript(setup.model_copy(update={"db_range": display.narrowed(setup.whole_range())}), described)
+                for setup in setups
+            ]
+            _give(list(_sessions(dict(zip(journals, transcripts, strict=True))).values()), perimeter, device, timing)
     return transcripts
 
 
@@ -55,16 +56,26 @@ def resume(journals: Sequence[Journal], moved: dict[str, object], timing: Timing
     """`moved` may give the same kind of perimeter a new address."""
     _check_one_visit([read_transcript(journal.path) for journal in journals])  # a wrong name gets no lock beside it
     with _alone_with(journals):
-        transcripts = [read_transcript(journal.path) for journal in journals]
-        unfinished = {journal: own for journal, own in zip(journals, transcripts, strict=True) if not own.outcome}
+        transcripts = {journal: read_transcript(journal.path) for journal in journals}
+        unfinished = {journal: transcript for journal, transcript in transcripts.items() if not transcript.outcome}
         devices = [_device(journal, transcript, moved) for journal, transcript in unfinished.items()]
-        if sessions := [own for own in _journalled(list(unfinished), list(unfinished.values())) if own.flash]:
-            setups = [session.setup for session in sessions]
+        if sessions := {journal: session for journal, session in _sessions(unfinished).items() if session.flash}:
+            setups = [session.setup for session in sessions.values()]
             with _opened(devices[0], setups, timing) as (perimeter, display):
-                for setup in setups:
-                    display.check_range(setup.whole_range())
-                _give(sessions, perimeter, devices[0], timing)
-    return transcripts
+                for journal, session in sessions.items():
+                    display.check_range(session.setup.whole_range())
+                    # The rest of the flashes may fall off a display that doesn't give its field of view.
+                    if not display.field_of_view and session.transcript.heading.perimeter.pop("field_of_view", None):
+                        journal.begin(session.transcript)
+                _give(list(sessions.values()), perimeter, devices[0], timing)
+    return list(transcripts.values())
+
+
+def _checked(setup: Setup) -> Setup:
+    """With its seed drawn. A setup that no exam can have is refused."""
+    transcript = new_transcript(setup)
+    transcript.exam().ask()
+    return transcript.heading.setup
 
 
 @contextmanager
@@ -77,11 +88,9 @@ def _alone_with(journals: Sequence[Journal]) -> Iterator[None]:
 
 def _check_one_visit(transcripts: Sequence[Transcript]) -> None:
     first, *others = (transcript.heading for transcript in transcripts)
+    visit = first.perimeter.get("visit")
     if others[1:] or any(
-        (other.setup.patient, other.perimeter) != (first.setup.patient, first.perimeter)
-        or other.setup.eye == first.setup.eye
-        or not other.perimeter.get("interleaved")
-        for other in others
+        not visit or other.perimeter.get("visit") != visit or other.setup.eye == first.setup.eye for other in others
     ):
         raise InputError("--resume takes one exam, or the two of a visit that began with --eye both")
 
@@ -100,19 +109,19 @@ def _device(journal: Journal, transcript: Transcript, moved: dict[str, object]) 
 def _opened(device: Device, setups: Sequence[Setup], timing: Timing) -> Iterator[tuple[Perimeter, Display]]:
     with closing(device.perimeter(timing.timeout)) as perimeter:
         display = perimeter.open(setups)
-        if device.interleaved and not display.binocular:
+        if device.visit and not display.binocular:
             raise NothingWorked("the perimeter can't show each eye its own view, so test one eye at a time")
         for setup in setups:
             display.check_grid(grid_in(setup), setup.size)
         yield perimeter, display
 
 
-def _journalled(journals: Sequence[Journal], transcripts: Sequence[Transcript]) -> list[Session]:
-    for transcript in transcripts:
-        transcript.exam()  # before any writing, so that a bad setup leaves no file
-    for journal, transcript in zip(journals, transcripts, strict=True):
+def _sessions(transcripts: dict[Journal, Transcript]) -> dict[Journal, Session]:
+    """All are replayed before any is written, so that one that is refused leaves every file as it was."""
+    exams = {journal: transcript.exam() for journal, transcript in transcripts.items()}
+    for journal, transcript in transcripts.items():
         journal.begin(transcript)
-    return [Session(transcript, journal.keep) for journal, transcript in zip(journals, transcripts, strict=True)]
+    return {journal: Session(transcripts[journal], journal.keep, exam) for journal, exam in exams.items()}
 
 
 def _give(sessions: Sequence[Session], perimeter: Perimeter, device: Device, timing: Timing) -> None:
@@ -122,8 +131,8 @@ def _give(sessions: Sequence[Session], perimeter: Perimeter, device: Device, tim
         (session, flash), began = random.choice(waiting), time.monotonic()
         response = _shown(flash, session.setup, perimeter, gap)
         session.answer(response.seen, response.ms, response.seconds or time.monotonic() - began)
-        troubles = [f"{own.setup.eye}: {status}" for own in sessions if (status := own.status) != Status.OK]
-        timing.watch(sum(len(own.transcript.answers) for own in sessions), "; ".join(troubles))
+        troubles = [f"{eye.setup.eye}: {status}" for eye in sessions if (status := eye.status) != Status.OK]
+        timing.on_answer(sum(len(eye.transcript.answers) for eye in sessions), "; ".join(troubles))
 
 
 def _shown(

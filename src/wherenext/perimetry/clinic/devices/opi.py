@@ -11,9 +11,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, PositiveFloat, ValidationError
 
-from wherenext.perimetry.clinic.devices.display import DIAMETERS, Display
+from wherenext.perimetry.clinic.devices.display import Display
 from wherenext.perimetry.clinic.devices.link import Link
 from wherenext.perimetry.clinic.devices.perimeter import DeviceError, NotShown, Response
+from wherenext.perimetry.clinic.protocol import DIAMETERS
 from wherenext.perimetry.core.scale import BACKGROUND, FLASH_MS, MAX_DB, RESPONSE_WINDOW_MS, db_between, increment
 from wherenext.perimetry.io.exam_file import Flash, Setup
 
@@ -38,7 +39,7 @@ class _Report(BaseModel):
         """The server clamps and rounds what it can't show and doesn't say so, so that must never be asked for."""
         brightest = max(math.ceil(db_between(increment(0), self.brightest - BACKGROUND) - 1e-9), 0)
         dimmest = next((db - 1 for db in range(brightest, MAX_DB + 1) if not self._survives_rounding(db)), MAX_DB)
-        return Display(brightest, dimmest, self.fov or (math.inf, math.inf), self.view == "STEREO")
+        return Display(brightest, dimmest, self.fov, self.view == "STEREO")
 
     def _survives_rounding(self, db: int) -> bool:
         if self.decimals is None:

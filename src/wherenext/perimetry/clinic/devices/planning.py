@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,18 @@ from pydantic import ValidationError
 
 from wherenext.files.errors import InputError, counted
 from wherenext.perimetry.clinic.devices.catalogue import Device
+from wherenext.perimetry.clinic.history import History, patient_key
+from wherenext.perimetry.clinic.protocol import FIXATION_CHECKS
 from wherenext.perimetry.core.grid import Grid
-from wherenext.perimetry.core.history import MOST_EARLIER
 from wherenext.perimetry.core.options import eye_named
 from wherenext.perimetry.core.record import Record
-from wherenext.perimetry.core.series import by_eye
+from wherenext.perimetry.core.series import in_order
 from wherenext.perimetry.io.exam_file import Earlier, Setup, plain
 from wherenext.perimetry.io.grids import read_grid
 from wherenext.perimetry.io.hints import Hints
 from wherenext.perimetry.io.reading import UNNAMED, read_tests
 from wherenext.perimetry.simulation.cohort import read_cohort, synthetic_cohort
 from wherenext.perimetry.strategies.registry import find_strategy, grid_for
-
-FIXATION_CHECKS = 10
 
 _ONLY_FOR = {"truth": "simulated", "observer": "simulated", "scale": "octopus", "settings_folder": "octopus"}
 
@@ -38,7 +38,8 @@ def plan(exam: dict[str, Any], device: dict[str, Any]) -> tuple[list[Setup], Dev
         raise InputError("the Octopus tests one eye at a time; give --eye OD or --eye OS")
     # With one seed, the second eye's flashes would mirror the first's.
     left = {"eye": "OS"} | ({"seed": exam["seed"] + 1} if "seed" in exam else {})
-    plans = [_plan_one(exam | own, device | {"interleaved": True}) for own in ({"eye": "OD"}, left)]
+    device = device | {"visit": secrets.token_hex(8)}
+    plans = [_plan_one(exam | eye, device) for eye in ({"eye": "OD"}, left)]
     return [setup for setup, _ in plans], plans[0][1]
 
 
@@ -60,14 +61,11 @@ def _plan_one(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Devi
     hints = Hints(grid, exam.pop("dates", None))
     if "previous" in exam and "history" in exam:
         raise InputError("give either --previous or --history")
-    eyes_taken = (exam["eye"],) if device.get("interleaved") else (exam["eye"], "")  # an unmarked test can't be both's
     if "previous" in exam:
-        exam["previous"] = plain(_series([exam["previous"]], hints, exam, eyes_taken, grid)[-1].threshold)
+        tests = _history([exam.pop("previous")], hints, exam, device, grid)
+        exam["previous"] = plain(tests[-1].threshold) if tests else None
     if "history" in exam:
-        series = _series(exam.pop("history"), hints, exam, eyes_taken, grid)
-        exam["earlier"] = [Earlier.of(test) for test in series if test.sound][-MOST_EARLIER:]
-        if unsound := sum(not test.sound for test in series):
-            warnings.warn(f"the history leaves out {counted(unsound, 'unreliable or cut-short test')}", stacklevel=1)
+        exam["earlier"] = list(map(Earlier.of, _history(exam.pop("history"), hints, exam, device, grid)))
     if device["kind"] == "simulated":
         eyes = read_cohort(device["truth"], grid) if "truth" in device else synthetic_cohort()[1:]
         device["truth"] = np.column_stack([grid.xy, eyes.fields[0, eyes.grid.nearest(grid.xy)]]).tolist()
@@ -79,22 +77,29 @@ def _plan_one(exam: dict[str, Any], device: dict[str, Any]) -> tuple[Setup, Devi
         raise InputError(f"{fault['loc'][0]}: {fault['msg'].lower()}") from None
 
 
-def _series(paths: list[Path], hints: Hints, exam: dict[str, Any], taken: tuple[str, ...], grid: Grid) -> list[Record]:
+def _history(paths: list[Path], hints: Hints, exam: dict[str, Any], device: dict[str, Any], grid: Grid) -> list[Record]:
     """The earlier tests of this eye. Someone else's would mislead the exam, so it must be plain whose they are."""
     records, eye, patient = read_tests(paths, hints).records, exam["eye"], exam.get("patient")
     if not any(map(Path.is_dir, paths)):  # our exams that have no id are one person's, if the user named each of them
-        records = [own._replace(id=UNNAMED) if own.exam and own.id.startswith(UNNAMED) else own for own in records]
+        records = [test._replace(id=UNNAMED) if test.exam and test.id.startswith(UNNAMED) else test for test in records]
+    eyes = (eye,) if "visit" in device else (eye, "")  # a test that names no eye can't be of both
     stimulus = f"white size {exam.get('size', 'III')}"
-    records = [fitted for record in records if record.stimulus == stimulus and (fitted := record.on(grid))]
-    eyes = by_eye([record for record in records if record.eye in taken])
-    if patient and not (len(eyes) == 1 and eyes[0][0].id.startswith(UNNAMED)):
-        eyes = [series for series in eyes if series[0].id.casefold() == patient.casefold()]
-    if len(eyes) != 1:
+    patients: dict[str, list[Record]] = {}
+    for test in records:
+        if test.eye in eyes and test.stimulus == stimulus and (fitted := test.on(grid)):
+            patients.setdefault(patient_key(test.id), []).append(fitted)
+    if patient and not (len(patients) == 1 and next(iter(patients)).startswith(UNNAMED)):
+        patients = {key: tests for key, tests in patients.items() if key == patient_key(patient)}
+    source = paths[0] if len(paths) == 1 else "--history"
+    if len(patients) > 1:
+        raise InputError("it holds several patients; say which with --id", source)
+    if not patients:
         whose = f" of patient {patient}" if patient else ""
-        cause = (
-            "it holds several patients; say which with --id"
-            if eyes
-            else f"it has no {eye} field{whose} on the {grid.name}, with a {stimulus} stimulus"
-        )
-        raise InputError(cause, paths[0] if len(paths) == 1 else "--history")
-    return eyes[0]
+        raise InputError(f"it has no {eye} field{whose} on the {grid.name}, with a {stimulus} stimulus", source)
+    (tests,), real = patients.values(), device["kind"] != "simulated"
+    if real and not any(test.real for test in tests):
+        raise InputError(f"its {eye} fields are simulated or demonstrations, so they are no patient's history", source)
+    history = History.of(reversed(in_order(tests)), real=real)
+    for reason, count in history.left_out.items():
+        warnings.warn(f"the history of {eye} leaves out {counted(count, 'test')} ({reason})", stacklevel=1)
+    return history.tests

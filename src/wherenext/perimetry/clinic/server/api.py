@@ -2,24 +2,25 @@
 
 import hashlib
 import re
+import secrets
 from http import HTTPStatus
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
-from uuid import UUID
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Security
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
+from pydantic import UUID4
 
 from wherenext.files.suggest import look_up
 from wherenext.perimetry.clinic.server import reports
 from wherenext.perimetry.clinic.server.clinic import Clinic, Progress
-from wherenext.perimetry.clinic.server.drawing import Drawer
 from wherenext.perimetry.clinic.server.entries import Entry, Patient
-from wherenext.perimetry.clinic.server.guard import NO_TOKEN, has_token
+from wherenext.perimetry.clinic.server.guard import has_token
 from wherenext.perimetry.clinic.server.messages import Choices, Details, Erasing, Listed, Problem, Reply, Start, State
-from wherenext.perimetry.clinic.server.refusal import Refusal
-from wherenext.perimetry.clinic.server.watching import Animation, Severity, simulation
+from wherenext.perimetry.clinic.server.refusal import NO_TOKEN, Refusal
+from wherenext.perimetry.clinic.server.simulating import Animation, Severity, simulation
+from wherenext.perimetry.clinic.server.worker import Worker
 from wherenext.perimetry.core.grid import NAMED_GRIDS
 from wherenext.perimetry.io.exam_file import Outcome
 from wherenext.perimetry.strategies.registry import BUILT_IN, NAMES, find_strategy
@@ -37,16 +38,16 @@ BEARER = Security(HTTPBearer(auto_error=False))
 _MEDIA = {"html": "text/html", "pdf": "application/pdf", "jsonl": "application/jsonl"}
 _STILL_ON_DISK = (
     "The exam is gone from the server, but not yet from its files: another program is reading the database, exams are "
-    "running, or the disk is full. The server finishes erasing it as soon as it can."
+    "open, or the disk is full. The server finishes erasing it as soon as it can."
 )
 
 
-def routes(clinic: Clinic, draw: Drawer) -> APIRouter:
+def routes(clinic: Clinic, worker: Worker) -> APIRouter:
     api = APIRouter(prefix="/api", responses={"4XX": {"model": Problem}}, dependencies=[Depends(_known_keys_only)])
     api.include_router(_giving(clinic))
-    api.include_router(_of_one_exam(clinic, draw))
-    api.include_router(_of_patients(clinic, draw), dependencies=[BEARER, Depends(_token_only)])
-    api.include_router(_for_the_page(clinic, draw))
+    api.include_router(_of_one_exam(clinic, worker))
+    api.include_router(_of_patients(clinic, worker), dependencies=[BEARER, Depends(_token_only)])
+    api.include_router(_for_the_page(clinic, worker))
     return api
 
 
@@ -61,19 +62,16 @@ def _giving(clinic: Clinic) -> APIRouter:
         start: Start,
         request: Request,
         idempotency_key: Annotated[
-            UUID | None, Header(description="A new random UUID. The same request with the same key starts one exam.")
+            UUID4 | None, Header(description="A new UUID of version 4. The same request and key start one exam.")
         ] = None,
     ) -> State:
         """Start an exam, and get its first stimulus. A patient's stored history is used only if the token is sent."""
-        history = start.history
-        if history is None and not has_token(request):
-            if start.patient and request.headers.get("authorization"):
-                raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)  # or a follow-up would lose its history in silence
-            history = []
-        exam = None
+        exam, trusted = secrets.token_hex(16), has_token(request)
+        if start.history is None and start.patient and request.headers.get("authorization") and not trusted:
+            raise Refusal(*NO_TOKEN)  # or a follow-up would lose its history in silence
         if idempotency_key:
-            exam = hashlib.sha256(idempotency_key.bytes + start.model_dump_json().encode()).hexdigest()[:32]
-        return state(*clinic.start(start.setup(), history, exam))
+            exam = hashlib.sha256(f"{idempotency_key} {trusted} {start.model_dump_json()}".encode()).hexdigest()[:32]
+        return state(exam, clinic.start(exam, start.setup(), start.history, has_token=trusted))
 
     @api.get("/exams/{id}")
     def next_stimulus(id: str) -> State:
@@ -95,39 +93,37 @@ def _giving(clinic: Clinic) -> APIRouter:
     return api
 
 
-def _of_one_exam(clinic: Clinic, draw: Drawer) -> APIRouter:
+def _of_one_exam(clinic: Clinic, worker: Worker) -> APIRouter:
     api = APIRouter()
 
-    def entry_of(exam: str) -> tuple[Entry, int]:
-        if not (found := clinic.store.entries(exams=[exam])):
-            raise Refusal(HTTPStatus.NOT_FOUND, "there is no such exam")
-        return found[0]
-
-    def drawn(exam: str, partial: bool, form: reports.Form) -> Response:
+    def printed(exam: str, partial: bool, form: reports.Form) -> Response:
         if not ((transcript := clinic.transcript(exam)).outcome or partial):
             raise Refusal(HTTPStatus.CONFLICT, "the exam isn't over; add ?partial=true to print it as unfinished")
-        return _file(draw(reports.printout, transcript, form), entry_of(exam)[0], form)
+        return _file(worker(reports.printout, transcript, form), clinic.entry(exam), form)
 
     @api.get("/exams/{id}/details")
     def details(id: str) -> Details:
         """Get whose exam it is, how it is given, and how far it has come."""
-        (listed,) = _listed(clinic, [entry_of(id)])
-        return Details(**vars(listed), earlier=len(clinic.store.history_of(id)))
+        return clinic.details(id)
 
     @api.get("/exams/{id}/printout", response_class=HTMLResponse)
     def printout(id: str, partial: Partial = False) -> Response:
         """Get the printout as a web page."""
-        return drawn(id, partial, "html")
+        return printed(id, partial, "html")
 
     @api.get("/exams/{id}/printout.pdf", response_class=Response)
     def printout_pdf(id: str, partial: Partial = False) -> Response:
         """Get the printout as a one-page PDF."""
-        return drawn(id, partial, "pdf")
+        return printed(id, partial, "pdf")
 
     @api.get("/exams/{id}/exam.jsonl", response_class=Response)
-    def exam_file(id: str) -> Response:
-        """Get every answer, as the file that `perimetry report` and `perimetry convert` read."""
-        return _file(clinic.text(id), entry_of(id)[0], "jsonl")
+    def exam_file(id: str, request: Request) -> Response:
+        """Get every answer, as the file that `perimetry report` and `perimetry convert` read. It holds the exam's
+        history, so if that was asked for with the token, so must this be.
+        """
+        if clinic.store.following(id).private and not has_token(request):
+            raise Refusal(*NO_TOKEN)
+        return _file(clinic.text(id), clinic.entry(id), "jsonl")
 
     @api.delete("/exams/{id}", status_code=HTTPStatus.NO_CONTENT, responses={202: {"model": Erasing}})
     def erase_exam(id: str) -> Response:
@@ -141,7 +137,7 @@ def _of_one_exam(clinic: Clinic, draw: Drawer) -> APIRouter:
     return api
 
 
-def _of_patients(clinic: Clinic, draw: Drawer) -> APIRouter:
+def _of_patients(clinic: Clinic, worker: Worker) -> APIRouter:
     api = APIRouter()
 
     @api.get("/exams")
@@ -153,8 +149,7 @@ def _of_patients(clinic: Clinic, draw: Drawer) -> APIRouter:
         skip: Skip = 0,
     ) -> list[Listed]:
         """List exams, newest first."""
-        exams = list(clinic.places.open()) if open else None
-        return _listed(clinic, clinic.store.entries(exams=exams, patient=patient, eye=eye, limit=limit, skip=skip))
+        return clinic.exams(patient, eye, open, limit, skip)
 
     @api.get("/patients")
     def list_patients(
@@ -165,55 +160,49 @@ def _of_patients(clinic: Clinic, draw: Drawer) -> APIRouter:
         """List patients, with the latest to be examined first."""
         return clinic.store.patients(search, limit, skip)
 
-    def series_of(patient: str, eye: Eye, series: str | None) -> tuple[dict[str, str], Entry]:
-        """Each finished exam's file, and the entry of the latest."""
-        exams = [own for own, _ in clinic.store.entries(patient=patient, eye=eye, series=series) if own.series]
-        if not exams:
-            raise Refusal(HTTPStatus.NOT_FOUND, "this eye has no such finished exams")
-        if len(names := dict.fromkeys(repr(own.series) for own in exams)) > 1:
-            cause = f"this eye has exams that can't be compared; choose {' or '.join(names)} with ?series="
-            raise Refusal(HTTPStatus.CONFLICT, cause)
-        return {own.id: clinic.store.text(own.id) for own in reversed(exams)}, exams[0]
-
-    def drawn(texts: dict[str, str], latest: Entry, form: reports.Form) -> Response:
-        return _file(draw(reports.progression_report, texts, form), latest, form, "progression")
+    def reported(texts: dict[str, str], latest: Entry, form: reports.Form) -> Response:
+        return _file(worker(reports.progression_report, texts, form), latest, form, "progression")
 
     @api.get("/progression")
     def progression(patient: Whose, eye: WhichEye, series: Series = None) -> dict[str, Any]:
         """Get whether an eye is getting worse, as `perimetry progression --json` gives it for each eye."""
-        return draw(reports.progression_figures, series_of(patient, eye, series)[0])
+        return worker(reports.progression_figures, clinic.series(patient, eye, series)[0])
 
     @api.get("/progression/report", response_class=HTMLResponse)
     def progression_report(patient: Whose, eye: WhichEye, series: Series = None) -> Response:
         """Get an eye's progression report as a web page."""
-        return drawn(*series_of(patient, eye, series), "html")
+        return reported(*clinic.series(patient, eye, series), "html")
 
     @api.get("/progression/report.pdf", response_class=Response)
     def progression_pdf(patient: Whose, eye: WhichEye, series: Series = None) -> Response:
         """Get an eye's progression report as a one-page PDF."""
-        return drawn(*series_of(patient, eye, series), "pdf")
+        return reported(*clinic.series(patient, eye, series), "pdf")
 
     return api
 
 
-def _for_the_page(clinic: Clinic, draw: Drawer) -> APIRouter:
+def _for_the_page(clinic: Clinic, worker: Worker) -> APIRouter:
     api = APIRouter()
 
     @api.get("/choices")
     def choices() -> Choices:
         """Get the strategies and the grids that a form may offer."""
         main = *NAMES, "monitor"
-        offered = {name: own for name, own in clinic.strategies.items() if name in main or name not in BUILT_IN}
+        offered = {
+            name: find_strategy(source)
+            for name, source in clinic.strategies.items()
+            if name in main or name not in BUILT_IN
+        }
         return Choices(
-            strategies={name: getattr(find_strategy(own), "keeps_to_budget", False) for name, own in offered.items()},
+            strategies={name: getattr(strategy, "keeps_to_budget", False) for name, strategy in offered.items()},
             grids={grid.name: bool(grid.blind_spot) for grid in NAMED_GRIDS.values()},
         )
 
     @api.get("/simulation", include_in_schema=False)
-    def watch(
+    def simulate(
         strategy: str = "standard", severity: Severity = "moderate", seed: Annotated[int, Query(ge=0, lt=2**32)] = 0
     ) -> Animation:
-        return draw(simulation, look_up("strategy", strategy, clinic.strategies), severity, seed)
+        return worker(simulation, look_up("strategy", strategy, clinic.strategies), severity, seed)
 
     return api
 
@@ -231,18 +220,7 @@ async def _known_keys_only(request: Request) -> None:
 
 async def _token_only(request: Request) -> None:
     if not has_token(request):
-        raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)
-
-
-def _listed(clinic: Clinic, entries: list[tuple[Entry, int]]) -> list[Listed]:
-    places = clinic.places.open()
-
-    def listed(entry: Entry, answered: int) -> Listed:
-        own = places.get(entry.id)
-        idle, status = (round(own.idle, 1), own.status) if own else (None, None)
-        return Listed(**vars(entry), answered=answered, idle=idle, status=status)
-
-    return [listed(*found) for found in entries]
+        raise Refusal(*NO_TOKEN)
 
 
 def _file(content: str | bytes, exam: Entry, form: str, kind: str = "") -> Response:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import zlib
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from wherenext.files.errors import InputError
 from wherenext.perimetry.core.grid import NAMED_GRIDS, Grid, common_grid, grid_of
-from wherenext.perimetry.io.exam_file import Heading, Outcome, Setup, Stored
+from wherenext.perimetry.io.exam_file import Heading, Outcome, Setup, Stored, parse_transcript
+
+_AS_IN_THE_SETUP = {"patient", "eye", "age", "size", "db_range", "minutes", "pace", "demonstration"}
 
 
 class Entry(Stored):
@@ -33,6 +37,8 @@ class Entry(Stored):
     """The brightest and the dimmest stimulus."""
     minutes: float | None = None
     """The time budget."""
+    pace: float | None = None
+    """The seconds that it allows for a flash."""
     demonstration: bool = False
     """The screen was not calibrated."""
     reliable: bool | None = None
@@ -47,15 +53,25 @@ class Entry(Stored):
         setup = heading.setup
         grid = grid_of(f"{len(outcome.points)}-point", outcome.points) if outcome else setup.chosen_grid()
         return cls(
-            **setup.model_dump(include={"patient", "eye", "age", "size", "db_range", "minutes", "demonstration"}),
+            **setup.model_dump(include=_AS_IN_THE_SETUP),
             id=exam,
             started=heading.started,
             finished=bool(outcome),
             strategy=Path(setup.strategy).name,
             grid=grid.name if grid else "",
-            reliable=outcome.reliable if outcome and outcome.release else None,
-            series=series_of(setup, grid) if outcome and grid else None,
+            reliable=outcome.reliable if outcome else None,
+            series=series_name(setup, grid) if outcome and grid else None,
         )
+
+    @classmethod
+    def parse(cls, exam: str, text: str) -> Entry:
+        """From the exam's lines. If some are damaged, it says as much as the first and the last still tell."""
+        first, *rest = text.rstrip("\n").split("\n")
+        for lines, damaged in (([first, *rest], False), ([first, *rest[-1:]], True), ([first], True)):
+            with suppress(InputError):
+                transcript = parse_transcript("\n".join([*lines, ""]), exam)
+                return cls.of(exam, transcript.heading, transcript.outcome).model_copy(update={"damaged": damaged})
+        return cls(id=exam, damaged=True)
 
 
 class Patient(Stored):
@@ -69,12 +85,8 @@ class Patient(Stored):
     """When the latest began."""
 
 
-def series_of(setup: Setup, grid: Grid) -> str:
+def series_name(setup: Setup, grid: Grid) -> str:
     """The same for exams that can be compared: as "24-2", or "10-2, size V, demonstration"."""
     grid = common_grid(grid)
     name = grid.name if grid.name in NAMED_GRIDS else f"{grid.name} {zlib.crc32(repr(grid.points).encode()):08x}"
     return name + f", size {setup.size}" * (setup.size != "III") + ", demonstration" * setup.demonstration
-
-
-def patient_key(patient: str) -> str:
-    return patient.strip().casefold()

@@ -10,14 +10,11 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wherenext.files.errors import printable
-from wherenext.perimetry.clinic.server.refusal import Refusal
+from wherenext.perimetry.clinic.server.refusal import NO_TOKEN, Refusal, error_reply
 
 MAX_BODY_BYTES = 16 * 1024
-NO_TOKEN = "send the server's token, as Authorization: Bearer TOKEN"
 
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 _SAFETY = [
@@ -41,11 +38,6 @@ class Token(NamedTuple):
 
 def has_token(request: Request) -> bool:
     return bool(request.scope["auth"])
-
-
-def refusal(status: int, cause: str) -> JSONResponse:
-    challenge = {"www-authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
-    return JSONResponse({"error": printable(cause)}, status, challenge)
 
 
 def is_loopback(host: str) -> bool:
@@ -75,7 +67,7 @@ class Guard:
             self._check(scope, headers)
             waiting = [await _whole_body(headers, receive)]
         except Refusal as error:
-            response = refusal(error.status, str(error))
+            response = error_reply(error.status, str(error))
             response.headers["connection"] = "close"
             await response(scope, receive, send_safely)
             return
@@ -100,7 +92,7 @@ class Guard:
         if site not in ("none", "same-origin") or origin not in (None, f"http://{host}", f"https://{host}"):
             raise Refusal(HTTPStatus.FORBIDDEN, "another site's page may not use this server")
         if self._token.everywhere and not scope["auth"]:
-            raise Refusal(HTTPStatus.UNAUTHORIZED, NO_TOKEN)
+            raise Refusal(*NO_TOKEN)
         if (
             scope["method"] == "POST"
             and headers.get("content-type", "").partition(";")[0].strip().casefold() != "application/json"

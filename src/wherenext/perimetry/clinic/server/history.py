@@ -1,39 +1,40 @@
-"""A follow-up's history, from the stored exams."""
+"""A follow-up's history, from the stored exams. Each test's `source` is its exam's id."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from wherenext.files.errors import InputError
-from wherenext.perimetry.clinic.server.entries import patient_key, series_of
+from wherenext.perimetry.clinic.history import History, patient_key
+from wherenext.perimetry.clinic.server.entries import series_name
 from wherenext.perimetry.clinic.server.refusal import Refusal
 from wherenext.perimetry.clinic.server.store import Store
 from wherenext.perimetry.clinic.session import grid_in
-from wherenext.perimetry.core.history import MOST_EARLIER
-from wherenext.perimetry.io.exam_file import Earlier, Setup, Transcript
+from wherenext.perimetry.core.record import Record
+from wherenext.perimetry.io.exam_file import Setup, Transcript
 
 Read = Callable[[str], Transcript]
 
 
-def stored_history(setup: Setup, store: Store, read: Read) -> dict[str, Earlier]:
-    """The patient's latest exams that can be compared with this one, by their ids. A damaged one is passed over."""
-    history: dict[str, Earlier] = {}
-    if patient_key(setup.patient) and setup.previous is None and not setup.earlier:
-        series = series_of(setup, grid_in(setup))
-        for entry, _ in reversed(
-            store.entries(patient=setup.patient, eye=setup.eye, series=series, limit=MOST_EARLIER)
-        ):
-            with suppress(Refusal, InputError):
-                history[entry.id] = Earlier.of(read(entry.id).record(entry.id))
-    return history
+def stored_history(setup: Setup, store: Store, read: Read) -> History:
+    """From the patient's exams that can be compared with this one."""
+
+    def record(exam: str) -> Record | None:
+        try:
+            return read(exam).record(exam)
+        except (Refusal, InputError):
+            return None
+
+    wanted = patient_key(setup.patient) and setup.previous is None and not setup.earlier
+    entries = store.series(setup.patient, setup.eye, series_name(setup, grid_in(setup))) if wanted else []
+    return History.of((None if entry.damaged else record(entry.id) for entry in entries), real=not setup.demonstration)
 
 
-def named_history(setup: Setup, exams: Sequence[str], read: Read) -> dict[str, Earlier]:
+def named_history(setup: Setup, exams: Sequence[str], read: Read) -> History:
     """Someone else's exam would mislead this one, so each must plainly be of the same eye."""
     if exams and (setup.previous is not None or setup.earlier):
         raise InputError("give only one of history, previous and earlier")
-    history, patients = {}, {patient_key(setup.patient)}
+    tests, patients = {}, {patient_key(setup.patient)}
     for number, exam in enumerate(exams):
         place = f"history.{number}"
         try:
@@ -51,5 +52,5 @@ def named_history(setup: Setup, exams: Sequence[str], read: Read) -> dict[str, E
         }
         if fault := next((words for words, holds in faults.items() if holds), None):
             raise InputError(f"that exam {fault}", place=place)
-        history[exam] = Earlier.of(transcript.record(place))
-    return history
+        tests[exam] = transcript.record(place)._replace(source=exam)
+    return History.of(reversed(tests.values()), real=not setup.demonstration)

@@ -62,8 +62,10 @@ class Listed(Entry):
 class Details(Listed):
     """An exam in brief, with what it follows."""
 
-    earlier: int
+    history_used: int
     """How many of the server's exams are in its history."""
+    history_left_out: int
+    """How many more were passed over, as unreliable, cut short or damaged."""
 
 
 class Choices(Stored):

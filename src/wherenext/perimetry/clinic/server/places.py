@@ -43,7 +43,7 @@ class Places:
 
     def open(self) -> dict[str, Loaded]:
         with self._lock:
-            self._open = {exam: own for exam, own in self._open.items() if own.idle < IDLE_SECONDS}
+            self._open = {exam: loaded for exam, loaded in self._open.items() if loaded.idle < IDLE_SECONDS}
             return dict(self._open)
 
     def check_room(self) -> None:
@@ -52,14 +52,14 @@ class Places:
             cause = f"{self.count} exams are open, which is the limit; finish or delete one, or try later"
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, cause)
 
-    def hold(self, exam: str, own: Loaded) -> None:
+    def hold(self, exam: str, loaded: Loaded) -> None:
         with self._lock:
             self._read.pop(exam, None)
-            self._open[exam] = own
+            self._open[exam] = loaded
 
-    def remember(self, exam: str, own: Loaded) -> None:
+    def remember(self, exam: str, loaded: Loaded) -> None:
         with self._lock:
-            self._read = dict([*self._read.items(), (exam, own)][-_MOST_READ:])
+            self._read = dict([*self._read.items(), (exam, loaded)][-_MOST_READ:])
 
     def release(self, exam: str) -> None:
         with self._lock:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from wherenext.perimetry.clinic.server.drawing import MOST_WAITING
 from wherenext.perimetry.clinic.server.guard import MAX_BODY_BYTES
 from wherenext.perimetry.clinic.server.places import IDLE_SECONDS
+from wherenext.perimetry.clinic.server.worker import LONGEST_JOB_SECONDS, MOST_WAITING
 from wherenext.perimetry.core.strategy import CAP
 from wherenext.study.pages import Page
 
@@ -75,7 +75,7 @@ def reference(openapi: Schema, token_everywhere: bool, most_open: int) -> Page:
         ["A request's body", f"{MAX_BODY_BYTES:,} bytes"],
         ["Open exams", f"{most_open:,}. An exam is open for {IDLE_SECONDS // 60} minutes from its last answer."],
         ["Presentations in an exam", f"{CAP:,}"],
-        ["Reports and simulations", f"One at a time, and {MOST_WAITING} in all with those that wait"],
+        ["Reports and simulations", f"One at a time, for up to {LONGEST_JOB_SECONDS} s; {MOST_WAITING} may wait"],
     ]
     page.table(["", ""], limits, text_columns=2)
     for path, operations in openapi["paths"].items():

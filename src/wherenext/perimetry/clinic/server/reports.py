@@ -36,8 +36,7 @@ def _progression(texts: dict[str, str]) -> Progression:
     for exam, text in texts.items():
         with suppress(InputError):
             if (transcript := parse_transcript(text, exam)).outcome:
-                record = transcript.record(exam)
-                records.append(record._replace(id=record.id.strip()))
+                records.append(transcript.record(exam))
     if not records:
         raise InputError("every exam of this series is damaged")
     found, damaged = progression(records), len(texts) - len(records)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import gc
 import signal
 import socket
+import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -15,9 +17,9 @@ from wherenext.files.errors import InputError
 from wherenext.files.locks import alone_with
 from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
-from wherenext.perimetry.clinic.server.drawing import Drawer
 from wherenext.perimetry.clinic.server.guard import Token, is_loopback
 from wherenext.perimetry.clinic.server.store import Store
+from wherenext.perimetry.clinic.server.worker import Worker
 from wherenext.perimetry.exam import Exam
 from wherenext.perimetry.strategies.registry import BUILT_IN, find_strategy
 from wherenext.study.device import one_thread
@@ -25,13 +27,14 @@ from wherenext.study.device import one_thread
 SHORTEST_TOKEN = 16
 _KEEP_ALIVE_SECONDS = 60
 _LAST_REQUESTS_SECONDS = 5
+_ERASING_SECONDS = 1
 
 
 @contextmanager
 def serving(
     host: str, port: int, token: Token, database: Path, runs: Sequence[Path], most_open: int
 ) -> Iterator[tuple[str, Callable[[], None]]]:
-    """The address, which already takes connections, and a function that answers them until Ctrl-C or SIGTERM."""
+    """The address, which already takes connections, and a function that answers them until it is told to stop."""
     # A token that is made at start-up is new after a restart, and that would lock a remote headset out in mid-exam.
     if not token.everywhere and not is_loopback(host):
         raise InputError(
@@ -50,12 +53,12 @@ def serving(
         alone_with(database, "another server is using this database"),
         _listen(host, port) as listener,
         closing(Store(database)) as store,
-        closing(Drawer()) as draw,
+        closing(Worker()) as worker,
+        _erasing_meanwhile(clinic := Clinic(store, strategies, most_open)),
         one_thread(),  # a step is too small to share, and requests run side by side
     ):
-        app = application(Clinic(store, strategies, most_open), draw, token)
         config = uvicorn.Config(
-            app,
+            application(clinic, worker, token),
             log_level="warning",
             lifespan="off",
             ws="none",
@@ -64,14 +67,41 @@ def serving(
             timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
         )
         server = uvicorn.Server(config)
-        # Uvicorn raises the signal again once it has stopped. By default that would kill us with the store still open.
-        before = signal.signal(signal.SIGTERM, server.handle_exit)
-        _warm_up()
-        shown = f"[{host}]" if ":" in host else host
-        try:
+        with _stopping_cleanly(server):
+            _warm_up()
+            shown = f"[{host}]" if ":" in host else host
             yield f"http://{shown}:{listener.getsockname()[1]}", lambda: server.run([listener])
-        finally:
-            signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _stopping_cleanly(server: uvicorn.Server) -> Iterator[None]:
+    """By default, SIGTERM or the closing of the terminal would kill us with the store still open. That goes for the
+    SIGTERM that Uvicorn raises again once it has stopped.
+    """
+    hang_up = getattr(signal, "SIGHUP", None)
+    heeded = [signal.SIGTERM, *([hang_up] if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN else [])]
+    before = {number: signal.signal(number, server.handle_exit) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _erasing_meanwhile(clinic: Clinic) -> Iterator[None]:
+    def keep_trying() -> None:
+        while not stopped.wait(_ERASING_SECONDS):
+            with suppress(sqlite3.Error):
+                clinic.finish_erasing()
+
+    stopped, thread = threading.Event(), threading.Thread(target=keep_trying, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
 
 
 def _listen(host: str, port: int) -> socket.socket:

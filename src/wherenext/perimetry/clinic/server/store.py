@@ -4,36 +4,50 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from wherenext.files.errors import InputError
+from wherenext.perimetry.clinic.history import patient_key
 from wherenext.perimetry.clinic.server.database import Database
-from wherenext.perimetry.clinic.server.entries import Entry, Patient, patient_key
-from wherenext.perimetry.io.exam_file import Answer, Heading, Outcome, line, parse_transcript
+from wherenext.perimetry.clinic.server.entries import Entry, Patient
+from wherenext.perimetry.clinic.server.erasures import Erasures
+from wherenext.perimetry.io.exam_file import Answer, Heading, Outcome, line
 
 _HEADING, _RESULT = 0, 2**31
 """The numbers of those lines, between which the answers have their own."""
 _ANSWERED = f"(SELECT max(number) FROM lines WHERE lines.exam = entries.exam AND number < {_RESULT})"
 
 
+class Following(NamedTuple):
+    """How an exam stands to the eye's earlier ones."""
+
+    exams: Sequence[str]
+    """Those that its heading holds copies of, in the same order."""
+    left_out: int
+    """How many more were not fit to be used."""
+    private: bool
+    """The copies were asked for with the token, so the exam's id alone doesn't give them."""
+
+
 class Store:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path)
-        self._erasing: set[str] = set()
         try:
-            self._enter_the_rest()
+            self._database = Database(path)
+            self._make_missing_entries()
         except sqlite3.Error as error:
             raise InputError(f"this can't be used as the database: {error}", path) from None
+        self.erasures = Erasures(self._database)
 
-    def begin(self, exam: str, heading: Heading, history: Sequence[str] = ()) -> None:
-        """`history` names the exams that the heading holds copies of, in the same order."""
+    def begin(self, exam: str, heading: Heading, following: Following) -> None:
         with self._database.transaction():
             self._insert(exam, _HEADING, heading)
             self._enter(Entry.of(exam, heading))
-            for place, original in enumerate(history):
+            self._database.run("INSERT INTO follow_ups VALUES (?, ?, ?)", exam, following.private, following.left_out)
+            for place, original in enumerate(following.exams):
                 self._database.run("INSERT INTO copies VALUES (?, ?, ?)", exam, place, original)
 
     def add(self, exam: str, heading: Heading, part: Answer | Outcome) -> None:
@@ -55,12 +69,11 @@ class Store:
         exams: Sequence[str] | None = None,
         patient: str | None = None,
         eye: str | None = None,
-        series: str | None = None,
         limit: int = -1,
         skip: int = 0,
     ) -> list[tuple[Entry, int]]:
         """The exams that pass every filter, newest first, with how many answers each has."""
-        filters = {"patient": patient and patient_key(patient), "eye": eye, "series": series}
+        filters = {"patient": patient and patient_key(patient), "eye": eye}
         given = {f"{column} = ?": value for column, value in filters.items() if value is not None}
         among = [] if exams is None else [f"exam IN ({', '.join('?' * len(exams))})"]
         rows = self._database.run(
@@ -71,55 +84,74 @@ class Store:
             limit,
             skip,
         )
-        return [(_entry(exam, text), answered or 0) for exam, text, answered in rows]
+        return [(self._entry(exam, stored), answered or 0) for exam, stored, answered in rows]
+
+    def series(self, patient: str, eye: str, name: str | None) -> list[Entry]:
+        """An eye's finished exams, newest first: those of one series, or with `None` all of them. An exam that is too
+        damaged to tell its series is in each, so that it is counted as left out.
+        """
+        entries = (entry for entry, _ in self.entries(patient=patient, eye=eye))
+        return [entry for entry in entries if (name in (None, entry.series) if entry.series else entry.damaged)]
 
     def patients(self, search: str, limit: int, skip: int) -> list[Patient]:
         """Those whose id has `search` in it, with the latest first. Exams of nobody are left out."""
         rows = self._database.run(
-            """SELECT patient, exams, exam, entry FROM (
-                SELECT rowid AS latest, max(started) AS last, count(*) AS exams FROM entries
-                WHERE patient != '' AND instr(patient, ?) GROUP BY patient ORDER BY last DESC, latest DESC
+            """SELECT page.patient, exams, exam, entry FROM (
+                SELECT patient, max(started) AS last, max(rowid) AS tie, count(*) AS exams FROM entries
+                WHERE patient != '' AND instr(patient, ?) GROUP BY patient ORDER BY last DESC, tie DESC
                 LIMIT ? OFFSET ?
-            ) JOIN entries ON entries.rowid = latest ORDER BY last DESC, latest DESC""",
+            ) AS page JOIN entries ON entries.rowid = (
+                SELECT rowid FROM entries WHERE patient = page.patient ORDER BY started DESC, rowid DESC LIMIT 1
+            ) ORDER BY last DESC, tie DESC""",
             patient_key(search),
             limit,
             skip,
         )
-        latest = [(key, count, _entry(exam, text)) for key, count, exam, text in rows]
+        latest = [(key, count, self._entry(exam, stored)) for key, count, exam, stored in rows]
         return [
-            Patient(patient=own.patient.strip() or key, exams=count, last=own.started) for key, count, own in latest
+            Patient(patient=last.patient.strip() or key, exams=count, last=last.started) for key, count, last in latest
         ]
 
-    def history_of(self, exam: str) -> list[str]:
-        """The exams that this one holds copies of."""
-        return [own for (own,) in self._database.run("SELECT original FROM copies WHERE exam = ? ORDER BY place", exam)]
+    def refresh_entry(self, exam: str) -> None:
+        """Read the exam's lines, so that lists show any damage in them, or its repair."""
+        for stored, _ in self.entries(exams=[exam]):
+            if (entry := Entry.parse(exam, self.text(exam))) != stored:
+                self._enter(entry)
+
+    def following(self, exam: str) -> Following:
+        copies = self._database.run("SELECT original FROM copies WHERE exam = ? ORDER BY place", exam)
+        rows = self._database.run("SELECT left_out, private FROM follow_ups WHERE exam = ?", exam)
+        ((left_out, private),) = rows or [(0, True)]
+        return Following([original for (original,) in copies], left_out, bool(private and copies))
 
     def follow_ups_of(self, exam: str) -> list[str]:
         """The exams that hold a copy of this one."""
-        return [own for (own,) in self._database.run("SELECT exam FROM copies WHERE original = ?", exam)]
+        return [later for (later,) in self._database.run("SELECT exam FROM copies WHERE original = ?", exam)]
 
     def erase(self, exam: str) -> None:
-        """The exam, and every copy of it."""
+        """The exam, and every copy of it. It is among `erasures` until its traces are gone too."""
         with self._database.transaction():
-            self._erasing = (set() if self._database.is_scrubbed else self._erasing) | {exam}
-            self._database.note_erasure()
+            self.erasures.add(exam)
             for follow_up in self.follow_ups_of(exam):
-                self._drop_copy(follow_up, self.history_of(follow_up).index(exam))
-            for table in ("lines", "entries", "copies"):
+                self._drop_copy(follow_up, self.following(follow_up).exams.index(exam))
+            for table in ("lines", "entries", "follow_ups", "copies"):
                 self._database.run(f"DELETE FROM {table} WHERE exam = ?", exam)
             self._database.run("DELETE FROM copies WHERE original = ?", exam)
-        self._database.scrub()
-
-    def still_holds(self, exam: str) -> bool:
-        """Whether an erased exam may still have traces in the files."""
-        return exam in self._erasing and not self._database.is_scrubbed
+        self.erasures.scrub(may_pause=False)
 
     def close(self) -> None:
-        self._database.close()
+        with closing(self._database):
+            self.erasures.scrub(may_pause=True)
 
     def _insert(self, exam: str, number: int, part: Heading | Answer | Outcome) -> None:
-        self._database.note_activity()
         self._database.run("INSERT INTO lines VALUES (?, ?, ?)", exam, number, line(part))
+
+    def _entry(self, exam: str, stored: str) -> Entry:
+        """An entry only saves reading the exam, so a damaged one is made again."""
+        try:
+            return Entry.model_validate_json(stored)
+        except ValidationError:
+            return Entry.parse(exam, self.text(exam))
 
     def _enter(self, entry: Entry) -> None:
         self._database.run(
@@ -142,28 +174,12 @@ class Store:
             exam,
         )
 
-    def _enter_the_rest(self) -> None:
-        """Give an entry to each exam that has none, as those of format 1."""
+    def _make_missing_entries(self) -> None:
+        """Format 1 has none. To be quick, it reads only each exam's first line and its result."""
         missing = self._database.run(
             f"""SELECT exam, line, (SELECT line FROM lines WHERE exam = first.exam AND number = {_RESULT})
             FROM lines AS first WHERE number = {_HEADING} AND exam NOT IN (SELECT exam FROM entries)"""
         )
         with self._database.transaction():
             for exam, heading, result in missing:
-                self._enter(_entry_from(exam, heading, result or ""))
-
-
-def _entry(exam: str, text: str) -> Entry:
-    try:
-        return Entry.model_validate_json(text)
-    except ValidationError:
-        return Entry(id=exam, damaged=True)
-
-
-def _entry_from(exam: str, heading: object, result: object) -> Entry:
-    """If only the result is damaged, the entry still says whose exam it is."""
-    for lines, damaged in ((f"{heading}\n{result}\n", False), (f"{heading}\n", True)):
-        with suppress(InputError):
-            transcript = parse_transcript(lines, exam)
-            return Entry.of(exam, transcript.heading, transcript.outcome).model_copy(update={"damaged": damaged})
-    return Entry(id=exam, damaged=True)
+                self._enter(Entry.parse(exam, f"{heading}\n{result or ''}"))

@@ -9,12 +9,16 @@ export const token = {
   forget: () => sessionStorage.removeItem("token"),
 };
 
+/** The server's own answer, which asking again won't change. */
 export class Refusal extends Error {
   constructor(status, cause) {
     super(`The server refused: ${cause}.`);
     this.status = status;
   }
 }
+
+/** A failure of the link, of a proxy or of the server, which may pass. */
+class Outage extends Error {}
 
 /** Resolves after a time, or rejects as soon as the signal aborts. */
 export const sleep = (ms, signal) => new Promise((resolve, reject) => {
@@ -34,11 +38,13 @@ export class Server {
 
   get(path) { return this.#send(path, (response) => response.json()); }
 
-  post(path, body) {
-    const key = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0"));
-    const headers = { "Content-Type": "application/json", "Idempotency-Key": key.join("") };
-    return this.#send(path, (response) => response.json(), { method: "POST", headers, body: JSON.stringify(body) });
+  post(path, body, options) {
+    const headers = { "Content-Type": "application/json", "Idempotency-Key": randomUuid() };
+    return this.#send(path, (response) => response.json(), { method: "POST", headers, body: JSON.stringify(body), ...options });
   }
+
+  /** Here a 429 means that the clinic is full, which someone has to see to. */
+  start(setup) { return this.post("exams", setup, { passing: [] }); }
 
   /** Gives a notice if the erasing isn't finished. A 404 means that an earlier try got through. */
   erase(path) {
@@ -63,12 +69,12 @@ export class Server {
     try {
       for (let tries = 1; ; tries++) {
         try {
-          return await read(await this.#fetch(path, options, timeout));
+          return await this.#fetch(path, read, timeout, options);
         } catch (error) {
           this.signal.throwIfAborted();
-          if (!isPassing(error, options.method)) throw error;
+          if (!(error instanceof Outage)) throw error;
           clearTimeout(overdue);
-          say(`The server ${error.status ? `gave error ${error.status}` : "isn't answering"}. Trying again (${tries})...`);
+          say(`${error.message} Trying again (${tries})...`);
         }
         await sleep(Math.min(250 * 2 ** tries, LONGEST_WAIT_MS), this.signal);
       }
@@ -78,13 +84,17 @@ export class Server {
     }
   }
 
-  async #fetch(path, options, timeout) {
+  /** `passing` lists the server's own refusals that are worth trying again, beside its failures. */
+  async #fetch(path, read, timeout, { passing = [429], ...options }) {
     const headers = { ...options.headers, ...(token.get() && { Authorization: `Bearer ${token.get()}` }) };
     const signal = AbortSignal.any([this.signal, AbortSignal.timeout(timeout)]);
-    const response = await fetch(`api/${path}`, { ...options, headers, signal });
-    if (response.ok) return response;
-    const { error } = await response.json().catch(() => ({ error: `error ${response.status}` })); // a proxy's is HTML
-    throw new Refusal(response.status, error);
+    const request = new Request(`api/${path}`, { ...options, headers, signal });
+    const silent = () => { throw new Outage("The server isn't answering."); };
+    const response = await fetch(request).catch(silent), { status } = response;
+    if (response.ok) return read(response).catch(silent);
+    const error = (await response.json().catch(() => null))?.error; // a proxy's reply has none
+    if (typeof error !== "string" || status >= 500 || passing.includes(status)) throw new Outage(`The server gave error ${status}.`);
+    throw new Refusal(status, error);
   }
 
   #say(request, text) {
@@ -94,5 +104,9 @@ export class Server {
   }
 }
 
-/** A 429 to a POST means that the clinic is full, which someone has to see to. */
-const isPassing = ({ status }, method) => !status || status >= 500 || status === 408 || (status === 429 && !method);
+/** Of version 4. The browser's own is missing from a page that comes over plain HTTP. */
+function randomUuid() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  [bytes[6], bytes[8]] = [bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80];
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}

@@ -3,8 +3,8 @@ import { Server, token } from "./api.js";
 import { announce, element, reporting, template } from "./dom.js";
 import { examView } from "./exam.js";
 import { patientsView, patientView, progressionView } from "./patients.js";
+import { simulationView } from "./simulation.js";
 import { visitView } from "./visit.js";
-import { watchView } from "./watch.js";
 
 const VIEWS = {
   "/patients": patientsView,
@@ -12,7 +12,7 @@ const VIEWS = {
   "/progression": progressionView,
   "/visit": visitView,
   "/exam": examView,
-  "/watch": watchView,
+  "/watch": simulationView,
 };
 const main = document.querySelector("main");
 let leaving = new AbortController();
@@ -20,7 +20,7 @@ let leaving = new AbortController();
 /** Without the token there are no patients to show, so a visitor gets the simulation and an exam to take. */
 function homeView(view) {
   if (token.get()) return patientsView(view);
-  const parts = [watchView, visitView].map((show) => [show, view.root.appendChild(element("section"))]);
+  const parts = [simulationView, visitView].map((show) => [show, view.root.appendChild(element("section"))]);
   return Promise.all(parts.map(([show, root]) => show({ ...view, root })));
 }
 

@@ -1,17 +1,19 @@
 // The screen as a perimeter. Nothing here is calibrated: it assumes a white of 200 cd/m² and a gamma of 2.2.
 import { sleep } from "./api.js";
 import { byId, element } from "./dom.js";
+import { BACKGROUND, FLASH_MS, GAP_MS, WINDOW_MS, ZERO_DB } from "./protocol.js";
 
-const WHITE = 200, GAMMA = 2.2, BACKGROUND = 10, ZERO_DB = 10000 / Math.PI;
-const FLASH_MS = 200, WINDOW_MS = 1500, GAP_MS = [300, 900];
+const WHITE = 200, GAMMA = 2.2;
 const QUICKEST_MS = 150; // a press before this can't be an answer to the flash
+const PRESS_MS = 450; // a usual response time
 const DEAF_MS = 400; // so that a late answer isn't taken for the reply to a prompt
 const SETTLE_MS = 3000; // the longest that a window takes to get back to its size in full screen
 const LEAST_REACH = [28, 22]; // degrees that fit on the screen, whatever the grid
 
 /** From white to a few grey levels above the background. */
 export const DB_RANGE = [Math.ceil(10 * Math.log10(ZERO_DB / (WHITE - BACKGROUND))), 36];
-export const DIAMETERS = { III: 0.43, V: 1.72 };
+/** The seconds that a flash takes with its gap, for a time budget, if as many as two in three are missed. */
+export const PACE = ((GAP_MS[0] + GAP_MS[1]) / 2 + (2 * WINDOW_MS + PRESS_MS) / 3) / 1000;
 export const canShow = ([brightest, dimmest]) => brightest >= DB_RANGE[0] && dimmest <= DB_RANGE[1];
 
 const [desk, stage, spot, prompt, choices, corner] = ["desk", "stage", "spot", "prompt", "choices", "corner"].map(byId);
@@ -21,6 +23,7 @@ const grey = (luminance) => `rgb(${Array(3).fill(Math.round(255 * (luminance / W
 export class Stage {
   #closing = new AbortController();
   #onInput = () => {};
+  #endWait = () => {};
   #reach;
   /** Why the flashes must halt, since the last prompt: "pause", "stop" or nothing. */
   halt = "";
@@ -81,7 +84,7 @@ export class Stage {
     addEventListener("resize", place);
     try {
       const early = (input) => ["space", "tap", "escape"].includes(input) && performance.now() - asked < DEAF_MS;
-      const input = await this.#next((own) => own !== "touch" && !early(own));
+      const input = await this.#next((given) => given !== "touch" && !early(given));
       return ["space", "tap"].includes(input) ? "go" : input;
     } finally {
       removeEventListener("resize", place);
@@ -100,21 +103,22 @@ export class Stage {
     const began = performance.now(), elapsed = () => performance.now() - began;
     const shown = sleep(FLASH_MS).then(() => { spot.hidden = true; });
     const isPress = (input) => ["space", "touch"].includes(input) && elapsed() >= QUICKEST_MS;
-    const input = await this.#next((own) => this.halt || isPress(own), WINDOW_MS), ms = Math.round(elapsed());
+    const input = await this.#next((given) => this.halt || isPress(given), WINDOW_MS), ms = Math.round(elapsed());
     const answer = this.halt ? { seen: null } : input ? { seen: true, response_ms: ms } : { seen: false };
     await shown;
     return answer;
   }
 
-  /** Resolves when the person asks to stop, while neither a flash nor a prompt is waiting for them. */
+  /** Resolves when the person asks to stop, or with nothing once a flash or a prompt is waiting for them. */
   stopAsked() { return this.#next((input) => ["escape", "stop"].includes(input)); }
 
-  /** The next input that is wanted, or nothing after `ms`. */
+  /** The next input that is wanted, or nothing after `ms`. It ends any earlier wait, with nothing. */
   #next(wanted, ms) {
+    this.#endWait();
     return new Promise((resolve, reject) => {
       this.signal.throwIfAborted();
       const abort = () => reject(this.signal.reason);
-      const end = (input) => {
+      const end = this.#endWait = (input) => {
         this.signal.removeEventListener("abort", abort);
         resolve(input);
       };

@@ -1,6 +1,7 @@
 // An exam on this screen: a check of the viewing distance, and the flashes, with their pauses.
 import { Server } from "./api.js";
-import { DB_RANGE, DIAMETERS, Stage } from "./stage.js";
+import { DIAMETERS } from "./protocol.js";
+import { DB_RANGE, Stage } from "./stage.js";
 
 const BLIND_SPOT = { x: 15.5, y: -1.5 }, DOT = { db: DB_RANGE[0], size: 1.5 };
 const KEPT = "Your answers are kept.", BUTTONS = { go: "Go on", stop: "Stop" };
@@ -56,8 +57,7 @@ class ScreenExam {
     let trouble = "", asking, waiting = true;
     const tell = () => asking || stage.say(trouble && `${trouble}\n${KEPT}`);
     const offerToStop = async () => {
-      while (waiting) {
-        await stage.stopAsked();
+      while (waiting && await stage.stopAsked()) {
         if (!trouble) continue;
         asking = this.#confirmStop();
         await asking;

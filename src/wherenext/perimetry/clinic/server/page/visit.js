@@ -1,22 +1,29 @@
 // The form that starts a visit: an exam for each eye, on this screen or for a headset.
 import { query, token } from "./api.js";
-import { element, link, options, reporting, template } from "./dom.js";
-import { beginOnArrival } from "./exam.js";
-import { DB_RANGE } from "./stage.js";
+import { element, link, notice, options, reporting, template } from "./dom.js";
+import { beginOnArrival } from "./live.js";
+import { FIXATION_CHECKS, USUAL_PACE } from "./protocol.js";
+import { DB_RANGE, PACE } from "./stage.js";
 import { capital, examAddress, EYES, when } from "./words.js";
 
-const FIXATION_CHECKS = 8, YEAR_MS = 365.25 * 24 * 3600 * 1000;
+const YEAR_MS = 365.25 * 24 * 3600 * 1000;
 
 /** A visitor can't list exams, so the tab remembers the addresses of its own. */
 const remembered = () => JSON.parse(sessionStorage.getItem("exams") ?? "[]");
 const remember = (exams) => sessionStorage.setItem("exams", JSON.stringify([...exams, ...remembered()]));
 
 /** A follow-up is given as the last exam was, so that the two can be compared. */
-function follow(fields, last) {
+function fillInAsBefore(form, last) {
+  const fields = form.elements, place = last.demonstration ? "screen" : "headset";
   if (last.age !== null) fields.age.value = +(last.age + (Date.now() - new Date(last.started)) / YEAR_MS).toFixed(1);
-  const place = last.demonstration ? "screen" : "headset";
+  fields.minutes.value = last.minutes ?? "";
+  if (place === "headset") {
+    [fields.brightest.value, fields.dimmest.value] = last.db_range;
+    fields.pace.value = last.pace;
+  }
   for (const [name, value] of Object.entries({ strategy: last.strategy, grid: last.grid, size: last.size, place })) {
     if ([...fields[name].options].some((option) => option.value === value)) fields[name].value = value;
+    else if (value) form.before(notice(`The last exam's ${name}, ${value}, isn't offered here, so the two may not be comparable.`));
   }
 }
 
@@ -30,32 +37,34 @@ export async function visitView({ root, server, keys }) {
   fields.strategy.append(...options(Object.keys(strategies), "standard"));
   fields.grid.append(...options(Object.keys(grids), "24-2"));
   fields.patient.value = keys.patient ?? "";
-  if (exams[0]) follow(fields, exams[0]);
+  fields.pace.value = USUAL_PACE;
+  if (exams[0] && !exams[0].damaged) fillInAsBefore(form, exams[0]);
   if (!token.get() && remembered().length) {
     const items = remembered().map(({ address, eye, at }) => link(address, `${capital(EYES[eye])}, ${when(at)}`));
-    root.append(element("h2", {}, "Exams started in this tab"), element("ul", {}, ...items.map((own) => element("li", {}, own))));
+    root.append(element("h2", {}, "Exams started in this tab"), element("ul", {}, ...items.map((item) => element("li", {}, item))));
   }
 
   form.oninput = () => {
     fields.minutes.disabled = !strategies[fields.strategy.value];
     form.querySelector("#uncalibrated").hidden = fields.place.value !== "screen";
+    fields.headset.hidden = fields.headset.disabled = fields.place.value === "screen";
     form.querySelector("#unlinked").hidden = !fields.patient.value || Boolean(token.get());
   };
   form.oninput();
 
   form.onsubmit = reporting(async (event) => {
     event.preventDefault();
-    const { patient, age, eye, strategy, grid, size, minutes, place } = Object.fromEntries(new FormData(form));
+    const { patient, age, eye, strategy, grid, size, minutes, place, brightest, dimmest, pace } = Object.fromEntries(new FormData(form));
     const setup = {
       patient: patient.trim(), age: +age, strategy, grid, size,
       minutes: minutes ? +minutes : null,
       fixation_checks: grids[grid] ? FIXATION_CHECKS : 0,
-      ...(place === "screen" && { db_range: DB_RANGE, demonstration: true }),
+      ...(place === "screen" ? { db_range: DB_RANGE, pace: PACE, demonstration: true } : { db_range: [+brightest, +dimmest], pace: +pace }),
     };
     const eyes = eye.split(" "), ids = [];
     begin.disabled = true;
     try {
-      for (const eye of eyes) ids.push((await server.post("exams", { ...setup, eye })).id);
+      for (const eye of eyes) ids.push((await server.start({ ...setup, eye })).id);
     } catch (error) {
       if (error.status) await Promise.all(ids.map((id) => server.erase(`exams/${id}`))); // half a visit is no use
       throw error;

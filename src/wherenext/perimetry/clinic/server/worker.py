@@ -5,6 +5,7 @@ Each takes about a second of Python. In a thread, that would hold the interprete
 
 from __future__ import annotations
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -12,6 +13,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar, TypeVarTuple
 
@@ -20,12 +22,13 @@ from threadpoolctl import threadpool_limits
 from wherenext.perimetry.clinic.server.refusal import Refusal
 
 MOST_WAITING = 8
+LONGEST_JOB_SECONDS = 60
 
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
 
-class Drawer:
+class Worker:
     """It does one job at a time, and its process starts at the first."""
 
     def __init__(self) -> None:
@@ -38,16 +41,26 @@ class Drawer:
         try:
             with self._turn:
                 self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _settle_in)
-                return self._pool.submit(job, *arguments).result()
-        except BrokenProcessPool:
-            self._pool = None
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the drawing was cut off, so ask again") from None
+                try:
+                    return self._pool.submit(partial(_within, LONGEST_JOB_SECONDS, job, *arguments)).result()
+                except BrokenProcessPool:
+                    self._pool = None
+                    raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the drawing was cut off, so ask again") from None
         finally:
             self._places.release()
 
     def close(self) -> None:
         if self._pool:
             self._pool.shutdown()
+
+
+def _within(seconds: float, job: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+    """A job that hangs ends its process, and says where it was. Otherwise it would hold up every later one."""
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        return job(*arguments)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _settle_in() -> None:

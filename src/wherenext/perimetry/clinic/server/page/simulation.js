@@ -13,7 +13,7 @@ export function verdict(ours, zest) {
   const name = (side) => side > 0 ? ours.name : zest.name;
   const outcome = quicker + closer ? `${name(quicker + closer)} did better`
     : quicker ? `${name(quicker)} was quicker, and ${name(closer)} was closer to the truth` : "the two did as well";
-  const figures = [ours, zest].map((own) => `${own.name} took ${own.flashes} flashes, with an error of ${own.rmse.toFixed(1)} dB`);
+  const figures = [ours, zest].map((run) => `${run.name} took ${run.flashes} flashes, with an error of ${run.rmse.toFixed(1)} dB`);
   return `On this eye, ${outcome}: ${figures.join("; ")}. One eye proves little, so try another.`;
 }
 
@@ -38,8 +38,8 @@ function drawErrors(chart, runs, flash, most) {
   chart.replaceChildren(...shapes);
 }
 
-export async function watchView({ root, server, signal }) {
-  root.append(template("watch"));
+export async function simulationView({ root, server, signal }) {
+  root.append(template("simulation"));
   const find = (selector) => root.querySelector(selector);
   const [rival, severity, another, play, step] = ["#rival", "#severity", "#another", "#play", "#step"].map(find);
   let points, runs, timer, seed = 0;
