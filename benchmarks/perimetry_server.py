@@ -1,10 +1,15 @@
-"""The server in a busy clinic, killed and stopped: `python benchmarks/perimetry_server.py [pace kills stops]`."""
+"""The server in a busy clinic, killed and stopped: `python benchmarks/perimetry_server.py [pace kills stops]`.
+
+`pace` needs Chromium. `--small` only tries the command out.
+"""
 
 import http.client
+import itertools
 import json
 import os
 import random
 import secrets
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -20,6 +25,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 from common import COMMAND, print_markdown
+from playwright.sync_api import sync_playwright
 
 from wherenext.perimetry import GRID_24_2, Observer
 from wherenext.perimetry.clinic.server.store import Store
@@ -27,13 +33,23 @@ from wherenext.perimetry.clinic.session import Session, new_transcript
 from wherenext.perimetry.io.exam_file import Setup, line
 from wherenext.perimetry.simulation.cohort import synthetic_cohort
 
-EXAMS, STORED, PATIENTS, SECONDS, STOPS = 50, 5000, 1000, 180, 20
+EXAMS, STORED, SECONDS, STOPS = (3, 50, 12, 2) if "--small" in sys.argv else (50, 5000, 180, 20)
+PATIENTS, OPENINGS = STORED // 5, 20
 PACE = (0.6, 1.8)
 """Seconds from a stimulus to its answer."""
-ARRIVING = 30
+ARRIVING = SECONDS / 6
 """The exams begin within this many seconds."""
 EYES = [dict(zip(GRID_24_2.points, field, strict=True)) for field in GRID_24_2.to_points(synthetic_cohort().fields)]
 TOKEN = secrets.token_hex(16)
+NOTE_THE_LIST = """new MutationObserver(() => {
+    if (document.querySelector("#patients td") && document.querySelector("#open td")) {
+        requestAnimationFrame(() => setTimeout(() => { window.shownAt ??= performance.now(); }));
+    }
+}).observe(document, { childList: true, subtree: true });"""
+
+
+class Refused(Exception):
+    pass
 
 
 @contextmanager
@@ -73,15 +89,16 @@ class Patient:
     def connect(self, address):
         self.connection = http.client.HTTPConnection(address, timeout=60)
 
-    def call(self, path, body=None):
+    def call(self, path, body=None, method=None):
         began = time.perf_counter()
         content = None if body is None else json.dumps(body).encode()
         headers = {"content-type": "application/json", "authorization": f"Bearer {TOKEN}"}
-        self.connection.request("POST" if content else "GET", f"/api/{path}", content, headers)
+        self.connection.request(method or ("POST" if content else "GET"), f"/api/{path}", content, headers)
         reply = self.connection.getresponse()
         text = reply.read()
         self.waits.append(time.perf_counter() - began)
-        assert reply.status < 300, text
+        if reply.status >= 300:
+            raise Refused(text)
         return text
 
     def step(self):
@@ -94,9 +111,34 @@ class Patient:
         self.state, self.unacknowledged = json.loads(self.call(f"exams/{exam}/answers", answer)), None
         self.acknowledged.setdefault(exam, []).append((answer["number"], answer["seen"]))
 
+    def step_or_give_up(self):
+        """A server that has lost an answer refuses the next. That exam is left as it is, so the loss is counted."""
+        try:
+            self.step()
+        except Refused:
+            self.state = self.unacknowledged = None
+
     def stored(self, exam):
-        lines = map(json.loads, self.call(f"exams/{exam}/exam.jsonl").splitlines())
-        return [(line["number"], line["seen"]) for line in lines if "number" in line]
+        with suppress(Refused):
+            lines = map(json.loads, self.call(f"exams/{exam}/exam.jsonl").splitlines())
+            return [(line["number"], line["seen"]) for line in lines if "number" in line]
+        return []
+
+
+def openings(address):
+    """Milliseconds from asking Chromium for the page to the list of patients being drawn."""
+    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        page.add_init_script(NOTE_THE_LIST)
+        page.goto(f"http://{address}/#token={TOKEN}")
+        page.wait_for_selector("#patients td")
+        for _ in range(OPENINGS):
+            page.reload(wait_until="commit")
+            time.sleep(1)
+            yield page.evaluate(
+                "async () => { while (!window.shownAt) await new Promise(requestAnimationFrame); return shownAt }"
+            )
 
 
 def pace(folder):
@@ -121,29 +163,48 @@ def pace(folder):
             operator.call("exams?open=true")
             time.sleep(2)
 
+    def watch_and_erase():
+        """As the page watches an exam. An old exam is erased every ten seconds."""
+        watcher.connect(address)
+        old = json.loads(watcher.call(f"exams?skip={STORED // 2}"))
+        old = [exam["id"] for exam in old if EXAMS <= int(exam["patient"][2:]) < PATIENTS - 1]
+        for second in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+            if state := patients[0].state:
+                watcher.call(f"exams/{state['id']}/details")
+                watcher.call(f"exams/{state['id']}/result?partial=true")
+            if second % 10 == 9:
+                watcher.call(f"exams/{old.pop()}", method="DELETE")
+            time.sleep(1)
+
     stock(folder)
-    *patients, printer, operator = map(Patient, range(EXAMS + 2))
-    with server(folder) as (_, address), ThreadPoolExecutor(EXAMS + 2) as pool:
+    *patients, printer, operator, watcher = map(Patient, range(EXAMS + 3))
+    with server(folder) as (_, address), ThreadPoolExecutor(EXAMS + 3) as pool:
         end = time.monotonic() + SECONDS
         for job in [
             pool.submit(draw_reports),
             pool.submit(open_the_list),
+            pool.submit(watch_and_erase),
             *(pool.submit(sit, own) for own in patients),
         ]:
             job.result()
+        opened = list(openings(address))
     waits = np.concatenate([patient.waits for patient in patients])
     lists = np.add(operator.waits[::2], operator.waits[1::2])
     return [
         (
-            f"{EXAMS} follow-ups at a person's pace, with {STORED:,} exams stored and reports drawn without a break; "
-            f"{len(waits):,} requests",
+            f"{EXAMS} follow-ups at a person's pace, with {STORED:,} exams stored, reports drawn without a break, "
+            f"an exam watched and others erased; {len(waits):,} requests",
             "median {:.1f} ms, 99th percentile {:.1f} ms, most {:.0f} ms".format(
                 *1000 * np.quantile(waits, [0.5, 0.99, 1])
             ),
         ),
         (
-            f"Meanwhile, the list of patients with the exams in progress, {len(lists)} times",
+            f"Meanwhile, the two requests for the list of patients, {len(lists)} times",
             "median {:.0f} ms, most {:.0f} ms".format(*1000 * np.quantile(lists, [0.5, 1])),
+        ),
+        (
+            f"Afterwards, loading the whole page in Chromium until that list is drawn, {OPENINGS} times",
+            "median {:.0f} ms, most {:.0f} ms".format(*np.quantile(opened, [0.5, 1])),
         ),
     ]
 
@@ -153,14 +214,14 @@ def interrupted(folder, how):
         patient.connect(address)
         with suppress(OSError, http.client.HTTPException):
             while True:
-                patient.step()
+                patient.step_or_give_up()
 
     patients, chance = list(map(Patient, range(4))), random.Random(0)
     for _ in range(STOPS):
         with server(folder) as (process, address), ThreadPoolExecutor(len(patients)) as pool:
             threading.Timer(chance.uniform(0.8, 1.6), process.send_signal, [how]).start()
             list(pool.map(hurry, patients))
-            process.wait()
+            assert process.wait() == (0 if how == signal.SIGTERM else -how)
         if how == signal.SIGTERM:
             for other in folder.glob("exams.sqlite-*"):
                 other.unlink()
@@ -168,7 +229,7 @@ def interrupted(folder, how):
     with server(folder) as (_, address):
         for patient in patients:
             patient.connect(address)
-            patient.step()
+            patient.step_or_give_up()
             for exam, sent in patient.acknowledged.items():
                 stored = patient.stored(exam)
                 total, lost = total + len(sent), lost + len(set(sent) - set(stored))
@@ -189,5 +250,5 @@ def measure(name):
         return interrupted(Path(scratch), {"kills": signal.SIGKILL, "stops": signal.SIGTERM}[name])
 
 
-names = sys.argv[1:] or ["pace", "kills", "stops"]
+names = [name for name in sys.argv[1:] if name != "--small"] or ["pace", "kills", "stops"]
 print_markdown(["What", "Measured"], [row for name in names for row in measure(name)])

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 TOKEN_VARIABLE = "WHERENEXT_TOKEN"
 _TIMEOUT = 30
+_NEEDS_ANOTHER = "Every answer is kept. An exam keeps its grid and range, so resume it on a --perimeter that suits it"
 
 
 def exam(
@@ -90,6 +91,7 @@ def exam(
     """Examine one eye or both, writing down each answer before the next flash."""
     from wherenext.perimetry.clinic.devices import examining
     from wherenext.perimetry.clinic.devices.catalogue import address
+    from wherenext.perimetry.clinic.devices.display import Unsuitable
     from wherenext.perimetry.clinic.devices.planning import plan
     from wherenext.perimetry.clinic.journal import Journal
 
@@ -114,6 +116,9 @@ def exam(
                 transcripts = examining.begin(journals, *planned, timing)
             else:
                 transcripts = examining.resume(journals, address(perimeter) if perimeter else {}, timing)
+    except Unsuitable as error:
+        advice = [_NEEDS_ANOTHER] if resume else []
+        raise NothingWorked(". ".join([str(error), *advice])) from None
     except NothingWorked as error:
         raise NothingWorked(". ".join([str(error), *_how_to_resume(journals, repeated)])) from None
     except OSError as error:
@@ -160,7 +165,9 @@ def serve(
         if as_json:
             print_json({"url": url, "token": made, "database": database})
         else:
-            print_lines(f"Open {url}/#token={made or '...'} for the page, or {url}/docs for the API.")
+            print_lines(f"Open {url}/#token={made or 'TOKEN'} for the page, or {url}/docs for the API.")
+            if not made:
+                print_lines(f"TOKEN stands for the value of {TOKEN_VARIABLE}.")
             print_lines(f"Exams are kept in {database}. Ctrl-C stops the server.")
         sys.stdout.flush()
         run()

@@ -243,7 +243,8 @@ def hinted(error):
 def test_both_eyes_are_interleaved_and_resume_together_at_a_new_address(wherenext, capsys):
     with Opi({60: "drop"}) as first, Opi({20: "drop"}) as moved, Opi(fov=(40, 30)) as small:
         command = hinted(failure(capsys, *flags(first), "--eye=both"))
-        assert "field of view" in failure(capsys, *command, "--perimeter", small.address)
+        refused = failure(capsys, *command, "--perimeter", small.address)
+        assert ("field of view" in refused, hinted(refused), "--perimeter that suits" in refused) == (True, [], True)
         command = hinted(failure(capsys, *command, "--perimeter", moved.address))
         right, left = wherenext.json(*command)["exams"]
     assert first.requests == 60

@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from subprocess import PIPE
 
@@ -185,13 +186,15 @@ def test_a_visitor_takes_both_eyes_and_keeps_both_printouts(visit, server):
     assert picture.evaluate("async (own) => { await own.decode(); return own.naturalHeight }") > 1000
     for words in ("uncalibrated screen", "Hemifields"):
         assert page.locator("#report").get_by_text(words).first.bounding_box()["y"] < picture.bounding_box()["y"]
-    assert re.search(r"Patient <b>V 1, right eye\s+.*GMT\+9", page.locator("main").inner_text())
+    started = datetime.fromisoformat(server.api.get(f"/api/exams/{right}/details").json()["started"])
+    assert f"{started:%b %-d, %Y, %I:%M %p %Z}: fast" in " ".join(page.locator("main").inner_text().split())
+    assert page.title() == "Patient <b>V 1, right eye - wherenext"
     with page.expect_download() as download:
         page.get_by_text("Download the PDF").click()
     assert re.fullmatch(r"b-V-1-OD-\d{4}-\d\d-\d\d\.pdf", download.value.suggested_filename)
     assert download.value.path().read_bytes().startswith(b"%PDF")
 
-    page.get_by_text("The left eye of this visit").click()
+    page.get_by_text("Now the left eye").click()
     page.get_by_text("Begin on this screen").click()
     expect(page.locator("#report")).to_contain_text("Hemifields")
     left = re.search(r"id=(\w+)", page.url)[1]
@@ -287,7 +290,9 @@ def test_a_resized_window_has_its_distance_found_again(visit, server):
 
 
 def test_a_touch_screen_has_its_own_words_and_controls(visit, server):
-    page = visit("#/visit", has_touch=True, is_mobile=True, viewport={"width": 800, "height": 400})
+    server.api.post("/api/exams", json={"patient": "Someone else", "strategy": "zest"})
+    page = visit(f"#token={server.token}", has_touch=True, is_mobile=True, viewport={"width": 800, "height": 400})
+    page.get_by_text("Start a visit").tap()
     exam = begin(page)
     page.locator("#pause").tap()
     prompted(page, "Paused. Your answers are kept.\nTap the screen")
@@ -297,6 +302,8 @@ def test_a_touch_screen_has_its_own_words_and_controls(visit, server):
     page.locator("#stop").tap()
     page.get_by_text("Stop the exam").tap()
     expect(page.locator("#take")).to_be_visible()
+    page.get_by_role("link", name="Patients").tap()  # the operator's tab was locked for the patient
+    expect(page.locator("h1")).to_have_text("This needs the server's token")
 
 
 def test_escape_in_a_real_window_pauses_and_keeps_the_distance(window, server):
@@ -333,8 +340,8 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     exam = begin(page, None, patient="H-9", eye="OS", **given)
     details = server.api.get(f"/api/exams/{exam}/details").json()
     assert [details[key] for key in ("db_range", "minutes", "pace")] == [[13, 36], 4, 2]
-    expect(page.locator("main")).to_contain_text(f"by its id: {exam}")
-    assert not page.locator("#take").count()
+    expect(page.locator("main")).to_contain_text(f"its id: {exam}")
+    assert not page.locator("#take, #live:visible").count()
 
     def headset(until, sees):
         state = server.api.get(f"/api/exams/{exam}").json()
@@ -366,9 +373,15 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     assert re.fullmatch(r"H-9-OS-[-\d]+-progression\.pdf", download.value.suggested_filename)
     page.go_back()
     page.get_by_text("Start a follow-up visit").click()
-    for name, value in given.items():
+    for name, value in (given | {"eye": "OS", "age": "55"}).items():
         expect(page.locator(f"[name={name}]")).to_have_value(value)
-    exam = begin(page, None, eye="OS", strategy="monitor")
+    page.fill("[name=age]", "17")
+    with page.expect_event("dialog") as question:
+        page.get_by_role("button", name="Begin").click()
+    assert "patient H-9 is 55 now, and not 17" in question.value.message
+    question.value.dismiss()
+    exam = begin(page, None, patient="h-9", strategy="monitor")
+    expect(page.locator("h1")).to_have_text("Patient H-9, left eye")
     expect(page.locator("main")).to_contain_text("It follows 1 earlier exam.")
 
     page.get_by_role("button", name="Erase").click()  # and the question is dismissed
@@ -377,6 +390,18 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     page.get_by_role("button", name="Erase").click()
     expect(page.locator("h1")).to_have_text("The exam is erased")
     assert server.api.get(f"/api/exams/{exam}").status_code == 404
+
+    follow_up = server.api.post("/api/exams", json={"patient": "H-9", "eye": "OS", "grid": "10-2"}).json()["id"]
+    watcher = visit(f"#/exam?id={follow_up}")
+    watcher.locator("#standing").wait_for()
+    page.get_by_text("Back to the list").click()
+    page.once("dialog", lambda question: question.accept())
+    page.get_by_text("Erase this patient").click()
+    expect(page.locator("h1")).to_have_text("The patient is erased")
+    assert server.api.get("/api/exams?patient=H-9").json() == []
+    expect(watcher.locator("main")).to_have_text("The exam is erased")
+    page.get_by_role("button", name="Lock").click()
+    expect(page.locator("h1")).to_have_text("This needs the server's token")
 
 
 def test_a_long_list_a_damaged_exam_and_an_erasure_that_has_to_wait(visit, server):

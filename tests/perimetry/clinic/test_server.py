@@ -180,6 +180,7 @@ def test_a_start_that_is_sent_again_starts_one_exam(api):
 
 def test_a_download_is_named_by_patient_eye_and_date(api):
     exam = api.post("/api/exams", json={"patient": 'Zoë "7"\r\n/..', "eye": "OS", "size": "V", "age": 50}).json()["id"]
+    assert [api.get(f"/api/exams/{exam}").json()[key] for key in ("eye", "size")] == ["OS", "V"]
     day = api.get(f"/api/exams/{exam}/details").json()["started"][:10]
     for path, suffix in (("exam.jsonl", "jsonl"), ("printout.pdf?partial=true", "pdf")):
         disposition = api.get(f"/api/exams/{exam}/{path}").headers["content-disposition"]

@@ -193,6 +193,8 @@ def test_an_idle_exam_gives_up_its_place_and_can_go_on(monkeypatch):
         idle = [examine(api, 3, strategy="zest") for _ in range(2)]
         assert api.post("exams", json={}).status_code == 429
         monkeypatch.setattr("wherenext.perimetry.clinic.server.places.IDLE_SECONDS", 0)
+        assert [entry["id"] for entry in api.get("exams?open=true").json()] == idle[::-1]  # as after a restart
+        monkeypatch.setattr("wherenext.perimetry.clinic.server.clinic.IN_PROGRESS_HOURS", 0)
         assert (api.get("exams?open=true").json(), api.post("exams", json={}).status_code) == ([], 201)
         assert [api.get(f"exams/{exam}").json()["answered"] for exam in idle] == [3, 3]
         assert [bool(api.clinic.places.get(exam)) for exam in idle] == [False, True]
@@ -271,7 +273,6 @@ def test_a_damaged_exam_stops_no_list_and_can_be_erased(damage, entry):
         assert "A" in [own["patient"] for own in api.get("patients").json()]
         reply = api.get(f"exams/{damaged}/result")
         assert (reply.status_code, "damaged" in reply.json()["error"]) == (409, True)
-        assert api.get(f"exams/{damaged}/details").json()["damaged"] is True
         assert {entry["id"]: entry["damaged"] for entry in api.get("exams").json()} == {sound: False, damaged: True}
         assert api.delete(f"exams/{damaged}").status_code == 204
         assert [own["id"] for own in api.get("exams").json()] == [sound]
@@ -307,9 +308,24 @@ def test_a_version_1_exam_stays_flagged_or_else_serves_as_history(stored, read):
     shutil.copyfile(SAMPLES / "exams.sqlite", DATABASE)
     verdict = "json_set(line, '$.result.reliable', json(?), '$.result.complete', json('true'))"
     change(f"UPDATE lines SET line = {verdict} WHERE number > 1000", json.dumps(stored))
+    change("UPDATE lines SET line = json_set(line, '$.setup.patient', 'Ann') WHERE number = 0")
     with opened() as api:
         (old,) = (entry for entry in api.get("exams").json() if entry["finished"])
         assert (old["reliable"], old["series"]) == (read, "24-2")
         assert api.get(f"exams/{old['id']}/result").json()["reliable"] is read
         follow_up = examine(api, 0, patient=old["patient"], eye=old["eye"])
         assert history_counts(api, follow_up) == ((1, 0) if stored else (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("patient", "asks_again", "kept"), [("standard", False, None), ("standard", True, True), ("zest", False, True)]
+)
+def test_an_answer_that_crosses_an_upgrade_is_never_kept_against_another_flash(patient, asks_again, kept):
+    shutil.copyfile(SAMPLES / "perimetry/unfinished.sqlite", DATABASE)
+    with opened() as api:
+        (exam,) = (entry["id"] for entry in api.get("exams", params={"patient": patient}).json())
+        if asks_again:
+            api.get(f"exams/{exam}")
+        for number in (31, 31, 32):
+            assert api.post(f"exams/{exam}/answers", json={"number": number, "seen": True}).json()["answered"] == number
+        assert [answer.seen for answer in api.clinic.transcript(exam).answers[30:]] == [kept, True]

@@ -27,6 +27,13 @@ def new_transcript(setup: Setup, perimeter: dict[str, Any] | None = None) -> Tra
     )
 
 
+def may_choose_otherwise(heading: Heading) -> bool:
+    """Whether today's weights or rules may pick another flash than those that began the exam."""
+    strategy = find_strategy(heading.setup.strategy)
+    same = (heading.release, heading.weights_sha256) == (version("wherenext"), getattr(strategy, "sha256", None))
+    return getattr(strategy, "takes_any_stimulus", False) and not same
+
+
 def grid_in(setup: Setup) -> Grid:
     return grid_for(find_strategy(setup.strategy), setup.chosen_grid(), setup.strategy)
 

@@ -12,6 +12,10 @@ from wherenext.perimetry.core.grid import NAMED_GRIDS, Grid
 from wherenext.perimetry.core.scale import MAX_DB
 
 
+class Unsuitable(NothingWorked):
+    """This perimeter can't give this exam, however often it is tried."""
+
+
 class Display(NamedTuple):
     brightest: int = 0
     dimmest: int = MAX_DB
@@ -35,15 +39,15 @@ class Display(NamedTuple):
         """A flash that falls off the screen would be taken for loss."""
         if (view := self.field_of_view) and not _fits(grid, size, view):
             fitting = dict.fromkeys(named.name for named in NAMED_GRIDS.values() if _fits(named, size, view))
-            raise NothingWorked(
+            raise Unsuitable(
                 "the perimeter's field of view is {:g} by {:g} degrees, ".format(*np.round(view, 1))
                 + "and the {} grid needs {:.1f} by {:.1f}; ".format(grid.name, *_extent(grid, size))
                 + (f"the grids that fit are: {', '.join(fitting)}" if fitting else "no named grid fits")
             )
 
-    def _out_of(self, db_range: tuple[int, int]) -> NothingWorked:
+    def _out_of(self, db_range: tuple[int, int]) -> Unsuitable:
         needed = "the exam needs {} to {} dB".format(*db_range)
-        return NothingWorked(f"{needed}, but the perimeter shows only {self.brightest} to {self.dimmest} dB")
+        return Unsuitable(f"{needed}, but the perimeter shows only {self.brightest} to {self.dimmest} dB")
 
 
 def _fits(grid: Grid, size: str, field_of_view: tuple[float, float]) -> bool:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from wherenext.files.errors import InputError, NothingWorked
+from wherenext.files.errors import InputError
 from wherenext.files.locks import alone_with
 from wherenext.perimetry.clinic.devices.catalogue import Device
-from wherenext.perimetry.clinic.devices.display import Display
+from wherenext.perimetry.clinic.devices.display import Display, Unsuitable
 from wherenext.perimetry.clinic.devices.perimeter import NotShown, Perimeter, Response
 from wherenext.perimetry.clinic.journal import Journal
 from wherenext.perimetry.clinic.protocol import GAP
@@ -109,8 +109,8 @@ def _device(journal: Journal, transcript: Transcript, moved: dict[str, object]) 
 def _opened(device: Device, setups: Sequence[Setup], timing: Timing) -> Iterator[tuple[Perimeter, Display]]:
     with closing(device.perimeter(timing.timeout)) as perimeter:
         display = perimeter.open(setups)
-        if device.visit and not display.binocular:
-            raise NothingWorked("the perimeter can't show each eye its own view, so test one eye at a time")
+        if setups[1:] and not display.binocular:
+            raise Unsuitable("the perimeter can't show each eye its own view, so test one eye at a time")
         for setup in setups:
             display.check_grid(grid_in(setup), setup.size)
         yield perimeter, display

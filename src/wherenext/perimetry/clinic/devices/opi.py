@@ -67,7 +67,9 @@ class OpiServer:
             warnings.warn("the perimeter doesn't give its field of view, so check that the grid fits", stacklevel=1)
         if report.view != "STEREO" and not setups[1:]:
             other = _SIDES["OS" if setups[0].eye == "OD" else "OD"]
-            warnings.warn(f"both eyes can see this display, so cover the {other} eye", stacklevel=1)
+            warnings.warn(
+                f"both eyes {'can' if report.view else 'may'} see this display, so cover the {other} eye", stacklevel=1
+            )
         return report.display()
 
     def show(self, flash: Flash, setup: Setup) -> Response:

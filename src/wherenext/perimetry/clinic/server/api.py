@@ -14,9 +14,9 @@ from pydantic import UUID4
 
 from wherenext.files.suggest import look_up
 from wherenext.perimetry.clinic.server import reports
-from wherenext.perimetry.clinic.server.clinic import Clinic, Progress
+from wherenext.perimetry.clinic.server.clinic import IN_PROGRESS_HOURS, Clinic, Progress
 from wherenext.perimetry.clinic.server.entries import Entry, Patient
-from wherenext.perimetry.clinic.server.guard import has_token
+from wherenext.perimetry.clinic.server.guard import Token, has_token
 from wherenext.perimetry.clinic.server.messages import Choices, Details, Erasing, Listed, Problem, Reply, Start, State
 from wherenext.perimetry.clinic.server.refusal import NO_TOKEN, Refusal
 from wherenext.perimetry.clinic.server.simulating import Animation, Severity, simulation
@@ -36,18 +36,19 @@ Series = Annotated[str | None, Query(description="As in the list of exams. It is
 BEARER = Security(HTTPBearer(auto_error=False))
 """The guard checks the token. This only declares it to whoever generates a client."""
 _MEDIA = {"html": "text/html", "pdf": "application/pdf", "jsonl": "application/jsonl"}
+_IN_PROGRESS = f"Only those that are open, or unfinished and started in the last {IN_PROGRESS_HOURS} hours."
 _STILL_ON_DISK = (
     "The exam is gone from the server, but not yet from its files: another program is reading the database, exams are "
     "open, or the disk is full. The server finishes erasing it as soon as it can."
 )
 
 
-def routes(clinic: Clinic, worker: Worker) -> APIRouter:
+def routes(clinic: Clinic, worker: Worker, token: Token) -> APIRouter:
     api = APIRouter(prefix="/api", responses={"4XX": {"model": Problem}}, dependencies=[Depends(_known_keys_only)])
     api.include_router(_giving(clinic))
     api.include_router(_of_one_exam(clinic, worker))
     api.include_router(_of_patients(clinic, worker), dependencies=[BEARER, Depends(_token_only)])
-    api.include_router(_for_the_page(clinic, worker))
+    api.include_router(_for_the_page(clinic, worker, token))
     return api
 
 
@@ -55,7 +56,8 @@ def _giving(clinic: Clinic) -> APIRouter:
     api = APIRouter()
 
     def state(exam: str, progress: Progress) -> State:
-        return State(id=exam, answered=progress.answered, stimulus=progress.flash, status=progress.status)
+        shown = progress.setup.model_dump(include={"eye", "size"})
+        return State(id=exam, **shown, answered=progress.answered, stimulus=progress.flash, status=progress.status)
 
     @api.post("/exams", status_code=HTTPStatus.CREATED)
     def start_exam(
@@ -142,9 +144,9 @@ def _of_patients(clinic: Clinic, worker: Worker) -> APIRouter:
 
     @api.get("/exams")
     def list_exams(
-        patient: Annotated[str | None, Query(description="Only this patient's, or if it is empty, nobody's.")] = None,
+        patient: Annotated[str | None, Query(description="Only this patient's. Empty means no id.")] = None,
         eye: Annotated[Eye | None, Query(description="Only this eye's.")] = None,
-        open: Annotated[bool, Query(description="Only those that are open.")] = False,
+        open: Annotated[bool, Query(description=_IN_PROGRESS)] = False,
         limit: Limit = 100,
         skip: Skip = 0,
     ) -> list[Listed]:
@@ -181,7 +183,7 @@ def _of_patients(clinic: Clinic, worker: Worker) -> APIRouter:
     return api
 
 
-def _for_the_page(clinic: Clinic, worker: Worker) -> APIRouter:
+def _for_the_page(clinic: Clinic, worker: Worker, token: Token) -> APIRouter:
     api = APIRouter()
 
     @api.get("/choices")
@@ -196,6 +198,7 @@ def _for_the_page(clinic: Clinic, worker: Worker) -> APIRouter:
         return Choices(
             strategies={name: getattr(strategy, "keeps_to_budget", False) for name, strategy in offered.items()},
             grids={grid.name: bool(grid.blind_spot) for grid in NAMED_GRIDS.values()},
+            exams_need_token=token.everywhere,
         )
 
     @api.get("/simulation", include_in_schema=False)

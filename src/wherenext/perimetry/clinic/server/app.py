@@ -48,7 +48,7 @@ def application(clinic: Clinic, worker: Worker, token: Token) -> Guard:
     app = FastAPI(
         title="wherenext perimetry API", description=about, version=version("wherenext"), docs_url=None, redoc_url=None
     )
-    app.include_router(routes(clinic, worker), dependencies=[BEARER] * token.everywhere)
+    app.include_router(routes(clinic, worker, token), dependencies=[BEARER] * token.everywhere)
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:

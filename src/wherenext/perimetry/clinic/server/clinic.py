@@ -19,25 +19,22 @@ from wherenext.perimetry.clinic.server.messages import Details, Listed
 from wherenext.perimetry.clinic.server.places import Loaded, Places
 from wherenext.perimetry.clinic.server.refusal import NO_SUCH_EXAM, Refusal
 from wherenext.perimetry.clinic.server.store import Following, Store
-from wherenext.perimetry.clinic.session import Session, new_transcript
+from wherenext.perimetry.clinic.session import Session, may_choose_otherwise, new_transcript
 from wherenext.perimetry.core.reliability import Status
 from wherenext.perimetry.io.exam_file import Earlier, Flash, Outcome, Setup, Transcript, parse_transcript
 
+IN_PROGRESS_HOURS = 12
+"""An unfinished exam is listed as in progress for this long from its start, whether or not it holds a place."""
 _LONGEST_FLASH = 5.0
 """Seconds. A longer wait for an answer is a pause, and only this much of it counts in the duration."""
 
 
 @dataclass(frozen=True)
 class Progress:
+    setup: Setup
     answered: int
     flash: Flash | None
     status: Status
-
-    @classmethod
-    def of(cls, transcript: Transcript, loaded: Loaded | None) -> Progress:
-        if loaded:
-            return cls(len(transcript.answers), loaded.session.flash, loaded.status)
-        return cls(len(transcript.answers), None, transcript.outcome.status if transcript.outcome else Status.OK)
 
 
 class Clinic:
@@ -71,27 +68,32 @@ class Clinic:
 
     def progress(self, exam: str) -> Progress:
         with self._turn(exam):
-            return Progress.of(*self._find(exam))
+            return _hand_out(*self._find(exam))
 
     def answer(self, exam: str, number: int, seen: bool | None, response_ms: float | None) -> Progress:
-        """An answer that is sent again, as after a lost reply, counts once."""
+        """An answer that is sent again, as after a lost reply, counts once. One to a flash that was handed out before
+        an upgrade is kept as spoilt, since the flash that is due now may be another.
+        """
         with self._turn(exam):
             transcript, loaded = self._find(exam)
             if number <= len(transcript.answers):
-                if transcript.answers[number - 1].seen != seen:
+                kept = transcript.answers[number - 1].seen
+                if kept != seen and not (kept is None and may_choose_otherwise(transcript.heading)):
                     raise Refusal(HTTPStatus.CONFLICT, f"stimulus {number} already has another answer")
             elif not (loaded and loaded.session.flash):
                 raise Refusal(HTTPStatus.CONFLICT, "the exam is over")
             elif number != loaded.session.flash.number:
                 raise Refusal(HTTPStatus.CONFLICT, f"the stimulus to answer is number {loaded.session.flash.number}")
             else:
+                if not loaded.handed_out and may_choose_otherwise(transcript.heading):
+                    seen = response_ms = None
                 now = time.monotonic()
                 loaded.session.answer(seen, response_ms, min(now - loaded.touched, _LONGEST_FLASH))
                 loaded.touched, loaded.status = now, loaded.session.status
                 self.places.hold(exam, loaded)
             if transcript.outcome:
                 self.places.release(exam)
-            return Progress.of(transcript, loaded)
+            return _hand_out(transcript, loaded)
 
     def outcome(self, exam: str, partial: bool) -> Outcome:
         with self._turn(exam):
@@ -111,8 +113,8 @@ class Clinic:
         try:
             return parse_transcript(self.text(exam), f"exam {exam}")
         except InputError as error:
-            cause = ", ".join(filter(None, [error.cause, error.place]))
-            raise Refusal(HTTPStatus.CONFLICT, f"the stored exam is damaged ({cause})") from None
+            self.store.refresh_entry(exam)
+            raise Refusal(HTTPStatus.CONFLICT, f"the stored exam is damaged ({error.place or error.cause})") from None
 
     def entry(self, exam: str) -> Entry:
         for entry, _ in self.store.entries(exams=[exam]):
@@ -121,15 +123,15 @@ class Clinic:
 
     def details(self, exam: str) -> Details:
         if not self.places.get(exam):
-            with self._turn(exam):
-                self.store.refresh_entry(exam)
+            self.store.refresh_entry(exam)
         for listed in self._listed(self.store.entries(exams=[exam])):
             following = self.store.following(exam)
             return Details(**vars(listed), history_used=len(following.exams), history_left_out=following.left_out)
         raise Refusal(*NO_SUCH_EXAM)
 
-    def exams(self, patient: str | None, eye: str | None, only_open: bool, limit: int, skip: int) -> list[Listed]:
-        among = list(self.places.open()) if only_open else None
+    def exams(self, patient: str | None, eye: str | None, in_progress: bool, limit: int, skip: int) -> list[Listed]:
+        today = time.time() - 3600 * IN_PROGRESS_HOURS
+        among = [*self.places.open(), *self.store.unfinished(since=today)] if in_progress else None
         return self._listed(self.store.entries(exams=among, patient=patient, eye=eye, limit=limit, skip=skip))
 
     def series(self, patient: str, eye: str, name: str | None) -> tuple[dict[str, str], Entry]:
@@ -203,3 +205,11 @@ class Clinic:
     def _load(self, exam: str, transcript: Transcript) -> Loaded:
         session = Session(transcript, partial(self.store.add, exam, transcript.heading))
         return Loaded(session, session.status)
+
+
+def _hand_out(transcript: Transcript, loaded: Loaded | None) -> Progress:
+    setup, answered = transcript.heading.setup, len(transcript.answers)
+    if not loaded:
+        return Progress(setup, answered, None, transcript.outcome.status if transcript.outcome else Status.OK)
+    loaded.handed_out = True
+    return Progress(setup, answered, loaded.session.flash, loaded.status)

@@ -29,10 +29,14 @@ class State(Stored):
 
     id: str
     """Names the exam in later requests."""
+    eye: str
+    """OD is the right eye, and OS the left."""
+    size: str
+    """Every stimulus's Goldmann size: III is 0.43 degrees across, and V is 1.72."""
     answered: int
     """How many stimuli have an answer."""
     stimulus: Flash | None
-    """What to show next, or null once the exam is over. It stays the same until it is answered."""
+    """What to show next, or null once the exam is over. Only an upgrade changes it before it is answered."""
     status: Status
     """How the patient is doing now."""
 
@@ -75,6 +79,8 @@ class Choices(Stored):
     """The main strategies' names, and whether each takes a time budget."""
     grids: dict[str, bool]
     """The grids' names, and whether each has a blind spot for fixation checks."""
+    exams_need_token: bool
+    """Whether giving an exam needs the token too."""
 
 
 class Erasing(Stored):

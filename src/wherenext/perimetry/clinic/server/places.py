@@ -21,6 +21,8 @@ class Loaded:
     session: Session
     status: Status
     """Kept, so that a list needn't wait for the exam's turn."""
+    handed_out: bool = False
+    """A client has been told which flash to show since the exam was loaded."""
     touched: float = field(default_factory=time.monotonic)
     """When it was loaded or last answered."""
 

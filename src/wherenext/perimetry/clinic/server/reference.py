@@ -19,7 +19,7 @@ Content-Type: application/json
 
 {"strategy": "fast", "eye": "OS", "age": 62}
 
-201 {"id": "ID", "answered": 0, "status": "ok",
+201 {"id": "ID", "eye": "OS", "size": "III", "answered": 0, "status": "ok",
      "stimulus": {"number": 1, "x": 9.0, "y": -9.0, "db": 24}}
 
 POST /api/exams/ID/answers
@@ -27,7 +27,7 @@ Content-Type: application/json
 
 {"number": 1, "seen": true, "response_ms": 412}
 
-200 {"id": "ID", "answered": 1, "status": "ok",
+200 {"id": "ID", "eye": "OS", "size": "III", "answered": 1, "status": "ok",
      "stimulus": {"number": 2, "x": -15.0, "y": 9.0, "db": 26}}"""
 _STATUSES = {
     400: "The body can't be read.",
@@ -129,4 +129,6 @@ def _kind(schema: Schema) -> str:
         return " or ".join([*map(_kind, schema.get("anyOf", [])), *map(json.dumps, schema.get("enum", []))])
     if "prefixItems" in schema:
         return f"[{', '.join(map(_kind, schema['prefixItems']))}]"
-    return f"list of {_kind(schema['items'])}" if "items" in schema else str(schema.get("type", "anything"))
+    if "items" in schema:
+        return f"list of ({item})" if " or " in (item := _kind(schema["items"])) else f"list of {item}"
+    return str(schema.get("type", "anything"))

@@ -86,6 +86,11 @@ class Store:
         )
         return [(self._entry(exam, stored), answered or 0) for exam, stored, answered in rows]
 
+    def unfinished(self, since: float) -> list[str]:
+        """The latest thousand that began after a POSIX time."""
+        statement = "SELECT exam FROM entries WHERE started > ? AND series IS NULL ORDER BY started DESC LIMIT 1000"
+        return [exam for (exam,) in self._database.run(statement, since)]
+
     def series(self, patient: str, eye: str, name: str | None) -> list[Entry]:
         """An eye's finished exams, newest first: those of one series, or with `None` all of them. An exam that is too
         damaged to tell its series is in each, so that it is counted as left out.
@@ -114,9 +119,10 @@ class Store:
 
     def refresh_entry(self, exam: str) -> None:
         """Read the exam's lines, so that lists show any damage in them, or its repair."""
-        for stored, _ in self.entries(exams=[exam]):
-            if (entry := Entry.parse(exam, self.text(exam))) != stored:
-                self._enter(entry)
+        with self._database.lock:
+            for stored, _ in self.entries(exams=[exam]):
+                if (entry := Entry.parse(exam, self.text(exam))) != stored:
+                    self._enter(entry)
 
     def following(self, exam: str) -> Following:
         copies = self._database.run("SELECT original FROM copies WHERE exam = ? ORDER BY place", exam)

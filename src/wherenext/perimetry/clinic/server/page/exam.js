@@ -11,7 +11,7 @@ export async function examView(view) {
   const otherEye = exam.eye === "OD" ? EYES.OS : EYES.OD;
   const actions = controls(
     keys.other && link(examAddress(keys.other, exam.id), `The ${otherEye} of this visit`),
-    token.get() && link(patientAddress(exam.patient), exam.patient ? "All of this patient's exams" : "All exams of no patient"),
+    token.get() && link(patientAddress(exam.patient), exam.patient ? "All of this patient's exams" : "All exams with no patient's id"),
   );
   const history = exam.history_used ? ` It follows ${counted(exam.history_used, "earlier exam")}.` : "";
   const leftOut = `Its history leaves out ${counted(exam.history_left_out, "exam")}, as unreliable, cut short or damaged.`;
@@ -25,6 +25,11 @@ export async function examView(view) {
   if (exam.damaged) return root.append(notice("This exam is damaged, and can't be shown."));
   actions.prepend(download(server, "Download the PDF", `${path}/printout.pdf?partial=true`));
   if (!exam.finished) return showLive(view, exam);
+  // The other exam may have been erased.
+  const other = keys.other && await server.get(`exams/${encodeURIComponent(keys.other)}/details`).catch(() => null);
+  if (other && !other.finished) {
+    actions.before(element("p", { id: "next" }, "This eye is done. ", link(examAddress(other.id, exam.id), `Now the ${otherEye}`)));
+  }
   await showReport(root, server, `${path}/printout`);
 }
 

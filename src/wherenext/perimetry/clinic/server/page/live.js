@@ -37,9 +37,10 @@ export async function showLive({ root, server, signal, again }, exam) {
     again();
   });
   goOn.id = "take";
-  const headset = paragraph("The headset's program gives this exam by its id: ", element("code", {}, exam.id));
+  const headset = paragraph("The headset's program finds this exam among those in progress, or can be given its id: ", element("code", {}, exam.id));
   const caption = element("figcaption", {}, "The field so far, in dB. A square is blurred while it is in doubt.");
-  const live = element("section", {}, state, here ? paragraph(goOn) : headset, figures, status, element("figure", { id: "live" }, picture, caption));
+  const figure = element("figure", { id: "live" }, picture, caption);
+  const live = element("section", {}, state, here ? paragraph(goOn) : headset, figures, status, figure);
   root.append(live);
   if (atOnce) goOn.click();
 
@@ -49,19 +50,23 @@ export async function showLive({ root, server, signal, again }, exam) {
     update(state, `${standing(exam)}.${exam.answered && !isRunning(exam) ? " The answers are kept." : ""}`);
     update(goOn, `${exam.answered ? "Continue" : "Begin"} on this screen`);
     goOn.hidden = isRunning(exam);
+    figures.hidden = figure.hidden = !exam.answered; // until then the field is only a guess
     const budget = exam.minutes ? ` of ${clock(60 * exam.minutes)}` : "";
     const fixation = field.fixation_checks ? ` Fixation losses: ${field.fixation_losses} of ${field.fixation_checks}.` : "";
     const spread = high.map((db, point) => db === null ? null : (db - low[point]) / 2);
     const known = `${spread.filter((db) => db !== null && db <= SURE_DB).length} points are known to ±${SURE_DB} dB`;
     update(figures, `Time: ${clock(field.seconds)}${budget}. ${known}.${fixation}`);
-    update(status, exam.answered ? ADVICE[field.status] ?? capital(field.status) : "");
+    update(status, isRunning(exam) || field.status !== "ok" ? ADVICE[field.status] ?? capital(field.status) : "");
     status.className = field.status === "ok" ? "" : "notice";
     const points = field.points.map(([x, y]) => [exam.eye === "OS" ? -x : x, y]);
     drawField(picture, points, { threshold, spread });
 
     do await sleep(POLL_MS, signal); while (taking || document.hidden); // nothing may delay a flash
     if (!live.isConnected) return;
-    exam = await server.get(`${path}/details`);
+    exam = await server.get(`${path}/details`).catch((error) => {
+      if (error.status === 404) root.replaceChildren(element("h1", {}, "The exam is erased"));
+      throw error;
+    });
     if (exam.answered !== field.presentations) field = await fieldSoFar();
   }
   again();

@@ -1,6 +1,6 @@
 // Each view has an address after the #, so a reload, Back and a bookmark all work.
 import { Server, token } from "./api.js";
-import { announce, element, reporting, template } from "./dom.js";
+import { announce, byId, element, reporting, template } from "./dom.js";
 import { examView } from "./exam.js";
 import { patientsView, patientView, progressionView } from "./patients.js";
 import { simulationView } from "./simulation.js";
@@ -37,6 +37,7 @@ function show(view, keys = {}) {
   leaving.abort();
   const { signal } = leaving = new AbortController(), root = element("div");
   announce("trouble", "");
+  byId("lock").hidden = !token.get();
   main.replaceChildren(root);
   main.focus({ preventScroll: true });
   const server = new Server(signal, (text) => announce("trouble", text));
@@ -53,6 +54,14 @@ function route() {
   show(VIEWS[path] ?? homeView, Object.fromEntries(new URLSearchParams(search)));
 }
 
+byId("lock").onclick = () => {
+  token.forget();
+  route();
+};
+new MutationObserver(() => {
+  const title = [main.querySelector("h1")?.textContent, "wherenext"].filter(Boolean).join(" - ");
+  if (document.title !== title) document.title = title;
+}).observe(main, { childList: true, subtree: true });
 addEventListener("hashchange", route);
 addEventListener("tokenneeded", () => {
   const wrong = token.get();

@@ -1,6 +1,6 @@
 // The operator's lists: the exams in progress, the patients, and one patient's exams and progression.
 import { query, sleep } from "./api.js";
-import { button, controls, element, link, paragraph, reporting, table } from "./dom.js";
+import { button, controls, element, link, notice, paragraph, reporting, table } from "./dom.js";
 import { download, showReport } from "./report.js";
 import { counted, examAddress, EYES, method, patientAddress, standing, when } from "./words.js";
 
@@ -38,7 +38,7 @@ export async function patientsView({ root, server, signal }) {
     element("h2", {}, "Exams in progress"),
     open,
     element("h2", {}, "Everyone, with the latest first"),
-    controls(element("label", {}, "Find ", search), link("#/visit", "Start a visit"), link(patientAddress(""), "Exams of no patient")),
+    controls(element("label", {}, "Find ", search), link("#/visit", "Start a visit"), link(patientAddress(""), "Exams with no patient's id")),
     list,
   );
 
@@ -57,19 +57,28 @@ export async function patientsView({ root, server, signal }) {
   await Promise.all([fill(), followOpenExams(open, server, signal)]);
 }
 
+/** `exams` has the latest first, so a follow-up goes before the exams that it needs. */
+const patientEraser = (root, server, patient, exams) => button("Erase this patient", async () => {
+  if (!confirm(`Erase patient ${patient} and their ${counted(exams.length, "exam")} for good?`)) return;
+  let unfinished;
+  for (const exam of exams) unfinished = await server.erase(`exams/${exam.id}`) || unfinished;
+  root.replaceChildren(element("h1", {}, `The patient is ${unfinished ? "being " : ""}erased`), unfinished ? notice(unfinished) : "");
+});
+
 export async function patientView({ root, server, keys: { patient = "" } }) {
   const exams = [];
   for (let skip = 0; exams.length === skip; skip += MOST) {
     exams.push(...await server.get(`exams${query({ patient, limit: MOST, skip })}`));
   }
-  root.append(element("h1", {}, patient ? `Patient ${patient}` : "Exams of no patient"));
+  root.append(element("h1", {}, patient ? `Patient ${patient}` : "Exams with no patient's id"));
   if (patient) {
     const series = Map.groupBy(exams.filter((exam) => exam.series), ({ eye, series }) => `${eye} ${series}`);
     const reports = [...series.values()].map(([{ eye, series }, ...earlier]) => element("li", {}, link(
       `#/progression${query({ patient, eye, series })}`,
       `Progression of the ${EYES[eye]}: ${series}, ${counted(earlier.length + 1, "exam")}`,
     )));
-    root.append(paragraph(link(`#/visit${query({ patient })}`, "Start a follow-up visit")), element("ul", {}, ...reports));
+    const followUp = link(`#/visit${query({ patient })}`, "Start a follow-up visit");
+    root.append(controls(followUp, exams[0] && patientEraser(root, server, patient, exams)), element("ul", {}, ...reports));
   }
   const rows = exams.map((exam) => [examLink(exam), EYES[exam.eye], method(exam), standing(exam)]);
   root.append(rows.length ? table(["Started", "Eye", "Exam", "Progress"], rows) : paragraph("There are no exams."));
@@ -79,7 +88,7 @@ export async function progressionView({ root, server, keys }) {
   const { patient, eye, series } = keys, which = query(keys);
   root.append(
     element("h1", {}, `Patient ${patient}, ${EYES[eye]}: progression`),
-    paragraph(`Series: ${series}.`),
+    series ? paragraph(`Series: ${series}.`) : "",
     controls(download(server, "Download the PDF", `progression/report.pdf${which}`), link(patientAddress(patient), "All of this patient's exams")),
   );
   await showReport(root, server, `progression/report${which}`);

@@ -2,14 +2,20 @@
 import { query } from "./api.js";
 
 const PAUSED_SECONDS = 20;
-const WHEN = { year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" };
+const WHEN = { year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZone: "UTC" };
 
 export const EYES = { OD: "right eye", OS: "left eye" };
 
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const counted = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
-export const when = (moment) => moment ? new Date(moment).toLocaleString(undefined, WHEN) : "Unknown date";
 export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+
+/** In the zone that the exam was recorded in, as its printout and its files' names are. */
+export function when(moment) {
+  if (!moment) return "Unknown date";
+  const [, local, offset] = moment.match(/^([^Z+]*?)Z?([+-]\d\d:\d\d)?$/);
+  return `${new Date(`${local}Z`).toLocaleString(undefined, WHEN)} UTC${offset ?? ""}`;
+}
 
 /** `other` is the exam of the visit's other eye. */
 export const examAddress = (id, other) => `#/exam${query({ id, ...(other && { other }) })}`;
@@ -31,5 +37,5 @@ export function standing(exam) {
   if (damaged) return "Damaged";
   if (finished) return reliable === false ? "Finished, low reliability" : "Finished";
   if (!answered) return "Waiting for the first answer";
-  return isRunning(exam) ? `Running: ${flashes}` : `Paused after ${flashes}`;
+  return isRunning(exam) ? `Running: ${flashes}` : `${exam.demonstration ? "Paused" : "Paused or cut off"} after ${flashes}`;
 }
