@@ -154,6 +154,7 @@ def test_an_unsound_exam_is_counted_but_takes_no_place_in_a_history(api, monkeyp
     sound = [examine(api, threshold=db, **QUICK) for db in (28, 24)]
     cut_short = examine(api, patient="Ann", cap=5)
     follow_up = examine(api, 0, **QUICK)
+    assert [entry["complete"] for entry in api.get("exams").json()] == [None, False, True, True]
     assert history_counts(api, follow_up) == (1, 1)
     assert earlier(api, follow_up)[0]["threshold"] == thresholds(api, sound[-1])
     assert history_counts(api, examine(api, 0, **QUICK, history=[cut_short])) == (0, 1)

@@ -41,6 +41,8 @@ class Entry(Stored):
     """The seconds that it allows for a flash."""
     demonstration: bool = False
     """The screen was not calibrated."""
+    complete: bool | None = None
+    """As in the result."""
     reliable: bool | None = None
     """As in the result."""
     series: str | None = None
@@ -59,6 +61,7 @@ class Entry(Stored):
             finished=bool(outcome),
             strategy=Path(setup.strategy).name,
             grid=grid.name if grid else "",
+            complete=outcome.complete if outcome else None,
             reliable=outcome.reliable if outcome else None,
             series=series_name(setup, grid) if outcome and grid else None,
         )

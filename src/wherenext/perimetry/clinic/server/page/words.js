@@ -32,10 +32,10 @@ export const method = (exam) => [
 export const isRunning = ({ answered, idle }) => answered > 0 && idle !== null && idle < PAUSED_SECONDS;
 
 export function standing(exam) {
-  const { damaged, finished, reliable, answered } = exam;
+  const { damaged, finished, complete, reliable, answered } = exam;
   const flashes = counted(answered, "flash", "flashes");
   if (damaged) return "Damaged";
-  if (finished) return reliable === false ? "Finished, low reliability" : "Finished";
+  if (finished) return `${complete ? "Finished" : "Cut short"}${reliable === false ? ", low reliability" : ""}`;
   if (!answered) return "Waiting for the first answer";
   return isRunning(exam) ? `Running: ${flashes}` : `${exam.demonstration ? "Paused" : "Paused or cut off"} after ${flashes}`;
 }
