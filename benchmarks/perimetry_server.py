@@ -46,6 +46,7 @@ NOTE_THE_LIST = """new MutationObserver(() => {
         requestAnimationFrame(() => setTimeout(() => { window.shownAt ??= performance.now(); }));
     }
 }).observe(document, { childList: true, subtree: true });"""
+WHEN_SHOWN = "async () => { while (!window.shownAt) await new Promise(requestAnimationFrame); return shownAt }"
 
 
 class Refused(Exception):
@@ -126,7 +127,7 @@ class Patient:
 
 
 def openings(address):
-    """Milliseconds from asking Chromium for the page to the list of patients being drawn."""
+    """Milliseconds until Chromium has drawn the list of patients: from following its link, and from a reload."""
     flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
@@ -135,10 +136,12 @@ def openings(address):
         page.wait_for_selector("#patients td")
         for _ in range(OPENINGS):
             page.reload(wait_until="commit")
-            time.sleep(1)
-            yield page.evaluate(
-                "async () => { while (!window.shownAt) await new Promise(requestAnimationFrame); return shownAt }"
-            )
+            time.sleep(0.5)  # so that asking doesn't slow the page
+            loaded = page.evaluate(WHEN_SHOWN)
+            page.get_by_role("link", name="New visit").click()
+            page.wait_for_selector("form")
+            clicked = page.evaluate("shownAt = null; location.hash = '/patients'; performance.now()")
+            yield page.evaluate(WHEN_SHOWN) - clicked, loaded
 
 
 def pace(folder):
@@ -187,7 +190,7 @@ def pace(folder):
             *(pool.submit(sit, own) for own in patients),
         ]:
             job.result()
-        opened = list(openings(address))
+        linked, reloaded = zip(*openings(address), strict=True)
     waits = np.concatenate([patient.waits for patient in patients])
     lists = np.add(operator.waits[::2], operator.waits[1::2])
     return [
@@ -202,9 +205,12 @@ def pace(folder):
             f"Meanwhile, the two requests for the list of patients, {len(lists)} times",
             "median {:.0f} ms, most {:.0f} ms".format(*1000 * np.quantile(lists, [0.5, 1])),
         ),
-        (
-            f"Afterwards, loading the whole page in Chromium until that list is drawn, {OPENINGS} times",
-            "median {:.0f} ms, most {:.0f} ms".format(*np.quantile(opened, [0.5, 1])),
+        *(
+            (
+                f"Afterwards, that list drawn in Chromium from {start}, {OPENINGS} times",
+                "median {:.0f} ms, most {:.0f} ms".format(*np.quantile(times, [0.5, 1])),
+            )
+            for start, times in (("its link", linked), ("a reload of the whole page", reloaded))
         ),
     ]
 

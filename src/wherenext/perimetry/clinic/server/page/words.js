@@ -2,7 +2,9 @@
 import { query } from "./api.js";
 
 const PAUSED_SECONDS = 20;
-const WHEN = { year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZone: "UTC" };
+const WHEN = new Intl.DateTimeFormat(undefined, {
+  year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZone: "UTC",
+});
 
 export const EYES = { OD: "right eye", OS: "left eye" };
 
@@ -14,7 +16,7 @@ export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.flo
 export function when(moment) {
   if (!moment) return "Unknown date";
   const [, local, offset] = moment.match(/^([^Z+]*?)Z?([+-]\d\d:\d\d)?$/);
-  return `${new Date(`${local}Z`).toLocaleString(undefined, WHEN)} UTC${offset ?? ""}`;
+  return `${WHEN.format(new Date(`${local}Z`))} UTC${offset ?? ""}`;
 }
 
 /** `other` is the exam of the visit's other eye. */
