@@ -10,6 +10,7 @@ from typing import Any
 
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.reliability import Status
+from wherenext.perimetry.exam import Exam
 from wherenext.perimetry.io.exam_file import Answer, Flash, Heading, Outcome, Setup, Transcript
 from wherenext.perimetry.strategies.registry import find_strategy, grid_for
 
@@ -26,6 +27,13 @@ def new_transcript(setup: Setup, perimeter: dict[str, Any] | None = None) -> Tra
     )
 
 
+def may_choose_otherwise(heading: Heading) -> bool:
+    """Whether today's weights or rules may pick another flash than those that began the exam."""
+    strategy = find_strategy(heading.setup.strategy)
+    same = (heading.release, heading.weights_sha256) == (version("wherenext"), getattr(strategy, "sha256", None))
+    return getattr(strategy, "takes_any_stimulus", False) and not same
+
+
 def grid_in(setup: Setup) -> Grid:
     return grid_for(find_strategy(setup.strategy), setup.chosen_grid(), setup.strategy)
 
@@ -33,9 +41,10 @@ def grid_in(setup: Setup) -> Grid:
 class Session:
     """Goes on from wherever the transcript ends, with today's weights and rules."""
 
-    def __init__(self, transcript: Transcript, keep: Keep) -> None:
+    def __init__(self, transcript: Transcript, keep: Keep, replayed: Exam | None = None) -> None:
+        """`replayed` is `transcript.exam()`, if the caller has it already."""
         self.transcript, self._keep = transcript, keep
-        self._exam = transcript.exam()
+        self._exam = replayed or transcript.exam()
         self.flash: Flash | None = None
         """What to show, or `None` once the exam is over."""
         self._advance()

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from wherenext.perimetry.clinic.server.drawing import MOST_WAITING
 from wherenext.perimetry.clinic.server.guard import MAX_BODY_BYTES
 from wherenext.perimetry.clinic.server.places import IDLE_SECONDS
+from wherenext.perimetry.clinic.server.worker import LONGEST_JOB_SECONDS, MOST_WAITING
 from wherenext.perimetry.core.strategy import CAP
 from wherenext.study.pages import Page
 
@@ -19,7 +19,7 @@ Content-Type: application/json
 
 {"strategy": "fast", "eye": "OS", "age": 62}
 
-201 {"id": "ID", "answered": 0, "status": "ok",
+201 {"id": "ID", "eye": "OS", "size": "III", "answered": 0, "status": "ok",
      "stimulus": {"number": 1, "x": 9.0, "y": -9.0, "db": 24}}
 
 POST /api/exams/ID/answers
@@ -27,7 +27,7 @@ Content-Type: application/json
 
 {"number": 1, "seen": true, "response_ms": 412}
 
-200 {"id": "ID", "answered": 1, "status": "ok",
+200 {"id": "ID", "eye": "OS", "size": "III", "answered": 1, "status": "ok",
      "stimulus": {"number": 2, "x": -15.0, "y": 9.0, "db": 26}}"""
 _STATUSES = {
     400: "The body can't be read.",
@@ -75,7 +75,7 @@ def reference(openapi: Schema, token_everywhere: bool, most_open: int) -> Page:
         ["A request's body", f"{MAX_BODY_BYTES:,} bytes"],
         ["Open exams", f"{most_open:,}. An exam is open for {IDLE_SECONDS // 60} minutes from its last answer."],
         ["Presentations in an exam", f"{CAP:,}"],
-        ["Reports and simulations", f"One at a time, and {MOST_WAITING} in all with those that wait"],
+        ["Reports and simulations", f"One at a time, for up to {LONGEST_JOB_SECONDS} s; {MOST_WAITING} may wait"],
     ]
     page.table(["", ""], limits, text_columns=2)
     for path, operations in openapi["paths"].items():
@@ -129,4 +129,6 @@ def _kind(schema: Schema) -> str:
         return " or ".join([*map(_kind, schema.get("anyOf", [])), *map(json.dumps, schema.get("enum", []))])
     if "prefixItems" in schema:
         return f"[{', '.join(map(_kind, schema['prefixItems']))}]"
-    return f"list of {_kind(schema['items'])}" if "items" in schema else str(schema.get("type", "anything"))
+    if "items" in schema:
+        return f"list of ({item})" if " or " in (item := _kind(schema["items"])) else f"list of {item}"
+    return str(schema.get("type", "anything"))
