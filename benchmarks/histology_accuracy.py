@@ -39,4 +39,6 @@ for study in [name for asked in sys.argv[1:] or STUDIES for name in (SLOW if ask
         ),
     )
     sure, right = results[0]["sure"], interval(results[0], "accuracy_when_sure", ".1%") or "none"
-    print(f"Ours gave {sure:.1%} of its answers 95% or more. The share of those that is right: {right}.\n")
+    print(f"Ours gave {sure:.1%} of its answers 95% or more. The share of those that is right: {right}.")
+    stated, right = results[0]["surest_fifth_probability"], interval(results[0], "surest_fifth_accuracy", ".1%")
+    print(f"Its surest fifth were given {stated:.1%}, and {right} were right.\n")

@@ -1,6 +1,6 @@
-"""Time and memory: `python benchmarks/histology_speed.py`. It starts from an empty cache of features."""
+"""Time and memory: `python benchmarks/histology_speed.py`. Prediction never uses the cache of features."""
 
-import os
+import csv
 import time
 import zlib
 from pathlib import Path
@@ -37,7 +37,7 @@ def write_giant_slide(path):
             )
 
 
-def milliseconds_an_image(run):
+def milliseconds_an_image(run, files):
     """From the file to the diagnosis, in CPU time: singly, and in the batches that `predict` uses."""
     import torch
 
@@ -46,7 +46,7 @@ def milliseconds_an_image(run):
     from wherenext.histology.data.specimen import Specimen
 
     torch.set_num_threads(1)
-    classifier, files = Classifier(run), sorted(IMAGES.iterdir())[::10]
+    classifier = Classifier(run)
     classifier.predict(files[0])
     times = []
     for outcomes in (map(classifier.predict, files), predict_each(classifier, map(Specimen, files))):
@@ -58,7 +58,6 @@ def milliseconds_an_image(run):
 
 with TemporaryDirectory() as folder:
     scratch = Path(folder)
-    os.environ["WHERENEXT_CACHE"] = folder
     rows = []
     for method in ("wherenext", "whole-image"):
         steps = ["--preset=tiny"] * (method == "whole-image")  # its speed doesn't depend on its training
@@ -80,7 +79,9 @@ with TemporaryDirectory() as folder:
         assert result["results"][0]["glimpses"]
         rows.append([f"`predict` on a 50,000 x 50,000 slide, `--mpp {mpp}`", f"{peak:.2f} GB"])
 
-    ours, whole = (milliseconds_an_image(scratch / method) for method in ("wherenext", "whole-image"))
+    with (scratch / "wherenext/split.csv").open(encoding="utf-8-sig") as file:
+        unseen = [Path(row["path"]) for row in csv.DictReader(file) if row["part"] == "test"][::2]
+    ours, whole = (milliseconds_an_image(scratch / method, unseen) for method in ("wherenext", "whole-image"))
     for way, own, other in zip(("one at a time", "in batches"), ours, whole, strict=True):
-        rows.append([f"An image, {way}", f"{own:.0f} ms against {other:.0f} ms whole: {other / own:.1f} times faster"])
+        rows.append([f"Each of {len(unseen)} images, {way}", f"{own:.0f} ms against {other:.0f} ms whole: {other / own:.1f} times faster"])
 print_markdown(["What", "Measured"], rows)

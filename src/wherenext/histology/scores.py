@@ -75,6 +75,7 @@ class Predictions:
         """
         _, patient, images = np.unique(self.groups, return_inverse=True, return_counts=True)
         truth = np.take_along_axis(self.probabilities, self.labels[:, None], 1)[:, 0]
+        surest = self.confidence >= np.quantile(self.confidence, 0.8)
         return {
             "accuracy": self.share(self.right),
             "patient_accuracy": self.mean(self.right, 1 / images[patient]),
@@ -84,6 +85,8 @@ class Predictions:
             "log_loss": self.mean(-np.log(truth.clip(min=1e-12))),
             "sure": self.share(sure := self.confidence >= _SURE),
             "accuracy_when_sure": self.share(self.right, sure) if sure.any() else Interval(*[math.nan] * 3),
+            "surest_fifth_probability": self.mean(self.confidence, surest),
+            "surest_fifth_accuracy": self.share(self.right, surest),
             "pixels": self.mean(self.pixels),
         }
 
