@@ -13,8 +13,8 @@ from wherenext.demos.actions import GREETING, Actions
 from wherenext.demos.comparison.scores import Decisions
 from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset, median_seconds
 from wherenext.demos.methods.catalogue import OURS, find_method
-from wherenext.demos.methods.lesson import DemoLesson
 from wherenext.demos.methods.method import Method, Prompts
+from wherenext.demos.methods.task import DemoTask
 from wherenext.demos.sensors import sensors_in
 from wherenext.demos.settings import DemoSettings
 from wherenext.demos.splits import Split, hold_out
@@ -23,6 +23,7 @@ from wherenext.files.errors import InputError
 from wherenext.learn.pretrained.loading import lasting_name
 from wherenext.learn.supervised import Supervised
 from wherenext.runs.checkpoint import load_best, load_checkpoint
+from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -105,6 +106,8 @@ def restore(run: Run) -> tuple[Method[Any], dict[str, Any]]:
     if "deadline" not in about:
         raise InputError("this checkpoint is not a demos run's", run.best)
     method = kind(_stored_settings(run), about["side"], _actions(about))
+    if method.batcher.backbone:
+        method.batcher.backbone.suit(about["encoder"])
     if _fingerprint(method) != about["encoder"]:
         raise InputError("the RGB encoder is not the one that the run was trained with", run.path)
     load_best(method.network, run.best)
@@ -117,7 +120,7 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return method.network, method.sample()
 
 
-def score_on_test(run: Run) -> tuple[dict[str, object], str]:
+def score_on_test(run: Run) -> Scores:
     (method, about), dataset = restore(run), _dataset(run)
     test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test).test
     habit = method.without_response(Prompts(about["prompts"]))
@@ -129,7 +132,7 @@ def score_on_test(run: Run) -> tuple[dict[str, object], str]:
         lines.append(
             f"On {len(test):,} decisions of held-out people, with a 95% interval: accuracy {figures['accuracy']:.1%}."
         )
-    return result, "\n".join([*lines, *cautions(dataset)])
+    return Scores(result, "\n".join([*lines, *cautions(dataset)]))
 
 
 def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
@@ -152,12 +155,14 @@ def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Super
         "voice": round(TICK * median(own.voice for own in shown), 6),
         "prompts": prompts,
     }
-    return Supervised(DemoLesson(method, dataset, split.training, split.validation, prompts), method.settings), about
+    return Supervised(DemoTask(method, dataset, split.training, split.validation, prompts), method.settings), about
 
 
 def _stored_settings(run: Run, layers: Sequence[Layer] = ()) -> DemoSettings:
     if run.config.learner == OURS:
         run.config.settings.setdefault("by_rule", True)  # the first release had no other way
+    if "rgb" in run.config.settings.get("streams", ()):
+        run.locate_model("rgb_encoder")
     settings: DemoSettings = run.settings(find_method(run.config.learner).kind.settings_type, layers)
     return settings
 
@@ -167,7 +172,7 @@ def _actions(about: Mapping[str, Any]) -> Actions:
 
 
 def _dataset(run: Run) -> Dataset:
-    return Dataset.open(run.config.data["dataset"].unchanged().parent)
+    return Dataset.open(run.locate(run.config.data["dataset"]).parent)
 
 
 def _fingerprint(method: Method[Any]) -> str | None:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from wherenext.files.errors import InputError
 from wherenext.learn.supervised import Supervised
 from wherenext.runs.checkpoint import load_best
+from wherenext.runs.domain import NO_TEST, Scores
 from wherenext.runs.folder import Run
 from wherenext.runs.loop import Training
 from wherenext.runs.settings import Layer
@@ -22,29 +23,29 @@ from wherenext.tuning.agent.policy import KIND, LEARNER, SHIPPED, SHORTLIST
 from wherenext.tuning.history import read_table_history
 from wherenext.tuning.networks import run as searching
 from wherenext.tuning.pool import pools_of
-from wherenext.tuning.teaching.episodes import synthetic_practice, table_practice
-from wherenext.tuning.teaching.lesson import PolicyLesson, PolicyNetwork, PolicySettings
+from wherenext.tuning.teaching.episodes import Practice, mixed_practice, synthetic_practice, table_practice
+from wherenext.tuning.teaching.task import PolicyNetwork, PolicySettings, PolicyTask
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "tiny": {"steps": 12, "warmup_steps": 2, "validation_rounds": 1, "remembered": 200},
     "shipped": {
-        **{"steps": 6000, "decay_steps": 6000, "evaluate_every": 500, "learning_rate": 3e-3},
-        **{"validation_rounds": 80, "remembered": 40_000, "checkpoint_seconds": 180},
+        **{"steps": 800, "decay_steps": 2400, "evaluate_every": 200, "learning_rate": 2e-3, "practise_every": 10},
+        **{"validation_rounds": 30, "synthetic_share": 0.5, "fine_tune": False},
     },
 }
 
 
 def start(
-    table: Path | None, layers: Sequence[Layer], *, out: Path | None = None, warm_start: Path | None = None
+    tables: Sequence[Path], layers: Sequence[Layer], *, out: Path | None = None, warm_start: Path | None = None
 ) -> Training:
-    """On a table, the policy starts as the shipped one. With none, it learns from synthetic tasks, from nothing."""
+    """On tables, the policy starts as the shipped one. With none, it learns from synthetic tasks, from nothing."""
     settings = PolicySettings.layered(*layers)
     Run.require_room(out)
-    data = {"table": table} if table else {}
-    task = table.stem if table else "synthetic"
+    data = {f"table{number or ''}": table for number, table in enumerate(tables)}
+    task = tables[0].stem if tables else "synthetic"
     return Training.start(
-        _trainer(table, settings),
+        _trainer(tables, settings),
         settings,
         kind=KIND,
         task=task,
@@ -58,8 +59,8 @@ def start(
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     if run.config.learner != LEARNER:
         return searching.reopen(run, layers)
-    settings, table = run.settings(PolicySettings, layers), run.config.data.get("table")
-    return Training(run, _trainer(table.unchanged() if table else None, settings), settings)
+    settings = run.settings(PolicySettings, layers)
+    return Training(run, _trainer([run.locate(table) for table in run.config.data.values()], settings), settings)
 
 
 def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
@@ -69,18 +70,24 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return network, (torch.as_tensor(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
 
 
-def score_on_test(run: Run) -> tuple[dict[str, object], str]:
-    return ({}, "") if run.config.learner == LEARNER else searching.conclude(run)
+def score_on_test(run: Run) -> Scores:
+    return NO_TEST if run.config.learner == LEARNER else searching.conclude(run)
 
 
-def _trainer(path: Path | None, settings: PolicySettings) -> Supervised:
-    if path is None:
-        return Supervised(PolicyLesson(synthetic_practice, synthetic_practice, settings), settings)
+def _trainer(paths: Sequence[Path], settings: PolicySettings) -> Supervised:
+    if not paths:
+        return Supervised(PolicyTask(synthetic_practice, synthetic_practice, settings), settings)
+    parts = zip(*(_practices(path, settings) for path in paths), strict=True)
+    training, validation = (mixed_practice(part, settings.synthetic_share) for part in parts)
+    return Supervised(PolicyTask(training, validation, settings, SHIPPED if settings.fine_tune else None), settings)
+
+
+def _practices(path: Path, settings: PolicySettings) -> tuple[Practice, Practice]:
+    """On a table's training tasks, and on its validation tasks."""
     table = read_table_history(path, settings.direction)
     if len(pools := pools_of(table)) < 2:
         raise InputError(f"training needs two tasks whose scores vary, and there are {len(pools)}", path)
     shares = 1 - settings.validation_share, settings.validation_share
     parts = [[pools[row] for row in rows] for rows in split_by_group(np.arange(len(pools)), shares, settings.seed)]
     history = table[np.isin(table.tasks, [pool.name for pool in parts[0]])]
-    lesson = PolicyLesson(table_practice(history, parts[0]), table_practice(history, parts[1]), settings, SHIPPED)
-    return Supervised(lesson, settings)
+    return table_practice(history, parts[0]), table_practice(history, parts[1])
