@@ -55,7 +55,9 @@ def test_demos(wherenext):
     shorter = {"assemble": ["--episodes=10"], "train": ["--steps=5"]}
     agent = run_examples("demos.md", wherenext, lambda command: shorter.get(command[1], []))["agent"]
     assert agent.ask() == "wait"
-    assert Path("reports/demos-run.decisions.csv").read_text().startswith("seconds,decision\n10.0,prompt")
+    assert (
+        Path("reports/demos-run.decisions.csv").read_text().splitlines()[1] == "10.0,prompt,3,camera microphone,,True"
+    )
 
 
 @pytest.mark.parametrize(

@@ -180,6 +180,22 @@ def test_an_episode_split_over_two_bags_is_one(wherenext):
     check_scene()
 
 
+def test_a_clock_that_restarts_between_the_parts_of_a_split_bag(wherenext):
+    write_bag("ann/day_0.bag", span=(0, 4.5))
+    write_bag("ann/day_1.bag", span=(4.5, 11), stamps_step=-900, recorder_step=-900)
+    assert "starts before day_0.bag ends" in wherenext.warnings("demos", "import", "ann", "--out=set")
+    check_scene()
+
+
+def test_a_bag_is_found_beside_a_metadata_file_that_does_not_list_it(wherenext):
+    for name in ("ann/a", "b", "c"):
+        write_bag(name, ros=2, storage="MCAP", packed="FILE")
+    next(Path("b").glob("*.zstd")).rename("ann/a/copied.mcap.zstd")
+    next(Path("c").glob("*.zstd")).rename("ann/loose.mcap.zstd")
+    Path("ann/metadata.yaml").write_text("age: 7")
+    assert wherenext.json("demos", "import", "ann", "--out=set")["episodes"] == 3
+
+
 def test_a_missing_stream_is_said_and_the_other_is_kept(wherenext):
     write_bag("ann/a.bag", audio=None)
     assert f"no topic {AUDIO}" in wherenext.warnings("demos", "import", "ann", "--out=set")

@@ -79,6 +79,37 @@ def test_it_ignores_its_own_voice(run, cast):
     assert stream(Agent(run, voice=0), film[:200], sound, camera=False, speaking=True) == []
 
 
+@pytest.mark.parametrize("voice", [2.5, 2.6])
+def test_nothing_is_left_of_a_greeting_that_lasts_to_the_very_end_of_its_time(run, cast, voice):
+    hiss, chances = np.random.default_rng(0).normal(0, 0.003, 32_000), []
+    for level in (0, 0.1):
+        sound, words = hiss.copy(), np.resize(np.concatenate(cast.speech), round(8000 * voice))
+        sound[: len(words)] += level * words / words.std()
+        agent = Agent(run, deadline=3.8, voice=voice)
+        assert stream(agent, [None] * 100, sound) == ["prompt"]
+        chances.append(agent.result()[0].values["reward"])
+    assert chances[1] == pytest.approx(chances[0], abs=1e-6)
+
+
+def test_a_microphone_that_was_never_listened_to_is_no_stream(run):
+    agent = Agent(run, deadline=2, voice=2.5)
+    assert stream(agent, [None] * 75, np.zeros(24_000)) == []
+    assert agent.result()[0][::3] == (None, ())
+
+
+def test_the_four_action_task_in_wide_frames(wherenext):
+    wherenext("demos", "assemble", "--task=play", "--wide", "--episodes=10", "--out=set")
+    cases = Dataset.open(Path("set")).cases
+    assert {(case.observation.response, case.observation.action, case.next is None) for case in cases} == {
+        ("wave", "wave_back", False),
+        ("speech", "answer", False),
+        ("jacks", "cheer", False),
+        ("none", "leave", True),
+    }
+    notices = wherenext.json("demos", "train", "set", "--steps=1", "--out=run")["notices"]
+    assert "no better than choosing" in notices[-1]
+
+
 def test_a_response_in_the_first_tenth_of_a_long_observation_is_rewarded(run, drawn):
     dataset, (method, _) = Dataset.open(drawn), restore(Run.open(run))
     waved, idle = (next(c for c in dataset.cases if c.observation.response == kind) for kind in ("wave", "none"))
@@ -160,6 +191,7 @@ def test_the_environment_pays_nothing_for_a_reward_before_the_response(drawn):
             env.reset(seed=seed)
             paid[waits] += [env.step(action)[1] for action in [3] * waits + [1]][-1]
     assert paid[0] < paid[49] / 4
+    assert not any((env.reset(seed=seed), env.step(0))[1][1] for seed in range(20))  # nor for prompting at once
 
 
 def test_the_script_has_the_stated_shares_and_no_level_gives_the_class_away(cast):
@@ -226,7 +258,8 @@ def test_inspection_shows_what_each_stream_makes_of_a_sample(wherenext, run, tmp
 def test_compare_scores_one_decision_for_each_observation(wherenext):
     decisions = wherenext.json("demos", "assemble", "--episodes=10", "--out=set")["decisions"]
     result = wherenext.json("demos", "compare", "set", "--preset=tiny", "--set=steps=1", "--folds=2")
-    assert [each["name"] for each in result["results"]] == ["wherenext", "drqn", "cloning", "rgb", "flow", "audio"]
+    names = [each["name"] for each in result["results"]]
+    assert names == ["wherenext", "drqn", "cloning", "rgb", "flow", "audio", "cloning-same"]
     unanswered = np.mean([case.observation.action != "reward" for case in Dataset.open(Path("set")).cases])
     ours = result["results"][0]  # untrained, it always waits to the end
     assert (ours["accuracy"], ours["seconds"], ours["reward_recall"], ours["prompt_recall"]) == pytest.approx(

@@ -2,10 +2,12 @@
 
 import json
 import socket
+import struct
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,14 +18,14 @@ from wherenext.demos import Agent
 
 @contextmanager
 def served(*parts):
-    """A stream on loopback. Each part is bytes to send, or seconds to stall."""
+    """A stream on loopback. Each part is bytes to send, or something to call."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(30)
 
         def serve():
             with server.accept()[0] as client:
                 for part in parts:
-                    client.sendall(part) if isinstance(part, bytes) else time.sleep(part)
+                    client.sendall(part) if isinstance(part, bytes) else part(client)
 
         thread = Thread(target=serve)
         thread.start()
@@ -39,14 +41,34 @@ def test_a_live_stream_gives_a_line_of_json_for_each_decision(wherenext, run, ac
     write_film("a.ts", acted(14, (5, 7, "wave")))
     with served(Path("a.ts").read_bytes()) as address:
         said = lines(wherenext("demos", "run", run, address, "--deadline=4", "--voice=0"))
-    assert [(own["episode"], own["action"]) for own in said] == [(1, "prompt"), (1, "reward"), (2, "prompt"), (2, None)]
+    assert [own["action"] for own in said] == ["prompt", "reward", "greet", "prompt", None]
+    assert [own["episode"] for own in said] == [1, 1, 2, 2, 2]
     assert 5 < said[1]["time"] < 7
     assert (said[0]["streams"], said[-1]["reason"]) == (["camera", "microphone"], "every source has ended")
 
 
+def test_a_line_comes_while_the_stream_goes_on_and_a_break_is_no_clean_end(run, acted, write_film, capsys):
+    write_film("a.ts", acted(6, (2, 4, "wave")))
+    printed = []
+
+    def break_off_after_a_line(client):
+        due = time.monotonic() + 25
+        while not printed and time.monotonic() < due:
+            time.sleep(0.05)
+        printed.append("broken")
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    robot = SimpleNamespace(write=printed.append, flush=lambda: None)
+    with served(Path("a.ts").read_bytes(), break_off_after_a_line) as address, redirect_stdout(robot):
+        assert main(["demos", "run", str(run), address, "--pause=60"]) == 1
+    assert printed[0] != "broken"
+    reward, last = lines("".join(own for own in printed if own != "broken"))
+    assert (reward["action"], last["action"], "broken off" in last["reason"]) == ("reward", None, True)
+
+
 def test_a_stream_that_stalls_is_a_dead_sensor(wherenext, run, acted, write_film):
     write_film("a.ts", acted(2))
-    with served(Path("a.ts").read_bytes(), 4) as address:
+    with served(Path("a.ts").read_bytes(), lambda _: time.sleep(4)) as address:
         (said,) = lines(wherenext("demos", "run", run, address, "--deadline=4.6", "--once"))
     assert (said["action"], said["streams"], "no sensor" in said["reason"]) == (None, [], True)
 
@@ -85,9 +107,12 @@ def test_every_episode_of_a_video_is_played_beside_the_demonstrators(wherenext, 
 
 
 def test_it_learns_a_labs_own_actions_and_what_it_does_when_nothing_happens(wherenext, acted, write_film):
-    """A wave gets a wave, and the episode goes on. Jacks get a cheer. Nothing gets a beckon, and then a shrug."""
+    """A wave gets a wave, and the episode goes on. Jacks get a cheer. Nothing gets a beckon, and then a shrug.
+
+    After a second wave everyone goes on to jacks, which must not teach it to cheer someone who then does nothing.
+    """
     scripts = [["wave_back", "cheer"], ["beckon", "shrug"], ["cheer"], ["wave_back", "beckon", "shrug"]]
-    scripts += [["beckon", "cheer"], ["beckon", "wave_back", "cheer"]]
+    scripts += [["beckon", "cheer"], ["beckon", "wave_back", "cheer"], ["wave_back", "wave_back", "cheer"]]
     rng = np.random.default_rng(0)
     for name in ("ann", "bob", "cy"):
         now, moves, rows = 0, [], ["time,action"]
@@ -115,3 +140,6 @@ def test_it_learns_a_labs_own_actions_and_what_it_does_when_nothing_happens(wher
     busy = decisions(acted(9, (1, 4, "wave"), (6, 8, "jack")), deadline=9)
     assert [action for action, _ in busy] == ["wave_back", "cheer"]  # one answer to a long wave
     assert [seconds for _, seconds in busy] == pytest.approx([1.6, 6.6], abs=0.6)
+    lapsed = [action for action, _ in decisions(acted(18, (1, 2, "wave"), (5, 6, "wave")), deadline=5)]
+    assert lapsed[:2] == ["wave_back"] * 2
+    assert {"beckon", "shrug"} >= set(lapsed[2:]) != set()

@@ -17,7 +17,7 @@ from wherenext.files.folders import new_folder
 if TYPE_CHECKING:
     from wherenext.demos.agent import Agent
     from wherenext.demos.dataset import Dataset
-    from wherenext.demos.live import Source
+    from wherenext.demos.live.sources import LiveSource
 
 app = Typer(help="Learn from recordings what a robot should do next, and when.", no_args_is_help=True)
 
@@ -74,6 +74,9 @@ def import_(
         str | None, Option(metavar="A,B,...", help="The robot's own actions.  [default: prompt,reward,end]")
     ] = None,
     ending: Annotated[str | None, Option(metavar="A,...", help="Those of them that end an episode.")] = None,
+    earned: Annotated[
+        str | None, Option(metavar="A,...", help="Those that must never be taken when there is no response.")
+    ] = None,
     ignore: Annotated[
         str | None, Option(metavar="LABEL,...", help="Labels that are not the robot's decisions.")
     ] = None,
@@ -88,8 +91,9 @@ def import_(
     from wherenext.demos.importing.importer import Importer
     from wherenext.demos.importing.settings import ImportSettings
 
-    flags = {"participant": participant, "actions": actions, "ending": ending, "ignore": ignore, "region": region}
-    importer = Importer(new_folder(out), ImportSettings.layered(*training.user_layers(config, assignments, **flags)))
+    labels = {"actions": actions, "ending": ending, "earned": earned, "ignore": ignore}
+    layers = training.user_layers(config, assignments, participant=participant, region=region, **labels)
+    importer = Importer(new_folder(out), ImportSettings.layered(*layers))
     _describe(importer.run(paths, track), importer.failures, as_json)
 
 
@@ -99,9 +103,7 @@ def compare(
     folds: Annotated[int, Option(min=2, max=100, metavar="N", help="Folds of the cross-validation, at most.")] = 5,
     method: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME", help="What to compare ours with. Repeatable.  [default: drqn, cloning, rgb, flow, audio]"
-        ),
+        Option(metavar="NAME", help="What to compare ours with. Repeatable.  [default: every baseline]"),
     ] = None,
     preset: Preset = "default",
     config: training.Config = None,
@@ -113,13 +115,11 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Cross-validate ours, the published method, each of its streams and behaviour cloning, and write a report."""
-    from wherenext.demos.comparison.compare import USUAL, compare
+    from wherenext.demos.comparison.compare import compare
     from wherenext.demos.comparison.report import report
 
     page = output_file(out, "reports/demos-compare.html", force)
-    results = compare(
-        folder, method or USUAL, training.user_layers(config, assignments, seed=seed), preset, folds, track
-    )
+    results = compare(folder, method or (), training.user_layers(config, assignments, seed=seed), preset, folds, track)
     report(results).write(page)
     if as_json:
         print_json(results.as_json() | {"report": page})
@@ -203,13 +203,13 @@ def run(
     """
     from wherenext.demos.agent import Agent
     from wherenext.demos.importing.settings import ImportSettings
-    from wherenext.demos.live import Source
+    from wherenext.demos.live.sources import LiveSource
     from wherenext.demos.playback import timeline
     from wherenext.demos.playback.report import play_back
     from wherenext.demos.playback.sources import is_dataset, voice_in
     from wherenext.files.tables import write_table
 
-    sources = [Source(device, kind) for device, kind in ((camera, "video"), (microphone, "audio")) if device]
+    sources = [LiveSource(device, kind) for device, kind in ((camera, "video"), (microphone, "audio")) if device]
     if math.isnan(pause):
         raise InputError("should be a number of seconds", "--pause")
     if bool(sources) == bool(recording):
@@ -218,7 +218,7 @@ def run(
         if episode or table or out or config or assignments:
             raise InputError("--episode, --table, --out, --config and --set are for recordings, and this is live")
         agent = Agent(run, deadline=deadline, prompts=prompts, voice=voice, region=region)
-        _run_live(agent, sources or [Source(str(recording))], pause, once)
+        _run_live(agent, sources or [LiveSource(str(recording))], pause, once)
         return
     path = Path(recording)
     if region and is_dataset(path):
@@ -232,8 +232,12 @@ def run(
     played = play_back(agent, path, episode, table, pause, settings)
     timeline.page(recording, *played, agent.actions, agent.voice).write(page)
     listing = page.with_suffix(".decisions.csv")  # never the name of a video's own table of actions
-    rows = [(own.seconds, timeline.described(own)) for each in played.episodes for own in each.decisions]
-    write_table(listing, ["seconds", "decision"], rows)
+    rows = [
+        (own.seconds, own.action or "", each.number, " ".join(own.streams), own.reason or "", agent.scripted)
+        for each in played.episodes
+        for own in each.decisions
+    ]
+    write_table(listing, ["seconds", "decision", "episode", "streams", "reason", "scripted"], rows)
     if as_json:
         print_json(played.as_json() | {"report": page, "csv": listing})
     else:
@@ -241,26 +245,26 @@ def run(
         print_lines("", *played.notices, f"Report: {page}", f"Decisions: {listing}")
 
 
-def _run_live(agent: "Agent", sources: "list[Source]", pause: float, once: bool) -> None:
-    from wherenext.demos.live import run_live
+def _run_live(agent: "Agent", sources: "list[LiveSource]", pause: float, once: bool) -> None:
+    from wherenext.demos.live.episodes import run_live
     from wherenext.demos.playback.report import FROM_A_SCRIPT
 
     opened = [(source, source.open()) for source in sources]
-    print_notices([FROM_A_SCRIPT] * agent.scripted)
-    for episode, time, decision in run_live(agent, opened, pause):
-        print_json({**decision._asdict(), "episode": episode, "time": time, "scripted": agent.scripted})
+    print_notices([FROM_A_SCRIPT] * agent.scripted + ["The sources are open, and the first episode starts now."])
+    for episode, time, lag, decision in run_live(agent, opened, pause):
+        print_json({**decision._asdict(), "episode": episode, "time": time, "lag": lag, "scripted": agent.scripted})
         sys.stdout.flush()
         if once and agent.over:
             break
 
 
 def _describe(dataset: "Dataset", skipped: list[InputError], as_json: bool) -> None:
-    from wherenext.demos.dataset import SCRIPTED
+    from wherenext.demos.dataset import NO_SPEECH, SCRIPTED
 
     print_notices(f"skipped {error}" for error in skipped)
     people, notices = (
         sorted({episode.participant for episode in dataset.index.episodes}),
-        [SCRIPTED] * dataset.index.scripted,
+        [SCRIPTED] * dataset.index.scripted + [NO_SPEECH] * (not dataset.index.speech),
     )
     episodes, decisions = len(dataset.index.episodes), len(dataset.cases)
     shown = Counter(case.observation.action for case in dataset.cases)

@@ -6,7 +6,6 @@ import math
 import os
 from collections import deque
 from collections.abc import Sequence
-from itertools import compress
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +20,8 @@ from wherenext.demos.dataset import USUAL_VOICE
 from wherenext.demos.frames import WHOLE, Region
 from wherenext.demos.methods.batches import Window
 from wherenext.demos.methods.method import Prompts, Values, called_for
-from wherenext.demos.sensors import RECENT, SENSORS, sensed, working
-from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks
+from wherenext.demos.sensors import SENSORS, lately, sensed, working
+from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks, ticks_covering
 from wherenext.demos.training import KIND, restore
 from wherenext.files.errors import InputError
 from wherenext.runs.folder import Run
@@ -124,7 +123,7 @@ class Agent:
         if self.over or self._announced < len(self._decisions):
             return
         if self._ticker is None:
-            self._ticker, self._latest = Ticker(time, self.side, self.region), time
+            self._ticker, self._latest = Ticker(time, self.side, self.region, [ticks_covering(self.voice)]), time
         if time < self._latest - MAX_LAG:
             raise InputError(f"the time has gone back from {self._latest:.1f} to {time:.1f} s; use a monotonic clock")
         ticker, self._latest = self._ticker, max(self._latest, time)
@@ -164,8 +163,8 @@ class Agent:
         self._recent.append(tick)
         self._had.append(sensed(tick, method.settings.streams)[0] & self._taught)
         self._ticks += 1
-        voice = round(self.voice / TICK) - (len(self._had) - len(self._recent))
-        window = Window(np.concatenate(self._recent), self._history, voice)
+        voice = ticks_covering(self.voice)
+        window = Window(np.concatenate(self._recent), self._history, voice - (len(self._had) - len(self._recent)))
         values = method.named(method.values(method.batcher([window]))[0, -1])
         action = called_for(values)
         self._lull = 0 if action == self._answered else self._lull + 1
@@ -173,10 +172,9 @@ class Agent:
         if self._answered is None and WAIT in values:
             self._nearest_miss = min(self._nearest_miss or values, values, key=itemgetter(WAIT))
         if action and action != self._answered:
-            lately = np.any(self._had[-RECENT:], axis=0)
-            self._decide(Decision(action, self.seconds, values, tuple(compress(SENSORS, lately))), answered=action)
+            self._decide(Decision(action, self.seconds, values, lately(self._had, voice)), answered=action)
         elif len(self._had) >= round(self.deadline / TICK):
-            if not (streams := working(self._had)):
+            if not (streams := working(self._had, voice)):
                 self._decide(Decision(None, self.seconds, {}, (), _DEAD))
                 return values
             evidence = values if action else self._nearest_miss or values

@@ -27,6 +27,7 @@ NO_RESPONSE = "none"
 USUAL_VOICE = 2.5
 """The seconds that the published robot takes to greet or prompt."""
 SCRIPTED = "The labels are scripted: these episodes were assembled from clips, and no person operated a robot."
+NO_SPEECH = "The voice detector can't be used, as this dataset holds TFRecords or is of format 1."
 
 
 class Observation(BaseModel):

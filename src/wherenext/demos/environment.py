@@ -26,8 +26,8 @@ _TASK = TASKS["greeting"]
 
 class GreetingEnv(gymnasium.Env[Mapping[str, Any], np.int64]):
     """A step is a tick. The first actions are the dataset's, such as prompt, reward and end. Each ends the episode, and
-    earns 1 if it is what the demonstrator did and doesn't come before the response. The last action waits, and costs
-    `price`. Waiting past the demonstrator's answer ends it with nothing.
+    earns 1 if it is what the demonstrator did and doesn't come too soon for its script. The last action waits, and
+    costs `price`. Waiting past the demonstrator's answer ends it with nothing.
 
     Observations are newly drawn, or come from this `part` of the dataset `source`.
     """
@@ -71,7 +71,7 @@ class GreetingEnv(gymnasium.Env[Mapping[str, Any], np.int64]):
         if not self.action_space.contains(action):
             raise InputError(f"{action!r} is not an action of {self.action_space}")
         if action < len(self._actions) or self._now + 1 == len(self._ticks):
-            early = self._shown.onset is not None and self._shown.too_soon((self._now + 1) * TICK)
+            early = self._shown.too_soon((self._now + 1) * TICK)
             right = action == self._actions.index(self._shown.action) and not early
             return self._observe(), float(right), True, False, {}
         self._now += 1

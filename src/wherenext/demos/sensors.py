@@ -12,7 +12,7 @@ from wherenext.demos.settings import HEARD, Stream
 from wherenext.demos.streams import Ticks
 
 SENSORS = ("camera", "microphone")
-RECENT = 10
+_RECENT = 10
 """A sensor that has sent nothing for this many ticks is dead."""
 _ENOUGH = 1 / 3
 """The share of a wait that a sensor must cover, to say that nothing happened in it."""
@@ -24,13 +24,22 @@ def sensed(ticks: Ticks, streams: Collection[Stream]) -> NDArray[np.bool_]:
     return np.stack([ticks["seen"] & any(stream not in HEARD for stream in streams), heard], axis=1)
 
 
-def working(had: ArrayLike) -> tuple[str, ...]:
-    """The sensors that covered enough of these ticks, and were still there at their end."""
-    flags = np.asarray(had)
-    alive = (flags.mean(axis=0) >= _ENOUGH) & flags[-RECENT:].any(axis=0)
-    return tuple(compress(SENSORS, alive))
+def lately(had: ArrayLike, voice: int) -> tuple[str, ...]:
+    """The sensors that were still there at the end of these ticks."""
+    return tuple(name for name, own in _attended(had, voice).items() if own[-_RECENT:].any())
+
+
+def working(had: ArrayLike, voice: int) -> tuple[str, ...]:
+    """Those of them that also covered enough of the ticks."""
+    return tuple(name for name in lately(had, voice) if _attended(had, voice)[name].mean() >= _ENOUGH)
 
 
 def sensors_in(observations: Iterable[Ticks], streams: Collection[Stream]) -> list[str]:
     """Those that any of these had. A run notices nothing through one that it never learned from."""
     return list(compress(SENSORS, np.any([sensed(ticks, streams).any(axis=0) for ticks in observations], axis=0)))
+
+
+def _attended(had: ArrayLike, voice: int) -> dict[str, NDArray[np.bool_]]:
+    """The microphone counts only after the first `voice` ticks, in which the robot speaks."""
+    seen, heard = np.asarray(had).T
+    return dict(zip(SENSORS, (seen, heard[voice:]), strict=True))

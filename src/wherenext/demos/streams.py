@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -79,12 +79,21 @@ def tick_type(side: int, speech: bool = True) -> np.dtype[np.void]:
     )
 
 
-class Ticker:
-    """Ticks count from `origin`. It holds only what the next few need, so memory doesn't grow with time."""
+def ticks_covering(seconds: float) -> int:
+    return math.ceil(seconds / TICK - 1e-6)
 
-    def __init__(self, origin: float, side: int = SIDE, region: Region = WHOLE) -> None:
+
+class Ticker:
+    """Ticks count from `origin`. It holds only what the next few need, so memory doesn't grow with time.
+
+    The voice detector starts afresh at the ticks in `voice_ends`, or it would still be hearing the robot's own voice.
+    """
+
+    def __init__(
+        self, origin: float, side: int = SIDE, region: Region = WHOLE, voice_ends: Collection[int] = ()
+    ) -> None:
         self.count, self._origin, self._side, self._region = 0, origin, side, region
-        self._place = 0.5
+        self._place, self._voice_ends = 0.5, voice_ends
         self._detector: VoiceDetector | None = None
         self._frames: list[Frame] = []
         self._sounds: list[Sound] = []
@@ -140,7 +149,7 @@ class Ticker:
 
     def _listen(self, tick: Ticks, end: float) -> None:
         tick["audio"] = SILENCE
-        detector, self._detector = self._detector, None
+        detector, self._detector = None if self.count in self._voice_ends else self._detector, None
         if not self._sounds:
             return
         rate, start = self._sounds[-1].rate, end - TICK - _WINDOW

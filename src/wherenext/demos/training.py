@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wherenext.demos.actions import GREETING, Actions
 from wherenext.demos.comparison.scores import Decisions
-from wherenext.demos.dataset import INDEX, SCRIPTED, Dataset, median_seconds
+from wherenext.demos.dataset import INDEX, NO_SPEECH, SCRIPTED, Dataset, median_seconds
 from wherenext.demos.methods.catalogue import OURS, find_method
 from wherenext.demos.methods.method import Method, Prompts
 from wherenext.demos.methods.task import DemoTask
@@ -68,7 +68,7 @@ def settings_for(name: str, dataset: Dataset, layers: Sequence[Layer]) -> DemoSe
 
 
 def cautions(dataset: Dataset) -> list[str]:
-    return [SCRIPTED if dataset.index.scripted else _UNTIMED]
+    return [SCRIPTED if dataset.index.scripted else _UNTIMED] + [NO_SPEECH] * (not dataset.index.speech)
 
 
 def begin(
@@ -122,23 +122,27 @@ def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
 
 def score_on_test(run: Run) -> Scores:
     (method, about), dataset = restore(run), _dataset(run)
-    test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test).test
+    _, validation, test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test)
+    decisions = Decisions(
+        test or validation, method.judge(dataset, test or validation, about["prompts"]), method.actions
+    )
+    notices = cautions(dataset) + decisions.cautions()
     habit = method.without_response(Prompts(about["prompts"]))
-    result: dict[str, object] = {"without_response": habit, "notices": cautions(dataset)}
+    result: dict[str, object] = {"without_response": habit, "notices": notices}
     lines = [f"If nothing happens, it will: {', then '.join(habit)}."] * bool(habit)
     if test:
-        figures = Decisions(test, method.judge(dataset, test, about["prompts"]), method.actions).figures()
+        figures = decisions.figures()
         result["test"] = {"decisions": len(test), **flatten(figures)}
         lines.append(
             f"On {len(test):,} decisions of held-out people, with a 95% interval: accuracy {figures['accuracy']:.1%}."
         )
-    return Scores(result, "\n".join([*lines, *cautions(dataset)]))
+    return Scores(result, "\n".join([*lines, *notices]))
 
 
 def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
     shown, waits = [case.observation for case in split.training], median_seconds(split.training)
     unanswered = [waits[action] for action in method.actions.unearned if action in waits]
-    if getattr(method.settings, "by_rule", False):
+    if method.actions == GREETING:
         prompts = round(median([own.prompts for own in shown if own.action == "end"] or [1]))
     else:
         prompts = max(own.prompts for own in shown)

@@ -27,7 +27,6 @@ from wherenext.study.tracking import Track, untracked
 _FUSED = ("drqn", "cloning", "cloning-same")
 _AFTER_A_WARM_START = {"steps": 300, "decay_steps": 300, "evaluate_every": 100, "learning_rate": 2e-3}
 Weights = Mapping[str, Tensor]
-USUAL = ("drqn", "cloning", *STREAMS)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,9 @@ class Results:
 def compare(
     folder: Path, rivals: Sequence[str], layers: Sequence[Layer], preset: str, folds: int, track: Track = untracked
 ) -> Results:
-    dataset, names = Dataset.open(folder), list(dict.fromkeys([OURS, *rivals]))
+    dataset = Dataset.open(folder)
+    usual = ["drqn", "cloning", *STREAMS] + ["cloning-same"] * dataset.index.speech
+    names = list(dict.fromkeys([OURS, *(rivals or usual)]))
     settings = settings_of(dataset, names, layers, preset)
     dataset.verify()
     splits = list(cross_validation(dataset, folds, settings[OURS].seed))

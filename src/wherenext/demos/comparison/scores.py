@@ -6,6 +6,7 @@ There is one decision for each observation, and waits don't count. One that come
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,6 +51,12 @@ class Decisions:
                 timed & (self._shown == self._chosen) & ~self.right, timed.astype(int), self._groups
             ),
         }
+
+    def cautions(self) -> list[str]:
+        action, count = Counter(self._shown.tolist()).most_common(1)[0]
+        if self.right.sum() > count:
+            return []
+        return [f"Don't use this run: on held-out people it is no better than choosing {action} every time."]
 
     def lead_over(self, other: Decisions) -> Interval:
         return bootstrap_mean(self.right.astype(float) - other.right, self._groups)

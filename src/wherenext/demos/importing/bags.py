@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import heapq
+import re
 import warnings
 from array import array
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +23,11 @@ from wherenext.demos.importing.storage import messages, opened
 from wherenext.demos.streams import Frame, Sound
 from wherenext.files.errors import InputError, counted
 
-ROS_2 = (".mcap", ".db3", ".zstd")
-SUFFIXES = frozenset({".bag", *ROS_2})
+SUFFIXES = frozenset({".bag", ".mcap", ".db3", ".zstd"})
+METADATA = "metadata.yaml"
+_LISTED = re.compile(r"""^\s*- (?:path: )?["']?(?:.*/)?(.+?\.(?:mcap|db3))(?:\.zstd)?["']?\s*$""", re.MULTILINE)
+_PART = re.compile(r"(.*?)(?:_?\d{4}(?:-\d\d){5})?_(\d+)(?:\.\w+)+")
+"""A recorder numbers the parts of a split bag, and may put the time before each number."""
 _SPLIT_GAP = 5.0
 """A bag that starts within this many seconds of an unfinished one is the rest of it."""
 
@@ -45,6 +49,12 @@ class Bag(NamedTuple):
         return Bag(
             self.path, self.start + seconds, self.end + seconds, self.offset + seconds, marks, self.topics, times
         )
+
+
+def files_of(folder: Path) -> set[str]:
+    """The names, less any `.zstd`, of the files that make this folder a ROS 2 bag."""
+    listing = folder / METADATA
+    return set(_LISTED.findall(listing.read_text("utf-8", "replace"))) if listing.is_file() else set()
 
 
 def survey_bag(path: Path, settings: ImportSettings) -> Bag:
@@ -78,20 +88,46 @@ def survey_bag(path: Path, settings: ImportSettings) -> Bag:
 def join_bags(bags: Sequence[Bag], settings: ImportSettings) -> list[list[Bag]]:
     """The bags of each recording. Those of one lie in the same folder, and follow on in the middle of an episode."""
     recordings: list[list[Bag]] = []
-    for bag in sorted(bags, key=lambda bag: (bag.path.parent, bag.start)):
+    for bag in _in_order(bags):
         if recordings and _follows(bag, recordings[-1], settings):
-            overlap = recordings[-1][-1].end - bag.start
-            recordings[-1].append(bag.moved(max(overlap * (overlap > STEP), recordings[-1][-1].offset)))
+            last = recordings[-1][-1]
+            if stepped := last.end - (bag.start + last.offset) > STEP:
+                warnings.warn(f"{bag.path}: it starts before {last.path.name} ends, so it was moved on", stacklevel=1)
+            recordings[-1].append(bag.moved(last.end - bag.start if stepped else last.offset))
         else:
             recordings.append([bag])
     return recordings
+
+
+def _in_order(bags: Sequence[Bag]) -> list[Bag]:
+    """By time, but the next part of a split bag comes next even if its clock has stepped back."""
+    ordered = sorted(bags, key=lambda bag: (bag.path.parent, bag.start))
+    for bag in sorted(ordered, key=lambda bag: _part(bag.path)):
+        before = next((own for own in ordered if _resumes(bag, own)), None)
+        if before and (paths := [own.path for own in ordered]).index(bag.path) < paths.index(before.path):
+            ordered.insert(paths.index(before.path), ordered.pop(paths.index(bag.path)))
+    return ordered
+
+
+@cache
+def _part(path: Path) -> tuple[Path, int]:
+    """The name that the parts of a split bag share, and this one's number."""
+    return (path.parent / named[1], int(named[2])) if (named := _PART.fullmatch(path.name)) else (path, -1)
+
+
+def _resumes(bag: Bag, earlier: Bag) -> bool:
+    """Whether it is the next part by name, and doesn't open with a greeting."""
+    (name, number), first = _part(earlier.path), next((mark for mark in bag.marks if not mark.ignored), None)
+    return _part(bag.path) == (name, number + 1) and not (first and first.greets)
 
 
 def _follows(bag: Bag, earlier: Sequence[Bag], settings: ImportSettings) -> bool:
     last = earlier[-1]
     before, after = ([m for own in some for m in own.marks if not m.ignored] for some in (earlier, [bag]))
     apart = before and (before[-1].action in settings.action_set.ending or (after and after[0].greets))
-    return last.path.parent == bag.path.parent and not apart and abs(bag.start + last.offset - last.end) < _SPLIT_GAP
+    gap = bag.start + last.offset - last.end
+    near = abs(gap) < _SPLIT_GAP or (gap < 0 and _resumes(bag, last))
+    return last.path.parent == bag.path.parent and not apart and near
 
 
 def bag_recording(bags: Sequence[Bag], settings: ImportSettings, actions_needed: bool = True) -> Recording:

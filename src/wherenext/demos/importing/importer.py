@@ -84,11 +84,11 @@ class Importer:
         """Files, but a ROS 2 bag's folder in place of what is in it."""
         if path.is_dir():
             for file in find_files(path):
-                if file.name == "metadata.yaml":
+                if file.name == bags.METADATA and bags.files_of(file.parent):
                     yield file.parent
                 elif file.suffix.casefold() not in _SUFFIXES:
                     self._others.append(file)
-                elif not (file.suffix in bags.ROS_2 and (file.parent / "metadata.yaml").exists()):
+                elif file.name.removesuffix(".zstd") not in bags.files_of(file.parent):
                     yield file
         elif path.suffix.casefold() in _SUFFIXES and path.exists():
             yield path

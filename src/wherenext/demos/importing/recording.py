@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wherenext.demos.actions import GREETING
 from wherenext.demos.dataset import Observation
 from wherenext.demos.importing.settings import GREET, IGNORED, ImportSettings
-from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks
+from wherenext.demos.streams import TICK, Frame, Sound, Ticker, Ticks, ticks_covering
 from wherenext.files.errors import InputError, counted
 
 MAX_HOURS = 24
@@ -68,7 +68,9 @@ class Recording:
 
     def ticks(self, count: int | None = None) -> Iterator[Ticks]:
         """This many, or fewer if the recording ends first."""
-        ticker = Ticker(self.origin, self.settings.side, self.settings.region)
+        spoke = [self.tick(mark.time) for mark in self._heeded] or [0]
+        voice_ends = {tick + ticks_covering(self.settings.voice) for tick in spoke}
+        ticker = Ticker(self.origin, self.settings.side, self.settings.region, voice_ends)
         until = self.origin + (MAX_HOURS * 3600 if count is None else count * TICK)
         for event in self.events():
             self._reached = max(self._reached, event.time)
@@ -139,7 +141,7 @@ class Recording:
                     end=self.tick(mark.time),
                     action=mark.action,
                     prompts=len(observations),
-                    voice=max(0, self.tick(began + voice) - start),
+                    voice=max(0, self.tick(began) + ticks_covering(voice) - start),
                 )
             )
             began, voice = mark.time, self.settings.voice

@@ -5,6 +5,7 @@ rosbags sorts them by time, which shuffles two stretches of a recording together
 
 from __future__ import annotations
 
+import errno
 import shutil
 import sys
 from collections.abc import Collection, Iterator
@@ -51,6 +52,8 @@ def opened(path: Path) -> Iterator[AnyReader]:
     except (MemoryError, Warning):
         raise
     except Exception as error:  # damage surfaces as the errors of rosbags, SQLite, struct or a decompressor
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
         remedy = {".bag": "; try rosbag reindex", ".mcap": "; try mcap recover"}.get(path.suffix, "")
         raise InputError(f"the bag is damaged or cut short ({error!s:.120}){remedy}", path) from error
 

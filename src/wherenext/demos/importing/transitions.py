@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wherenext.demos.actions import GREETING
 from wherenext.demos.dataset import Observation
 from wherenext.demos.importing.settings import ImportSettings
-from wherenext.demos.streams import BANDS, HOPS, TICK, Frame, Ticker, Ticks
+from wherenext.demos.streams import BANDS, HOPS, TICK, Frame, Ticker, Ticks, ticks_covering
 from wherenext.files.records import Record
 
 _DECIBELS = 80
@@ -35,7 +35,7 @@ def read_transition(record: Record, settings: ImportSettings) -> list[tuple[Obse
             )
         ticks = np.concatenate(list(_ticks(record, suffix, length, settings)))
         start, prompts = sum(len(own) for _, own in parts), int(_number(record, "pre_act") > 0) + len(parts)
-        voice = round(settings.voice / TICK)
+        voice = ticks_covering(settings.voice)
         parts.append(
             (
                 Observation(

@@ -103,6 +103,9 @@ class Method(ABC, Generic[SettingsT]):
     def before_step(self, step: int) -> None:
         """Called as training goes on."""
 
+    def before_evaluation(self, dataset: Dataset, training: Sequence[Case]) -> None:
+        """Work out whatever is not learned by descent. It must not change how training goes on."""
+
     def state_dict(self) -> State:
         return {}
 
@@ -130,7 +133,9 @@ class Method(ABC, Generic[SettingsT]):
             if (action := called_for(self.named(own))) and had[tick].any():
                 return Verdict(action, (tick + 1) * TICK)
         left = Prompts(prompts - len(window.history))
-        action = self.at_deadline(self.named(values[-1]), window.history, left)[0] if working(had) else None
+        action = (
+            self.at_deadline(self.named(values[-1]), window.history, left)[0] if working(had, window.voice) else None
+        )
         return Verdict(action, len(values) * TICK)
 
     def demonstrated(self, cases: Sequence[Case]) -> Tensor:

@@ -31,6 +31,7 @@ class DemoTask:
         return self._method.loss(self._dataset, [self._training[index] for index in drawn], rng), {}
 
     def evaluate(self) -> Row:
+        self._method.before_evaluation(self._dataset, self._training)
         verdicts = self._method.judge(self._dataset, self._validation, self._prompts)
         right = [verdict.matches(case.observation) for verdict, case in zip(verdicts, self._validation, strict=True)]
         return {"score": float(np.mean(right))}

@@ -7,6 +7,7 @@ and finds for itself which actions answer a response, and the onsets that no one
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -83,6 +84,7 @@ class WaitingNetwork(Network):
                 for name in self.streams
             }
         )
+        self.register_buffer("found_earned", torch.zeros(len(actions.names)), persistent=not settings.by_rule)
         flags = len(encode_history((), actions))
         for name, outputs in (("context", FEATURES), ("habits", len(actions.names))):
             if settings.by_rule:
@@ -94,18 +96,23 @@ class WaitingNetwork(Network):
     """From the history to the watchers, as one behaviour may call for different actions as an episode goes on."""
     habits: Tensor
     """From the history to the action for no response."""
+    found_earned: Tensor
+    """Flags for the actions that turned out only ever to answer a response. They count outside training."""
 
     def scores(self, batch: Batch) -> Tensor:
+        # The action for no response is left for the deadline. It would otherwise fire at any bend or noise.
+        return self.hazards(batch) * (1 - self.otherwise(batch.histories).detach())[:, None]
+
+    def hazards(self, batch: Batch) -> Tensor:
         present = {name: own & ~batch.speaking if name in HEARD else own for name, own in batch.present.items()}
         context = batch.histories @ self.context
         hazards = torch.stack([self.watchers[n](batch.inputs[n], present[n], context) for n in self.streams]).sum(0)
-        hazards = hazards @ torch.eye(len(self.actions.names))[self._answers]
-        # The action for no response is left for the deadline. It would otherwise fire at any bend or noise.
-        return hazards * (1 - self.otherwise(batch.histories).detach())[:, None]
+        return hazards @ torch.eye(len(self.actions.names))[self._answers]
 
     def otherwise(self, histories: Tensor) -> Tensor:
         """[..., actions]: the chance of each, if no hazard fires."""
         earned = torch.tensor([name in self.actions.earned for name in self.actions.names])
+        earned = earned if self.training else earned | self.found_earned.bool()
         return (_QUICKLY * histories @ self.habits).masked_fill(earned, -torch.inf).softmax(-1)
 
 
@@ -136,6 +143,28 @@ class Waiting(Method[WaitingSettings]):
         """Haste comes late. Before it can tell a response, the cheapest way to be early is to act at once."""
         start = self.settings.patient_steps
         self._haste = linear(max(0, step - start), 0, 1, start)
+
+    @torch.no_grad()
+    def before_evaluation(self, dataset: Dataset, training: Sequence[Case]) -> None:
+        """Find the actions that are earned.
+
+        At a point of an episode where everyone responded, the table learns the action for that response, and would
+        give it to someone who did nothing. Such an action is fired by its hazard elsewhere, and here its hazard, though
+        held back, has seen the response as well.
+        """
+        network, rows = self.network, []
+        network.found_earned.zero_()
+        for start in range(0, len(training), 16):
+            cases = training[start : start + 16]
+            batch, own = self.batcher(windows(dataset, cases)), (torch.arange(len(cases)), self.demonstrated(cases))
+            rows.append(torch.stack([network.hazards(batch).sum(1)[own], network.otherwise(batch.histories)[own]]))
+        (hazard, otherwise), shown = torch.cat(rows, dim=1), self.demonstrated(training)
+        noticed, by_table = hazard > math.log(2), otherwise > 0.5
+        for action in shown.unique():
+            answered, left = (noticed[(shown == action) & own] for own in (~by_table, by_table))
+            network.found_earned[action] = answered.sum() > len(answered) / 2 and left.sum() >= len(left) / 2
+        if all(network.found_earned[self.actions.names.index(name)] for name in self.actions.unearned):
+            network.found_earned.zero_()
 
     def loss(self, dataset: Dataset, cases: Sequence[Case], rng: np.random.Generator | None) -> Tensor:
         batch = self.batcher(windows(dataset, cases), rng)

@@ -19,13 +19,13 @@ MOST_DRAWN = 30
 _FRAMES = 16
 
 
-def described(decision: Decision) -> str:
+def _described(decision: Decision) -> str:
     return decision.action or f"no action: {decision.reason}"
 
 
 def decisions_table(episodes: Sequence[Played]) -> Table:
     return ["action", "seconds", "episode", "streams"], [
-        [described(own), f"{own.seconds:.1f}", str(played.number), ", ".join(own.streams) or "none"]
+        [_described(own), f"{own.seconds:.1f}", str(played.number), ", ".join(own.streams) or "none"]
         for played in episodes
         for own in played.decisions
     ]
