@@ -83,5 +83,10 @@ with TemporaryDirectory() as folder:
         unseen = [Path(row["path"]) for row in csv.DictReader(file) if row["part"] == "test"][::2]
     ours, whole = (milliseconds_an_image(scratch / method, unseen) for method in ("wherenext", "whole-image"))
     for way, own, other in zip(("one at a time", "in batches"), ours, whole, strict=True):
-        rows.append([f"Each of {len(unseen)} images, {way}", f"{own:.0f} ms against {other:.0f} ms whole: {other / own:.1f} times faster"])
+        rows.append(
+            [
+                f"Each of {len(unseen)} images, {way}",
+                f"{own:.0f} ms against {other:.0f} ms whole: {other / own:.1f} times faster",
+            ]
+        )
 print_markdown(["What", "Measured"], rows)

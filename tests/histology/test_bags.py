@@ -1,5 +1,7 @@
 """Feature bags, in the layouts that CLAM and TRIDENT write."""
 
+import shutil
+from collections import Counter
 from pathlib import Path
 
 import h5py
@@ -10,6 +12,7 @@ from PIL import Image
 
 from wherenext import InputError
 from wherenext.histology import Classifier, train
+from wherenext.histology.data.sources import list_specimens
 
 CORNERS = 512 * np.stack(np.divmod(np.arange(100), 10)[::-1], axis=1) + 1000
 LESION = [44, 45, 54, 55]
@@ -67,6 +70,29 @@ def test_compare_takes_a_table_of_slide_ids_and_a_folder_of_pt_files(wherenext, 
     assert (result["images"], result["groups"], result["possibly_inflated"]) == (60, 30, False)
     assert "gone: no bag" in " ".join(result["notices"])
     assert "needs images" in wherenext.refusal("histology", "train", "labels.csv", flags[0], "--method=cnn")
+
+
+def test_stray_files_do_not_decide_what_a_folder_holds(cohort, stained):
+    def suffixes(source):
+        return Counter(specimen.path.suffix for specimen in list_specimens(Path(source), pytest.fail))
+
+    shutil.copytree(stained, "images", ignore=shutil.ignore_patterns("*.csv", "1?.png", "2?.png"))
+    for epoch in range(12):
+        torch.save(torch.nn.Linear(2, 2).state_dict(), f"images/model{epoch}.pt")
+    Path("images/ids.csv").write_text("case_id,slide_id,label\na,0,x\nb,1,y")
+    with pytest.warns(UserWarning, match="passed over 12 .h5 or .pt files"):
+        assert suffixes("images") == {".png": 10}
+    assert suffixes("images/ids.csv") == {".png": 2}
+
+    for folder in ("features", "thumbnails", "contours"):
+        Path("trident", folder).mkdir(parents=True)
+    for name in ("000.DX1", "001.DX1"):
+        shutil.copy(cohort / f"h5_files/{name}.h5", "trident/features")
+        for folder in ("thumbnails", "contours"):
+            shutil.copy(stained / "0.png", f"trident/{folder}/{name}.png")
+    shutil.copy(stained / "0.png", "trident/roc.png")
+    with pytest.warns(UserWarning, match="passed over 1 image, such as trident/roc.png"):
+        assert suffixes("trident") == {".h5": 2}
 
 
 class Trap:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
+from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_sample_image
 
 from wherenext.histology import Classifier, train
@@ -36,6 +37,19 @@ def test_what_cannot_be_judged_gets_no_class_and_a_reason(run, stained, save_tis
         assert reason in " ".join(diagnosis.reasons)
     new = classifier.predict(save_tissue(Path("new.png"), (120, 80, 170)))
     assert (new.unfamiliar, new.reasons, new.cautions) == (False, (), ())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_blur_is_seen_under_noise_and_in_half_of_an_image(seed):
+    """The texture's amplitude falls as 1 / frequency, as that of natural images does."""
+    rng, frequency = np.random.default_rng(seed), np.hypot(np.fft.fftfreq(384)[:, None], np.fft.rfftfreq(384))
+    texture = np.fft.irfft2(np.fft.rfft2(rng.normal(size=(384, 384))) / (frequency + 0.01))
+    sharp = (170, 110, 170) + 25 * texture[..., None] / texture.std()
+    blurred, noise = gaussian_filter(sharp, (6, 6, 0)), rng.normal(0, 6, sharp.shape)
+    classifier = Classifier(SAMPLES / "runs/histology", encoder=SAMPLES / "encoder", most_glimpses=0)
+    images = sharp, sharp + noise, blurred + noise, np.hstack([sharp[:, :192], blurred[:, 192:]])
+    reasons = [classifier.predict(image.clip(0, 255).astype(np.uint8)).reasons for image in images]
+    assert reasons == [()] * 2 + [("it is out of focus",)] * 2
 
 
 def test_ask_and_tell_abstains_too(run, stained):

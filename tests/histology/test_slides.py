@@ -195,6 +195,15 @@ def test_only_the_region_is_read(wherenext, run):
         assert cause in wherenext.refusal(*predict)
 
 
+def test_a_region_column_is_read_only_if_it_names_geojson(wherenext, run, stained):
+    outline = {"type": "Polygon", "coordinates": [[[0, 0], [54, 0], [54, 112], [0, 112], [0, 0]]]}
+    Path("left.geojson").write_text(json.dumps(outline))
+    for regions, cut in ((["left breast", "axilla"], [False, False]), (["left.geojson", "NA"], [True, False])):
+        Path("list.csv").write_text(f"path,region\n{stained}/0.png,{regions[0]}\n{stained}/1.png,{regions[1]}")
+        found = wherenext.json("histology", "predict", run, "list.csv", "--set=doubt=0", "--no-pictures")["results"]
+        assert [all(glimpse["x"] < 54 for glimpse in each["glimpses"]) for each in found] == cut
+
+
 def test_cases_come_from_names_by_a_pattern_or_the_scores_are_marked(wherenext, stained, encoder):
     for index in range(24):
         Path("set", label := "ab"[index // 2 % 2]).mkdir(parents=True, exist_ok=True)

@@ -61,7 +61,7 @@ class Cloud(NamedTuple):
 class Familiarity:
     """The limits of what a run can judge. The defaults are those that need no training images."""
 
-    least_sharpness: float = 0.21
+    least_sharpness: float = 0.16
     most_grain: float = 45.0
     most_ink: float = 0.01
     colours: Cloud | None = None
@@ -110,7 +110,7 @@ class Familiarity:
             "it shows ink and no tissue": not appearance.tissue and self.most_ink < 1,
             "part of it has the colours of ink": appearance.tissue and appearance.ink > self.most_ink,
             "it is out of focus": appearance.sharpness < self.least_sharpness,
-            "it looks like noise": appearance.grain > self.most_grain and appearance.sharpness > 0.85,
+            "it looks like noise": appearance.grain > self.most_grain,
             "its colours are unlike the training images'": _outside(self.colours, appearance.colours),
             "its features are unlike the training images'": _outside(self.features, features),
         }

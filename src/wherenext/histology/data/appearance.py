@@ -8,15 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.fft import rfft2
 
 from wherenext.files.pictures import Pixels
 from wherenext.histology.data.mask import Mask, require_tissue
 from wherenext.histology.data.tissue import Glimpse, Tissue, square, whole, working_size
 
-TILES = 12
+TILES = 24
 """How many close looks an image's focus is judged on."""
 _TILE, _LONGEST, _MOST_PIXELS = 64, 1024, 4096
 _SHRINK = 6
+_PERIODS = (44, 18), (14, 8), (6, 4)
+"""In pixels: of coarse detail, of fine detail, and of the finest that JPEG keeps."""
+_MOST_BLURRED = 0.3
+"""The share of an image's tissue that may be softer than its sharpness says."""
 _FIELD = 0.6
 """An image with at least this share marked is a field of view, and not a slide with its glass."""
 _ACROSS_STAINS = np.array([-0.32, -0.08, 0.94], np.float32)
@@ -32,9 +37,9 @@ class Appearance(NamedTuple):
     ink: float = 0.0
     """The share of a field of view that has a pen's colours. Ink on a slide's glass does no harm."""
     sharpness: float = math.nan
-    """Fine detail over coarse: about 0.1 if all is blurred, and 1 for noise. NaN if no close look was taken."""
+    """Fine detail over coarse: about 0.35 in focus, and under 0.1 if blurred. NaN if no close look was taken."""
     grain: float = math.nan
-    """The size of the finest detail, in grey levels."""
+    """The size of the finest detail, in grey levels, if there is no more coarse detail than noise has. Otherwise 0."""
     mask: Mask | None = None
 
     @classmethod
@@ -63,17 +68,31 @@ def close_looks(tissue: Tissue, mask: Mask) -> list[Pixels]:
 
 
 def focus(tiles: Sequence[Pixels]) -> tuple[float, float]:
-    """Sharpness and grain, from second differences over 2 pixels and over 6. Contrast has no part in their ratio."""
+    """Sharpness and grain. Sharpness is each tile's fine detail over its coarse, so contrast has no part in it.
+
+    Noise adds the same power at every period, so the power at the shortest is taken from both.
+    """
     if not tiles or min(tiles[0].shape[:2]) < 14:
         return math.nan, math.nan
-    grey = np.stack(tiles).astype(np.float32) @ np.full(3, 1 / 3, np.float32)
-    halved = (grey[:, :-1:2, :-1:2] + grey[:, 1::2, :-1:2] + grey[:, :-1:2, 1::2] + grey[:, 1::2, 1::2]) / 4
+    grey = np.stack(tiles)[:, :_TILE, :_TILE].astype(np.float32) @ np.full(3, 1 / 3, np.float32)
+    coarse, fine, finest = _power_by_band(grey)
+    noise = 0.9 * np.minimum.reduce([coarse, fine, finest])
+    # A smaller tile tells the bands apart less well, and would seem softer by about this factor.
+    sharpness = np.sqrt((fine - noise) / (coarse - noise + 1e-6) * _TILE / min(grey.shape[1:]))
+    grain = abs(np.diff(grey, 2)).mean() if coarse.sum() < 2 * finest.sum() else 0
+    return float(np.quantile(sharpness, _MOST_BLURRED)), float(grain)
 
-    def detail(values: NDArray[np.floating], lag: int) -> float:
-        bends = (each[:, 2 * lag :] - 2 * each[:, lag:-lag] + each[:, : -2 * lag] for each in (values, values.mT))
-        return sum(float(abs(bend).mean()) for bend in bends) / 2
 
-    return detail(halved, 1) / max(detail(halved, 3), 1e-3), detail(grey, 1)
+def _power_by_band(grey: NDArray[np.float32]) -> list[NDArray[np.float64]]:
+    """[tiles] for each of `_PERIODS`. It is measured on the Laplacian, so that coarse detail doesn't leak into fine."""
+    bends = np.diff(grey[:, 1:-1], 2, axis=2) + np.diff(grey[:, :, 1:-1], 2, axis=1)
+    window = np.sqrt(np.outer(*(np.hanning(side)[1:-1] for side in grey.shape[1:]))).astype(np.float32)
+    power = np.square(abs(rfft2(bends * window, (_TILE, _TILE))))
+    down, across = np.fft.fftfreq(_TILE)[:, None], np.fft.rfftfreq(_TILE)
+    gain = np.square(4 - 2 * np.cos(2 * np.pi * down) - 2 * np.cos(2 * np.pi * across))
+    frequency = np.hypot(down, across)
+    bands = ((frequency >= 1 / longest) & (frequency < 1 / shortest) for longest, shortest in _PERIODS)
+    return [(power[:, band] / gain[band]).mean(1) for band in bands]
 
 
 def _colours(pixels: Pixels) -> NDArray[np.float64]:

@@ -2,46 +2,75 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import openslide
 
 from wherenext.files import pictures
-from wherenext.files.errors import MISSING, InputError
+from wherenext.files.errors import MISSING, InputError, counted
 from wherenext.files.folders import find_files
-from wherenext.histology.data.bags import has_features
+from wherenext.histology.data.bags import has_features, read_bag
 from wherenext.histology.data.opening import is_slide
 from wherenext.histology.data.specimen import Specimen
 
 _PARTS = ("hamamatsu.ImageFile", "hamamatsu.MapFile", "hamamatsu.MacroImage")
 """The properties that name the JPEG files of which a VMS slide is made."""
+_PREVIEWS = ("masks", "stitches", "thumbnails", "contours", "visualization")
+"""The folders in which CLAM and TRIDENT keep small pictures of each slide."""
 
 
 def find_specimen_files(folder: Path) -> list[Path]:
-    """The images and slides, or else the feature bags, whose folders have thumbnails in them too."""
+    """The images and slides, or the feature bags if there are more of those. A model's weights are no bag."""
     files = list(find_files(folder))
     bags, images = _bags(files), _images(files)
-    return bags if bags and not any(map(is_slide, images)) else images
+    if not (bags and images):
+        return bags or images
+    own = [path for path in images if path.parent.name not in _PREVIEWS]
+    kept, others, kind = (
+        (bags, own, "image")
+        if len(bags) > len(own) and any(map(_is_readable, bags))
+        else (images, bags, ".h5 or .pt file")
+    )
+    if others:
+        warnings.warn(f"{folder}: passed over {counted(len(others), kind)}, such as {others[0]}", stacklevel=1)
+    return kept
 
 
 class FilesById:
-    """The bags in a folder, or else its images and slides, by their names with or without a suffix."""
+    """A folder's bags if any has one of these ids, or else its images and slides, by name with or without a suffix."""
 
-    def __init__(self, folder: Path, bags: bool = True) -> None:
+    def __init__(self, folder: Path, ids: Sequence[str] = ()) -> None:
         if not folder.is_dir():
             raise InputError(MISSING, folder)
-        files, self._named = list(find_files(folder)), defaultdict[str, list[Path]](list)
-        for path in (bags and _bags(files)) or _images(files):
-            self._named[path.stem].append(path)
+        files = list(find_files(folder))
+        self._index(_bags(files))
+        if not any(map(self._matches, ids)):
+            self._index(_images(files))
 
     def find(self, identity: str) -> Path | None:
-        stem, _, suffix = identity.rpartition(".")
-        found = self._named.get(identity) or (self._named.get(stem, []) if suffix.isalpha() or suffix == "h5" else [])
-        if len(found) > 1:
+        if len(found := self._matches(identity)) > 1:
             raise InputError(f"both {found[0]} and {found[1]} have this name; give the one folder to use", identity)
         return found[0] if found else None
+
+    def _index(self, paths: Iterable[Path]) -> None:
+        self._named = defaultdict[str, list[Path]](list)
+        for path in paths:
+            self._named[path.stem].append(path)
+
+    def _matches(self, identity: str) -> list[Path]:
+        stem, _, suffix = identity.rpartition(".")
+        return self._named.get(identity) or (self._named.get(stem, []) if suffix.isalpha() or suffix == "h5" else [])
+
+
+def _is_readable(bag: Path) -> bool:
+    try:
+        read_bag(bag)
+    except InputError:
+        return False
+    return True
 
 
 def _bags(files: Iterable[Path]) -> list[Path]:

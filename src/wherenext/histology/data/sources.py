@@ -31,7 +31,12 @@ _MANIFEST = Header(
     slide=Meaning("slide", extra="id|no|number"),
     magnification=Meaning("magnification|zoom", units="x"),
     part=Meaning("part|split"),
-    region=Meaning("region|roi|geojson", extra="file|path"),
+    region=Meaning(  # the word is also used for a part of the body, or of the world
+        "geojson",
+        extra="region|roi|file|path",
+        perhaps="(?:region|roi)(?:file|path)?",
+        fits=lambda cells: any(cell.casefold().endswith("json") for cell in cells),
+    ),
     mpp=Meaning("mpp|scannedmpp"),
 )
 _UNKNOWN = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
@@ -97,11 +102,12 @@ def _part_in(path: Path) -> str:
 def _from_manifest(path: Path, skip: Skip, features: str | None) -> list[Specimen]:
     table = read_table(path, _MANIFEST.knows, "the columns path, label and case, or case_id, slide_id and label")
     found = _MANIFEST.match(table)
-    by_id = FilesById(Path(features or path.parent)) if "slide" in found and "path" not in found else None
-    key = found["slide"].name if by_id else found.get("path", Column("path")).name
+    has_ids = "slide" in found and "path" not in found
+    key = found["slide"].name if has_ids else found.get("path", Column("path")).name
     cells = {"path": table.text(key)}
+    by_id = FilesById(Path(features or path.parent), cells["path"]) if has_ids else None
     cells |= {name: _cells(table, found.get(name)) for name in ("label", "case", "slide", "magnification", "part")}
-    regions = table.text(found["region"].name) if "region" in found else [""] * len(table)
+    regions = table.parsed(found["region"].name, _known) if "region" in found else [""] * len(table)
     mpps = table.parsed(found["mpp"].name, _mpp) if "mpp" in found else [None] * len(table)
     specimens = []
     for row in range(len(table)):
@@ -137,9 +143,13 @@ def _cells(table: Table, column: Column | None) -> list[str]:
     """Spellings that differ only in letter case are one value."""
     if not column:
         return [""] * len(table)
-    cells = table.parsed(column.name, lambda cell: "" if cell.casefold() in _UNKNOWN else identifier(cell))
+    cells = table.parsed(column.name, lambda cell: identifier(_known(cell)))
     commonest = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
     return [commonest[cell.casefold()] for cell in cells]
+
+
+def _known(cell: str) -> str:
+    return "" if cell.casefold() in _UNKNOWN else cell
 
 
 def _locate(file: str, folder: Path) -> Path:
@@ -152,7 +162,7 @@ def _locate(file: str, folder: Path) -> Path:
 
 
 def _mpp(cell: str) -> float | None:
-    if not cell or cell.casefold() in _UNKNOWN:
+    if not _known(cell):
         return None
     if not (re.fullmatch(r"\d*[.,]?\d+", cell) and 0.01 <= (mpp := float(cell.replace(",", "."))) <= 100):
         raise ValueError(f"{cell!r:.30} is not a number of microns per pixel, from 0.01 to 100")

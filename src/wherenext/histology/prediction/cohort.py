@@ -122,7 +122,7 @@ def _gather(sources: Sequence[Path], companions: Companions, failures: list[Inpu
     features, slides, region, pattern = companions
     if region and not region.exists():
         raise InputError(MISSING, region)
-    specimens, pictures = [], slides and FilesById(slides, bags=False)
+    specimens, pictures = [], slides and FilesById(slides)
     for source in sources:
         try:
             specimens += list_specimens(source, failures.append, str(features) if features else None)
