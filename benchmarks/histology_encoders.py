@@ -1,11 +1,12 @@
-"""Three ways to better features on BreakHis: `python benchmarks/histology_encoders.py [stain fine-tuned dinov2]`.
+"""Ways to better features on BreakHis: `python benchmarks/histology_encoders.py [stain fine-tuned smaller dinov2]`.
 
 A small trial, on the first official fold's training side. Each image gives six glimpses at fixed places, whose mean
-feature goes to a penalised logistic regression. Four folds by slide.
+feature goes to a penalised logistic regression. Four folds by slide. `smaller` spends the same pixels on 24 glimpses.
 """
 
 import sys
 from copy import deepcopy
+from itertools import product
 
 import numpy as np
 import torch
@@ -21,13 +22,14 @@ from wherenext.histology.data.lens import Lens, Variant, draw_stains
 from wherenext.learn.pretrained.backbone import pooled
 from wherenext.learn.pretrained.loading import RESNET_18, load_backbone
 
-PLACES = [(x, y) for x in (80, 320, 560) for y in (80, 310)]
+PLACES = {64: list(product((80, 320, 560), (80, 310))), 32: list(product(range(40, 700, 116), range(40, 460, 115)))}
 lines = (HISTOLOGY / "folds/dsfold1.txt").read_text().split()
 training = {line.split(".")[0] for line in lines if line.endswith("train")}
 files = [file for file in sorted((HISTOLOGY / "breakhis").iterdir()) if file.stem in training]
 labels, slides = np.array([int(f.name[4] == "M") for f in files]), np.array([f.name.split("-")[2] for f in files])
 glimpses = [
-    np.stack([whole[y : y + 64, x : x + 64] for x, y in PLACES]) for whole in map(np.asarray, map(Image.open, files))
+    {side: np.stack([whole[y : y + side, x : x + side] for x, y in places]) for side, places in PLACES.items()}
+    for whole in map(np.asarray, map(Image.open, files))
 ]
 shares = 1 / (slides[:, None] == slides).sum(1)
 shares /= 2 * np.bincount(labels, shares)[labels]
@@ -36,9 +38,10 @@ torch.manual_seed(0)
 
 
 @torch.no_grad()
-def encode(backbone, stain=0.0):
+def encode(backbone, stain=0.0, side=64):
     """Each image's mean feature, and its glimpses' last map but one."""
-    images = torch.cat([Lens(own[0], "none", Variant(stains=draw_stains(stain, rng)))(own) for own in glimpses])
+    sized = (each[side] for each in glimpses)
+    images = torch.cat([Lens(own[0], "none", Variant(stains=draw_stains(stain, rng)))(own) for own in sized])
     parts = [(pooled(maps), maps[-2]) for maps in map(backbone, images.split(96))]
     features, inner = (torch.cat(part).unflatten(0, (len(files), -1)) for part in zip(*parts, strict=True))
     return features.mean(1).numpy(), inner
@@ -73,9 +76,16 @@ def fine_tune(rows):
 
 
 plain, inner = encode(resnet)
-for name in ["frozen", *(sys.argv[1:] or ["stain", "fine-tuned", "dinov2"])]:
-    copies = [encode(load_backbone("facebook/dinov2-small"))[0]] if name == "dinov2" else [plain]
-    copies += [encode(resnet, 0.2)[0]] if name == "stain" else []
+features = {
+    "frozen": lambda: [plain],
+    "stain": lambda: [plain, encode(resnet, stain=0.2)[0]],
+    "fine-tuned": list,
+    "smaller": lambda: [encode(resnet, side=32)[0]],
+    "dinov2": lambda: [encode(load_backbone("facebook/dinov2-small"))[0]],
+}
+print("| Features | Accuracy | By patient, balanced | AUC |\n| --- | --- | --- | --- |")
+for name in dict.fromkeys(["frozen", *(sys.argv[1:] or features)]):
+    copies = features[name]()
     scores = np.zeros(len(files))
     for rows, held in StratifiedGroupKFold(4, shuffle=True, random_state=0).split(labels, labels, slides):
         scores[held] = (fine_tune(rows) if name == "fine-tuned" else probe(copies, rows))[held]
