@@ -49,7 +49,7 @@ def test_strategies_assume_the_clinic_observer_unless_it_is_ideal(wherenext):
     ("arguments", "message"),
     [
         (["missing.csv"], "missing.csv: no such file"),
-        (["."], "no visual field is in this folder"),
+        (["."], "no visual field is here"),
         (["--strategy", "zset"], "did you mean zest"),
         (["--observer", "clinc"], "did you mean clinic"),
         (["--false-positive", 15], "fractions"),

@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import shutil
 from pathlib import Path
+from warnings import simplefilter
 
 import numpy as np
 import openpyxl
@@ -165,8 +166,8 @@ def test_a_left_eye_in_hvf_extraction_scripts_plot(grid, step, stated):
     assert (test.grid, test.threshold.tolist(), test.date) == (grid, db, dt.date(2021, 3, 4))
 
 
-@pytest.mark.filterwarnings("always::UserWarning")
 def test_columns_are_named_when_unused_and_can_be_mapped(wherenext):
+    simplefilter("always", UserWarning)
     path = write({"who": "p", "eye": "OD", "seen on": "2020-03-25", "iop": 21, "duration": "long"}, prefix="q")
     assert "--column" in wherenext.refusal("perimetry", "indices", path)
     flags = "--column=id=who", "--column=date=Seen on", "--column=points=q"

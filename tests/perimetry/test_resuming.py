@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from safetensors.numpy import load_file
 
 from wherenext import InputError
 from wherenext.perimetry import Exam, compare, indices, read_fields
@@ -164,16 +165,26 @@ def test_an_old_policy_keeps_its_belief():
     assert Exam("./policy").result(partial=True).weights_sha256.startswith("cb9a88ac9799095f")
 
 
-@pytest.mark.parametrize(
-    ("run", "steps", "loss"), [("belief", 63, 1.13969), ("policy", 23, None), ("rlperi", 160, 0.0074816)]
-)
-def test_a_run_is_inspected_and_resumed(wherenext, run, steps, loss):
-    """Each loss is the one that the release reaches at that step. A policy now meets other patients, so its differs."""
+def resume(wherenext, run, steps):
     assert len(np.load(wherenext.json("runs", "inspect", run)["activations"])) > 5
     assert wherenext.json("runs", "resume", run, f"--steps={steps}", "--set=log_every=1")["steps"] == steps
-    losses = [row["loss"] for row in lines(f"{run}/metrics.jsonl") if "loss" in row]
-    assert losses[-1] == (pytest.approx(loss, rel=1e-3) if loss else pytest.approx(losses[0], rel=0.9))
     assert Exam(f"./{run}").ask() is not None
+
+
+@pytest.mark.parametrize(("run", "steps", "loss"), [("belief", 63, 1.13969), ("rlperi", 160, 0.0074816)])
+def test_a_resumed_run_reaches_the_loss_that_the_release_does(wherenext, run, steps, loss):
+    resume(wherenext, run, steps)
+    losses = [row["loss"] for row in lines(f"{run}/metrics.jsonl") if "loss" in row]
+    assert losses[-1] == pytest.approx(loss, rel=1e-3)
+
+
+def test_a_resumed_policy_goes_on_from_its_weights(wherenext):
+    """It meets other patients than the release's, so its loss differs. Three steps move each weight only a little."""
+    before = load_file("policy/checkpoints/latest.safetensors")
+    resume(wherenext, "policy", 23)
+    after = load_file("policy/checkpoints/latest.safetensors")
+    weights = [name for name in before if name.startswith("/trainer/network/")]
+    assert 0 < max(abs(after[name] - before[name]).max() for name in weights) < 0.01
 
 
 def test_a_checkpoint_runs_with_the_settings_that_it_was_tuned_for(wherenext):

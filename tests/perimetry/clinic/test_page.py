@@ -376,10 +376,10 @@ def test_an_operator_starts_watches_follows_up_and_erases_a_headsets_exam(visit,
     for name, value in (given | {"eye": "OS", "age": "55"}).items():
         expect(page.locator(f"[name={name}]")).to_have_value(value)
     page.fill("[name=age]", "17")
+    page.once("dialog", lambda question: question.dismiss())  # a click doesn't return while a question is open
     with page.expect_event("dialog") as question:
         page.get_by_role("button", name="Begin").click()
     assert "patient H-9 is 55 now, and not 17" in question.value.message
-    question.value.dismiss()
     exam = begin(page, None, patient="h-9", strategy="monitor")
     expect(page.locator("h1")).to_have_text("Patient H-9, left eye")
     expect(page.locator("main")).to_contain_text("It follows 1 earlier exam.")

@@ -64,9 +64,10 @@ export async function showLive({ root, server, signal, again }, exam) {
     do await sleep(POLL_MS, signal); while (taking || document.hidden); // nothing may delay a flash
     if (!live.isConnected) return;
     exam = await server.get(`${path}/details`).catch((error) => {
-      if (error.status === 404) root.replaceChildren(element("h1", {}, "The exam is erased"));
-      throw error;
+      if (error.status !== 404) throw error;
     });
+    if (!live.isConnected) return; // it was erased from this page, which says how that went
+    if (!exam) return root.replaceChildren(element("h1", {}, "The exam is erased"));
     if (exam.answered !== field.presentations) field = await fieldSoFar();
   }
   again();
