@@ -7,11 +7,13 @@ import sys
 import time
 import warnings
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from common import PERIMETRY, judges, print_markdown
 
 from wherenext.perimetry import compare_series, progression, read_fields
+from wherenext.perimetry.analysis.progression.classics import deep_loss
 from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, worsening
 from wherenext.perimetry.core.retest import least_change
 from wherenext.perimetry.core.series import by_eye
@@ -109,6 +111,10 @@ def limits() -> None:
         flagged = np.mean(change[near] < least_change(baseline[near]))
         rows.append([centre, f"{np.quantile(change[near], 0.05):.1f}", f"{flagged:.1%}"])
     print_markdown(["baseline (dB)", "5th percentile of change", "flagged by the shipped limits"], rows)
+    eyes = [tests.fields[tests.patient == patient] for patient in np.unique(tests.patient)]
+    for count in (2, 3):
+        lost = [len(deep_loss(db[list(own)])) > 0 for db in eyes for own in combinations(range(len(db)), count)]
+        print(f"Of all series of {count} Halifax retests, {np.mean(lost):.1%} seem to end in a deep loss.")
 
 
 def speed() -> None:

@@ -401,3 +401,46 @@ def test_an_exam_on_the_30_2_keeps_its_points():
     while flash := exam.ask():
         exam.tell(flash.db <= (2 if flash.y == 27 else 33 - np.hypot(flash.x, flash.y) / 4))
     assert "4 of those have a deep defect." in indices(exam.result()).notices
+
+
+WITH_BLIND_SPOT = HILL * ((X != 15) | (Y != -3))
+AS_PRINTED = [db for y in sorted(set(Y), reverse=True) for db in WITH_BLIND_SPOT[y == Y][::-1]]
+
+
+def test_left_eyes_that_are_written_as_printed_are_mirrored():
+    lefts = [visit(id=f"p{n}", eye="OS", db=AS_PRINTED) for n in range(5)]
+    for test in read_fields(write(visit(db=WITH_BLIND_SPOT), *lefts)):
+        assert (test.threshold.tolist(), test.caution) == (WITH_BLIND_SPOT.tolist(), "")
+
+
+def test_one_such_eye_may_have_a_nasal_defect_so_it_is_doubted_and_not_changed():
+    (test,) = read_fields(write(visit(eye="OS", db=AS_PRINTED)))
+    assert test.threshold.tolist() == AS_PRINTED
+    assert "blind spot seems to be on the wrong side" in " ".join(indices(test).cautions)
+
+
+def test_real_left_eyes_are_not_taken_for_unmirrored(shared):
+    for name in ("uwhvf-train.csv", "halifax-retest.csv", "sunyiu-series.csv"):
+        assert not any("blind spot" in test.caution for test in read_fields(shared / "perimetry" / name))
+
+
+@pytest.mark.parametrize(
+    ("cell", "stimulus"),
+    [("V, White", "white size V"), ("white size III", "white size III"), ("Size V blue", "blue size V")],
+)
+def test_a_stimulus_and_a_reliability_are_read_as_a_printout_words_them(cell, stimulus):
+    (test,) = read_fields(write(visit(Stimulus=cell, Reliability="*** Low Test Reliability ***")))
+    assert (test.stimulus, test.unreliable) == (stimulus, True)
+
+
+def test_norms_are_not_fitted_on_eyes_with_glaucoma(shared):
+    patients = read_fields(shared / "perimetry/halifax-retest.csv")
+    with pytest.raises(InputError, match="have deep defects"):
+        indices(patients[0], norms=patients)
+
+
+@pytest.mark.parametrize("form", [str, Path])
+def test_a_grid_may_be_given_by_its_file(form):
+    Path("mine.csv").write_text("x,y\n3,3\n9,3\n-3,-9\n")
+    (test,) = read_fields(write(visit(db=[30, 20, 10])), grid=form("mine.csv"))
+    assert test.grid.points == ((3, 3), (9, 3), (-3, -9))

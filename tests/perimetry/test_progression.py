@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import re
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_an_unreliable_test_is_left_out_and_named():
     tests[-1] = tests[-1]._replace(threshold=HILL + 5, false_positive=0.35)
     found, counted = progression(tests), progression(tests, keep_unreliable=True)
     assert (found.tests, found.left_out, found.worsening) == (7, {7: "low reliability"}, True)
-    assert found.notices == ("Left out: 1 test (low reliability).",)
+    assert found.notices[0] == "Left out: 1 test (low reliability)."
     assert (counted.mean_slope > 0 > found.mean_slope, "low reliability is counted" in counted.notices[0]) == (
         True,
         True,
@@ -264,3 +265,59 @@ def test_strategies_are_compared_on_simulated_series():
     (row,) = found.table()
     assert (row["stable"] < 0.35, row["3 points at -2"] > 0.6, 200 < row["presentations"] < 330) == (True, True, True)
     assert "zest" in str(found)
+
+
+def without_the_upper_half(tests, latest):
+    return tests[:-latest] + [test._replace(threshold=test.threshold * (Y < 0)) for test in tests[-latest:]]
+
+
+@pytest.mark.parametrize(("visits", "latest"), [(2, 1), (3, 1), (4, 2), (5, 1), (5, 2), (8, 1)])
+def test_a_sudden_loss_is_never_met_with_reassurance(visits, latest):
+    found = progression(without_the_upper_half(series(years=range(visits)), latest))
+    assert len(found.deep_loss) == 26
+    assert found.worsening or re.match("The latest test has lost (28|29) dB at 26 points", found.verdict)
+    assert progression(series(years=range(visits))).deep_loss == ()
+
+
+def test_a_cohort_ranks_a_sudden_loss_among_the_eyes_to_act_on(wherenext):
+    path = write(series(-0.1), without_the_upper_half(series(years=range(3)), 1))
+    assert "new loss" in wherenext("perimetry", "progression", path, "--reports=0", "--out=ranked")
+    first, _ = csv.DictReader(Path("ranked/progression.csv").read_text().splitlines())
+    assert (first["id"], first["deep_loss_points"]) == ("p1", "26")
+
+
+def test_a_verdict_says_if_it_leaves_out_the_latest_tests():
+    late = series(years=range(5)) + series(years=range(5, 8), fixation_losses=0.3)
+    assert "The verdict is out of date: it leaves out the latest 3 tests." in progression(late).notices
+    early = series(years=range(3), fixation_losses=0.3) + series(years=range(3, 9))
+    assert "out of date" not in repr(progression(early + early[-1:]))
+
+
+def test_a_date_that_the_ages_contradict_is_left_out_and_hides_no_decline():
+    tests = [test._replace(date=dt.date(2015 + year, 3, 15)) for year, test in enumerate(series(-1))]
+    found = progression([tests[0]._replace(date=dt.date(2025, 3, 15)), *tests[1:]])
+    assert found.worsening
+    assert list(found.left_out.values()) == ["its date, 2025-03-15, doesn't fit its age"]
+    two_people = [test._replace(age=test.age + 20 * (year % 2)) for year, test in enumerate(tests)]
+    assert "as if of two people" in repr(progression(two_people))
+    for ages in ([60] * 8, [min(86 + year, 90) for year in range(8)]):
+        assert not progression([test._replace(age=age) for test, age in zip(tests, ages, strict=True)]).left_out
+
+
+def test_a_column_that_names_the_device_keeps_a_move_to_another_from_looking_like_a_decline(wherenext):
+    rows = [
+        f"p,OD,{test.age},{'Headset' if year > 3 else 'HFA3'}," + ",".join(map(str, test.threshold - 3 * (year > 3)))
+        for year, test in enumerate(series())
+    ]
+    Path("moved.csv").write_text("\n".join(["id,eye,age,Perimeter," + ",".join(f"l{n + 1}" for n in range(54)), *rows]))
+    wherenext("perimetry", "convert", "moved.csv", "--out=converted.csv")
+    for path in ("moved.csv", "converted.csv"):
+        found = progression(read_fields(path))
+        assert not found.worsening
+        assert "(HFA3, Headset)" in repr(found)
+
+
+def test_an_end_stage_eye_is_given_the_rate_of_the_points_that_see():
+    island = np.hypot(X, Y) < 5
+    tests = [test._replace(threshold=island * (28.0 - 3 * year)) for year, test in enumerate(series())]
+    assert "at the 4 points that could see, by -3.0" in progression(tests).verdict

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +25,6 @@ from wherenext.cli.perimetry_reading import (
     page_paths,
     read,
 )
-from wherenext.files.errors import counted
 from wherenext.files.outputs import spare_sources
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ _COLUMNS = (
     "mean_slope",
     "md_slope",
     "vfi_slope",
+    "change",
 )
 
 
@@ -91,10 +92,10 @@ def progression(
         table = output_file(named, "reports/progression.csv", force)
         spare_sources(filter(Path.exists, [table]), [*files, norms, grid_file])
         rows = [
-            [*map(own.get, _COLUMNS), found.verdict, " ".join(found.notices)]
+            [*(_rounded(own[name]) for name in _COLUMNS), len(found.deep_loss), found.verdict, " ".join(found.notices)]
             for own, found in zip(results, eyes, strict=True)
         ]
-        write_table(table, [*_COLUMNS, "verdict", "notices"], rows)
+        write_table(table, [*_COLUMNS, "deep_loss_points", "verdict", "notices"], rows)
     for result, found, path in track(list(zip(results, drawn, paths, strict=False)), "Drawing reports"):
         from wherenext.perimetry.printout.progression import write_report
 
@@ -110,27 +111,46 @@ def progression(
     print_lines(DISCLAIMER, *(f"Wrote {name}" for name in written))
 
 
-def _rank(found: Progression) -> tuple[float, float]:
-    """Eyes that can't be judged come last. Of those with one p, the faster decline comes first."""
+def _rounded(cell: object) -> object:
+    return round(cell, 4) if isinstance(cell, float) else cell
+
+
+def _rank(found: Progression) -> tuple[bool, float, float]:
+    """Eyes to act on come first, and those that can't be judged last. Of those with one p, the faster is first."""
     fastest = min([found.mean_slope, *(place.rate.value for place in found.places)])
-    return (math.inf, 0) if found.worsening is None else (found.p_value, fastest)
+    evidence = (math.inf, 0.0) if found.worsening is None else (found.p_value, fastest)
+    return not (found.worsening or found.deep_loss), *evidence
+
+
+def _outcome(found: Progression) -> str:
+    if found.deep_loss and not found.worsening:
+        return "new loss"
+    return {True: "worse", False: "not shown", None: "too few tests"}[found.worsening]
 
 
 def _print_cohort(eyes: list[Progression]) -> None:
+    several_grids = len({own.grid.name for own in eyes}) > 1
     rows = [
         [
             own.given[-1].id,
-            own.given[-1].eye or "-",
-            {True: "worse", False: "not shown", None: "too few tests"}[own.worsening] + " *" * bool(own.notices),
+            (own.given[-1].eye or "-") + f" {own.grid.name}" * several_grids,
+            _outcome(own) + " *" * bool(own.notices),
             str(own.tests),
-            *("-" if math.isnan(p) else f"{p:.3f}" for p in (own.p_value, own.poplr_p)),
+            *(
+                "-" if math.isnan(p) else f"{p:.3f}" if p > 0.00101 else "\N{LESS-THAN OR EQUAL TO}0.001"
+                for p in (own.p_value, own.poplr_p)
+            ),
             f"{own.mean_rate:+.2f}",
         ]
         for own in eyes[:_MOST_ROWS]
     ]
     print_table(["Patient", "Eye", "Worsening", "Tests", "p", "PoPLR p", "dB a year"], rows, text_columns=3)
-    judged, worse = (sum(own.worsening in answers for own in eyes) for answers in ((True, False), (True,)))
-    counts = f"Of {counted(len(eyes), 'eye')}, {judged:,} can be judged, and {worse:,} are getting worse"
+    outcomes = Counter(map(_outcome, eyes))
+    judged = sum(own.worsening is not None for own in eyes)
     print_lines(
-        "", f"{counts}; up to 5% of stable eyes seem so by chance. * marks an eye with notices, which the table has."
+        "",
+        f"Of {len(eyes):,} series, {judged:,} can be judged, and {outcomes['worse']:,} are getting worse; "
+        "up to 5% of stable eyes seem so by chance.",
+        *[f"In {outcomes['new loss']:,} more, the latest test has a deep loss."] * bool(outcomes["new loss"]),
+        f"The CSV file has {'all of them, and ' * (len(eyes) > _MOST_ROWS)}the notices of those marked *.",
     )

@@ -19,6 +19,7 @@ from wherenext.perimetry.core.record import Record
 
 LEAST_PEOPLE, LEAST_YEARS = 20, 10
 _TAIL = 0.15
+_DEEP_DB, _DEEP_POINTS, _MOST_DAMAGED = 15, 3, 0.2
 
 
 def own_norms(healthy: Sequence[Record], path: Path | None = None) -> Callable[[Record], Norms | None]:
@@ -41,6 +42,10 @@ def fit_norms(healthy: Cohort, name: str | None = None) -> Norms:
         cause = f"norms need at least {LEAST_PEOPLE} people whose ages are known and span {LEAST_YEARS} years"
         raise InputError(f"{cause}; there are {len(tests)} with an age", healthy.name)
     weights, grid = 1 / tests[person], healthy.grid
+    deep = np.sum(healthy.fields < np.quantile(healthy.fields, 0.9, axis=0) - _DEEP_DB, axis=1) >= _DEEP_POINTS
+    if (damaged := np.average(deep, weights=weights)) > _MOST_DAMAGED:
+        cause = f"{damaged:.0%} of these eyes have deep defects, so norms fitted on them would pass glaucoma as normal"
+        raise InputError(cause, healthy.name)
     x, y = grid.xy.T
     surface = np.column_stack([np.ones(grid.size), x, y, x**2, y**2])
     smooth = surface @ np.linalg.pinv(surface)

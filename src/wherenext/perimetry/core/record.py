@@ -89,6 +89,8 @@ class Record(NamedTuple):
     """That of `time`, as UTC+01:00."""
     rescaled: bool = False
     """The dB were moved from another scale. A converted file says so, or `--scale` would move them again."""
+    device: str = ""
+    """The perimeter, if a table names it."""
 
     @classmethod
     def of(cls, field: Field, caution: str = "") -> Record:

@@ -102,7 +102,7 @@ def rate(cell: str, percent: bool = False) -> float:
         return math.nan
     value = number(cell, 0, 100) / (100 if percent and not cell.endswith("%") else 1)
     if value > 1:
-        raise ValueError(f"{shown(cell)} is over 1; write a rate as a fraction, or put % in the column's name")
+        raise ValueError(f"{shown(cell)} is over 1; write a count with its trials, as 5/14, or a percentage with its %")
     return value
 
 
@@ -145,6 +145,23 @@ def size(cell: str) -> str:
     if named not in SIZES and not is_missing(cell):
         raise ValueError(f"{shown(cell)} is not a Goldmann size, such as III or V")
     return named if named in SIZES else "III"
+
+
+def stimulus(cell: str) -> tuple[str, str]:
+    """The size and the colour, from "V, White" as a Humphrey prints them, or from "white size V"."""
+    if is_missing(cell):
+        return "III", "white"
+    words = re.findall(r"[^\s,;]+", re.sub(r"goldmann|size", "", cell.casefold()))
+    sizes = [word for word in words if word.upper() in SIZES]
+    if len(sizes) != 1:
+        raise ValueError(f"{shown(cell)} is not a stimulus, such as III, white")
+    return sizes[0].upper(), colour(" ".join(word for word in words if word not in sizes))
+
+
+def reliable(cell: str) -> bool | None:
+    if re.fullmatch(r"\W*(unreliable|(low|poor)( test)?( reliability)?|excessive high false positives)\W*", cell, re.I):
+        return False
+    return cell.casefold() in ("reliable", "good") or yes_or_no(cell)
 
 
 def colour(cell: str) -> str:

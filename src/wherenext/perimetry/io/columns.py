@@ -76,9 +76,11 @@ FIELDS = Header(
     pattern=Meaning("t?pattern|fieldsize", _OF_TEST),
     stimulus_size=Meaning("(stim|stimulus|goldmann|target)size", perhaps="size", fits=_read_by(cells.size)),
     stimulus_colour=Meaning("(stim|stimulus|target)colou?r|tperimetry", perhaps="colou?r", fits=_read_by(cells.colour)),
+    stimulus=Meaning("goldmannstimulus", perhaps="stimulus|target", fits=_read_by(cells.stimulus)),
     strategy=Meaning("strategy|t?algorithm", _OF_TEST),
+    device=Meaning("device|instrument|perimeter|machine", f"{_OF_TEST}|name|model|type"),
     weights_sha256=Meaning("weightssha256"),
-    reliable=Meaning("isreliable", perhaps="reliable", fits=_read_by(cells.yes_or_no)),
+    reliable=Meaning("isreliable", perhaps="reliable|(test)?reliability", fits=_read_by(cells.reliable)),
     cut_short=Meaning("cutshort"),
     nothing_seen=Meaning("nothingseen"),
     bounds=Meaning("bounds"),
@@ -91,7 +93,7 @@ FIELDS = Header(
 
 _RATES = {"fpr": "false_positive", "fnr": "false_negative", "fl": "fixation_losses"}
 _FOR_ANY_JOB: tuple[str, ...] = ("id", "eye", "right_eye", "age", "type", "pattern", "scale", "x", "y", "db", "result")
-_FOR_ANY_JOB += ("stimulus_size", "stimulus_colour", "strategy", "cut_short")
+_FOR_ANY_JOB += ("stimulus", "stimulus_size", "stimulus_colour", "strategy", "cut_short")
 
 
 class Described:
@@ -130,6 +132,8 @@ class _Columns:
         self._take("type", "kind", text)
         self._take("scale", "scale", _scale)
         self._take("pattern", "size", lambda cell: "V" if re.search(r"\dv$", cell.casefold()) else "III")
+        self._take("stimulus", "size", lambda cell: cells.stimulus(cell)[0])
+        self._take("stimulus", "colour", lambda cell: cells.stimulus(cell)[1])
         for meaning, (fact, parse) in annotated.PARSERS.items():
             self._take(meaning, fact, partial(cells.years, unit=self._unit(meaning)) if fact == "elapsed" else parse)
         if any(map(NAMES_SCREENING.search, self._cells("pattern"))):

@@ -20,6 +20,7 @@ from wherenext.perimetry.core.record import OURS, Record
 from wherenext.perimetry.io.cells import BOTH_EYES
 from wherenext.perimetry.io.copies import without_copies
 from wherenext.perimetry.io.formats import read_file
+from wherenext.perimetry.io.grids import read_grid
 from wherenext.perimetry.io.hints import BINOCULAR, NAMES_SCREENING, SCREENING, Hints, LeftOut
 from wherenext.perimetry.io.wide import GRID_SUFFIX
 from wherenext.study.cluster import HERE, Workers
@@ -43,7 +44,7 @@ class Reading(NamedTuple):
 
 def read_fields(
     *paths: str | PathLike[str],
-    grid: Grid | str | None = None,
+    grid: Grid | str | PathLike[str] | None = None,
     dates: Order | None = None,
     scale: int | None = None,
     columns: Mapping[str, str] | None = None,
@@ -53,7 +54,8 @@ def read_fields(
     """Every test in these files and folders, in any format that wherenext reads, with all of its points.
 
     Args:
-        grid: The points that a wide table's columns stand for, if they are not a standard grid's.
+        grid: The points that a wide table's columns stand for, if they are not a standard grid's: a `Grid`, its
+            name, or a table of x and y.
         dates: "dmy" or "mdy", for dates such as 01/02/2024 when nothing in their column tells.
         scale: The asb of 0 dB, for tables that state none.
         columns: A column's name for any meaning that isn't found by itself, as `{"date": "Seen on"}`.
@@ -62,6 +64,8 @@ def read_fields(
     """
     if not paths or not all(isinstance(path, str | PathLike) for path in paths):
         raise InputError("read_fields takes one or more paths; for a list of them, write read_fields(*paths)")
+    if isinstance(grid, PathLike) or (isinstance(grid, str) and Path(grid).suffix):
+        grid = read_grid(Path(grid))
     hints = Hints(None if grid is None else find_grid(grid), dates, scale, names=keep_names, unfinished=True)
     with reading_tables(columns=columns or {}, encoding=encoding):
         return read_tests(list(map(Path, paths)), hints).records
@@ -142,7 +146,7 @@ def _warn(left_out: list[LeftOut], records: list[Record], hints: Hints) -> None:
         "no dB scale, which is taken as 10,000 asb unless --scale says": [
             own.source for own in records if own.scale_assumed
         ],
-        "no eye, and can be read only as a right one": [own.source for own in records if hints.details and not own.eye],
+        "no eye stated, so read as of a right eye": [own.source for own in records if hints.details and not own.eye],
     }
     for doubt, sources in doubts.items():
         if sources:

@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wherenext.files.columns import plain
 from wherenext.files.hints import table_hints
 from wherenext.files.tables import Table, write_table
-from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.arrays import Floats, Ints
 from wherenext.perimetry.core.grid import GRID_10_2, GRID_24_2, NAMED_GRIDS, STANDARD_GRIDS, Grid
 from wherenext.perimetry.core.record import Record
 from wherenext.perimetry.io.annotated import annotations_of
@@ -32,6 +34,9 @@ GRID_SUFFIX = ".grid.csv"
 HEADER = ("id", "eye", "date", "time", "age", "type", "fpr", "fnr", "fl", "duration")
 
 _PREFIXES = "l|s|sens?|sensitivity|vf|raw|loc|location|point|threshold|thr|db"
+_BLIND_SPOT, _BLIND_SPOT_DB = (15, -3), 15
+_TELLING_EYES, _TELLING_SHARE = 5, 0.5
+_UNMIRRORED = "The blind spot seems to be on the wrong side: check that this left eye is in right-eye form."
 _PLOT = np.array([(column - 4.5, 4.5 - row) for row in range(10) for column in range(10)])
 _IN_10_2 = np.array([(2 * x, 2 * y) in GRID_10_2.points for x, y in _PLOT.tolist()])
 
@@ -74,13 +79,15 @@ def read_wide(table: Table, hints: Hints) -> list[Record | LeftOut]:
     grids = [grid] * len(table) if grid in named else _own_grids(grid, fields)
     if grid not in named:
         _check_patterns(described, grids)
+    about = described.facts()
+    _mirror_if_as_printed(table, fields, grids, about)
     if not hints.details:
         gaps = np.argwhere(np.isnan(fields[:, grid.tested]) & np.array([own is grid for own in grids])[:, None])
         if len(gaps):
             raise table.error("no value", gaps[0, 0], columns[grid.tested[gaps[0, 1]]])
     return [
         on_our_scale(zero_db_asb=facts.pop("scale"), record=Record(grid=own, threshold=db[: len(own.points)], **facts))
-        for own, db, facts in zip(grids, fields, described.facts(), strict=True)
+        for own, db, facts in zip(grids, fields, about, strict=True)
     ]
 
 
@@ -148,6 +155,34 @@ def _own_grids(widest: Grid, fields: Floats) -> list[Grid]:
             for row in np.flatnonzero(empty[:, len(grid.points) :].all(axis=1) & ~empty[:, grid.tested].any(axis=1)):
                 grids[row] = grid
     return grids
+
+
+def _mirror_if_as_printed(table: Table, fields: Floats, grids: list[Grid], about: list[dict[str, Any]]) -> None:
+    """Left eyes whose rows run as on their printouts give themselves away by where the blind spot is."""
+    left = np.array([own.get("eye") == "OS" for own in about], dtype=bool)
+    rows = {grid: np.flatnonzero(left & [own is grid for own in grids]) for grid in set(grids) & set(STANDARD_GRIDS)}
+    mirrored, printed = 0, list[int]()
+    for grid, own in rows.items():
+        if _BLIND_SPOT in grid.points:
+            spot, db = grid.points.index(_BLIND_SPOT), np.nan_to_num(fields[own])
+            here, there = db[:, spot], db[:, _backwards(grid)[spot]]
+            mirrored += int(np.sum(there - here >= _BLIND_SPOT_DB))
+            printed += own[here - there >= _BLIND_SPOT_DB].tolist()
+    # A nasal defect looks the same in an eye whose blind spot was missed, so it takes nearly all of several eyes.
+    if len(printed) >= max(_TELLING_EYES, _TELLING_SHARE * left.sum(), _TELLING_EYES * mirrored):
+        warnings.warn(f"{table.path}: its left eyes are read as printed, as their blind spots show", stacklevel=1)
+        for grid, own in rows.items():
+            fields[own, : len(grid.points)] = fields[own][:, _backwards(grid)]
+    elif len(printed) > mirrored:
+        for row in printed:
+            if _UNMIRRORED not in (remarks := about[row].get("remarks", "")):
+                about[row]["remarks"] = f"{remarks} {_UNMIRRORED}".strip()
+
+
+def _backwards(grid: Grid) -> Ints:
+    """The points with each row of them reversed."""
+    x, y = np.array(grid.points).T
+    return np.lexsort((-x, -y))
 
 
 def _check_patterns(described: Described, grids: list[Grid]) -> None:

@@ -18,6 +18,8 @@ from wherenext.study.intervals import CONFIDENCE, Interval
 _POPLR_ORDERS = 5040
 _KNOTS, _REACH = 4096, 9.0
 _CONFIRMING_POINTS = 3
+_DEEP_DB, _DEEP_POINTS = 10, 4
+"""`benchmarks/perimetry_progression.py limits` gives how often a stable eye's retest passes these."""
 
 
 class Regression(NamedTuple):
@@ -98,6 +100,13 @@ class Change(NamedTuple):
             if (points := int((self.repeats >= tests).sum())) >= _CONFIRMING_POINTS:
                 return f"{points} points worse, {words}"
         return self.unjudged or "no confirmed change"
+
+
+def deep_loss(db: Floats) -> Ints:
+    """The points at which the last test is far below both of the first two, or none if they are only a few."""
+    earlier = db[:-1][:2].clip(min=0)
+    points = np.flatnonzero(earlier.min(axis=0) - db[-1].clip(min=0) >= _DEEP_DB) if len(earlier) else np.arange(0)
+    return points if len(points) >= _DEEP_POINTS else points[:0]
 
 
 @lru_cache(maxsize=64)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,23 +14,22 @@ from wherenext.files.errors import InputError, counted
 from wherenext.perimetry.analysis.assessment import FindNorms, assess
 from wherenext.perimetry.analysis.normative import own_norms
 from wherenext.perimetry.analysis.norms import norms_for
-from wherenext.perimetry.analysis.progression.classics import Change, Regression, poplr, rate_of
-from wherenext.perimetry.analysis.progression.orders import count_orders, visits
+from wherenext.perimetry.analysis.progression.classics import Change, Regression, deep_loss, poplr, rate_of
+from wherenext.perimetry.analysis.progression.usable import BLIND_DB, LEAST_TESTS, alike, cautions, unusable
 from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, worsening
 from wherenext.perimetry.core.arrays import Floats, Ints
 from wherenext.perimetry.core.fields import Field
 from wherenext.perimetry.core.grid import Grid, common_grid
-from wherenext.perimetry.core.record import OURS, STANDARD_STIMULUS, Record, as_records
-from wherenext.perimetry.core.scale import MAX_DB
+from wherenext.perimetry.core.record import Record, as_records
 from wherenext.perimetry.core.series import in_order, when
 from wherenext.perimetry.strategies.listener import likelihoods, log_of
 from wherenext.study.intervals import Interval, flatten
 
-LEAST_TESTS, MOST_TESTS = 4, 200
-"""With fewer visits, the series has too few orders for any p to be under 0.05."""
+MOST_TESTS = 200
 
 _UNKNOWN = Interval(math.nan, math.nan, math.nan)
-_SHORTEST_YEARS, _FEW_TESTS, _BLIND_DB = 1.0, 6, 5
+_MUCH_BLIND = 0.25
+"""Over this share of blind points, the mean's rate understates what happens to the sight that is left."""
 
 
 class Place(NamedTuple):
@@ -92,8 +90,7 @@ class Progression:
     def mean(self) -> Floats:
         """Each test's mean threshold. A gap is filled with that point's mean."""
         db = self.threshold[:, ~np.isnan(self.threshold).all(axis=0)]
-        mean: Floats = np.where(np.isnan(db), np.nanmean(db, axis=0), db).mean(axis=1) if db.size else np.empty(0)
-        return mean
+        return _mean(db) if db.size else np.empty(0)
 
     @cached_property
     def mean_rate(self) -> Interval:
@@ -112,18 +109,41 @@ class Progression:
     def worsening(self) -> bool | None:
         return None if math.isnan(self.p_value) else self.p_value < ALPHA
 
+    @cached_property
+    def deep_loss(self) -> tuple[int, ...]:
+        """The points at which the latest test is far below the baseline, if they are more than noise gives."""
+        return tuple(deep_loss(self.threshold).tolist())
+
     @property
     def verdict(self) -> str:
+        """A test by permutation can't show a loss in the last visits alone, so a deep one is said first."""
+        p = f"p = {self.p_value:.2g}" if self.p_value > 0.00101 else "p \N{LESS-THAN OR EQUAL TO} 0.001"
+        if self.worsening:
+            return f"The field is getting worse ({p}): {'; and '.join(self._declines())}."
+        lost = ""
+        if points := list(self.deep_loss):
+            db = np.nanmean(self.threshold[: min(2, self.tests - 1), points].clip(min=0), axis=0)
+            db -= self.threshold[-1, points].clip(min=0)
+            lost = f"The latest test has lost {db.mean():.0f} dB at {len(points)} points: check this eye again. "
         if self.worsening is None:
             times = counted(len(set(self.years.tolist())), "time")
-            return f"Too few tests to tell: those that can be used are from {times}, and it takes {LEAST_TESTS}."
-        p = f"p = {self.p_value:.2g}" if self.p_value > 0.00101 else "p \N{LESS-THAN OR EQUAL TO} 0.001"
-        if not self.worsening:
-            return f"No worsening is shown ({p}). That doesn't rule out a slow or a small one."
-        rate = rate_of(self.years, self.mean, self.groups)
-        parts = [f"as a whole, by {rate:+.2f} dB a year"] * (self.whole_field_p < ALPHA)
-        parts += [f"at {len(own.points)} {own.where} points, by {own.rate:+.1f} dB a year" for own in self.places]
-        return f"The field is getting worse ({p}): {'; and '.join(parts)}."
+            why = f"those that can be used are from {times}, and it takes {LEAST_TESTS}"
+            return f"{lost}Too few tests to tell{' a trend' * bool(lost)}: {why}."
+        if lost:
+            return f"{lost}It doesn't yet make a trend ({p})."
+        return f"No worsening is shown ({p}). That doesn't rule out a slow, a small or a recent one."
+
+    def _declines(self) -> Iterator[str]:
+        if self.whole_field_p < ALPHA:
+            rate = rate_of(self.years, self.mean, self.groups)
+            yield f"as a whole, {'by' if rate.high < 0 else 'at an uncertain rate of'} {rate:+.2f} dB a year"
+            seeing = (self.threshold >= BLIND_DB).any(axis=0)
+            if 0 < seeing.sum() < (1 - _MUCH_BLIND) * self.grid.size:
+                rate = rate_of(self.years, _mean(self.threshold[:, seeing]), self.groups)
+                yield f"at the {counted(int(seeing.sum()), 'point')} that could see, by {rate:+.1f} dB a year"
+        for number, place in enumerate(self.places):
+            more = "more " * any(other.where == place.where for other in self.places[:number])
+            yield f"at {counted(len(place.points), f'{more}{place.where} point')}, by {place.rate:+.1f} dB a year"
 
     def as_json(self) -> dict[str, object]:
         """What `perimetry progression --json` gives for each eye."""
@@ -138,6 +158,7 @@ class Progression:
             **_flat(rates),
             "places": [{"points": own.points, "where": own.where, **_flat({"slope": own.rate})} for own in self.places],
             "change": self.change and str(self.change),
+            "deep_loss": self.deep_loss,
             "slope": list(map(_plain, self.slope.tolist())),
             "left_out": [{"source": self.given[test].source, "reason": why} for test, why in self.left_out.items()],
             "notices": self.notices,
@@ -185,17 +206,14 @@ def analyse(series: Sequence[Record], keep_unreliable: bool, find_norms: FindNor
     if len(series) > MOST_TESTS:
         raise InputError(f"{len(series):,} tests of one eye are over the limit of {MOST_TESTS}", series[-1].source)
     clock = when(series)
-    reasons = [_why_not(test, year, keep_unreliable) for test, year in zip(series, clock, strict=True)]
-    for number in _copies(series, clock):
-        reasons[number] = reasons[number] or "a copy of another test"
-    left_out = {number: why for number, why in enumerate(reasons) if why}
+    left_out = unusable(series, clock, keep_unreliable)
     used = [test for number, test in enumerate(series) if number not in left_out]
     years = np.delete(clock, list(left_out))
     grids = {test.grid for test in used or series}
     grid = grids.pop() if len(grids) == 1 else common_grid(series[-1].grid)
     db = np.array([own.threshold[grid.tested] for test in used if (own := test.on(grid))]).reshape(-1, grid.size)
-    groups, notices = _groups(used, years)
-    notices = [*_notices(series, left_out, used, years, db), *notices]
+    groups, notices = alike(used, years)
+    notices = [*cautions(series, left_out, used, years, db), *notices]
     if any(test.grid.size > grid.size for test in used):
         notices.append(f"The grid changes within the series, so only the points of the {grid.name} are compared.")
     found = Progression(tuple(series), left_out, grid, years - years[:1], grid.to_points(db), tuple(notices), groups)
@@ -215,69 +233,6 @@ def analyse(series: Sequence[Record], keep_unreliable: bool, find_norms: FindNor
     return replace(found, p_value=p_value, whole_field_p=whole_field_p, places=places, poplr_s=s, poplr_p=p)
 
 
-def _why_not(test: Record, year: float, keep_unreliable: bool) -> str:
-    faults = {
-        "unfinished or cut short": not test.complete,
-        "blind, or the button failed": test.nothing_seen and not keep_unreliable,
-        "low reliability": test.unreliable and not keep_unreliable,
-        "no date or age": math.isnan(year),
-    }
-    return next((why for why, holds in faults.items() if holds), "")
-
-
-def _copies(series: Sequence[Record], clock: list[float]) -> list[int]:
-    """The tests that have the time and the values of an earlier one."""
-    grid = common_grid(series[-1].grid)
-    values = [(test.on(grid) or test).threshold.round(2) for test in series]
-    keys = [(year, db[grid.tested].tobytes()) for year, db in zip(clock, values, strict=True)]
-    return [number for number, key in enumerate(keys) if keys.index(key) < number]
-
-
-def _groups(tests: list[Record], years: Floats) -> tuple[tuple[int, ...], list[str]]:
-    """Strategies and devices read the same eye differently, so each one's tests are compared among themselves."""
-    kinds = [
-        (
-            re.sub(r"[\W_]", "", test.strategy.casefold()),
-            test.weights_sha256,
-            (test.exam.db_range, test.exam.minutes) if test.exam else ((0, MAX_DB), None),
-        )
-        for test in tests
-    ]
-    groups = tuple(map(kinds.index, kinds))
-    if len(set(groups)) < 2:
-        return groups, []
-    names = ", ".join(dict.fromkeys(test.strategy.removeprefix(OURS) or "not stated" for test in tests))
-    changes = f"The strategy, its model or the device changes within the series ({names})."
-    if count_orders(visits(years, groups)[2]) > 1 / ALPHA:
-        return groups, [f"{changes} The verdict compares like with like; the other rates and PoPLR don't."]
-    return (0,) * len(tests), [
-        f"{changes} Too few tests are alike to allow for it, so it may pass for a change in the eye."
-    ]
-
-
-def _notices(
-    series: Sequence[Record], left_out: dict[int, str], used: list[Record], years: Floats, db: Floats
-) -> list[str]:
-    whys = list(left_out.values())
-    notices = [f"Left out: {counted(whys.count(why), 'test')} ({why})." for why in dict.fromkeys(whys)]
-    kept, span = sum(test.unreliable for test in used), float(np.ptp(years)) if used else 0
-    holds = {
-        "Some or all of these tests are simulated, or a demonstration.": not all(test.real for test in series),
-        f"{counted(kept, 'test')} of low reliability {'is' if kept == 1 else 'are'} counted.": kept > 0,
-        "The eye is not stated, so the series may mix the two.": not all(test.eye for test in series),
-        f"The stimulus is {series[-1].stimulus}.": series[-1].stimulus != STANDARD_STIMULUS,
-        "The dB scale of some tests is not stated, and of others is.": len({test.scale_assumed for test in used}) > 1,
-        "Some thresholds lie past the device's range, so their rates are rough.": any(test.bounds for test in used),
-        "All the tests have the same date or age, so no rate can be given.": len(used) > 1 and not span,
-        f"The series spans only {span:.1f} years, too short for its rates to be relied on.": 0 < span < _SHORTEST_YEARS,
-        f"With under {_FEW_TESTS} tests, only a fast decline can be shown.": LEAST_TESTS <= len(used) < _FEW_TESTS,
-        "Most of the field was already blind, where no worsening can show.": bool(
-            used and np.mean(db[0] < _BLIND_DB) > 0.5
-        ),
-    }
-    return notices + [notice for notice, applies in holds.items() if applies]
-
-
 def _answers(tests: list[Record], grid: Grid) -> Floats | None:
     logs = [log_of(test.exam, grid) for test in tests if test.exam]
     return likelihoods(grid, logs) if len(logs) == len(tests) else None
@@ -286,13 +241,16 @@ def _answers(tests: list[Record], grid: Grid) -> Floats | None:
 def _place(grid: Grid, locations: Ints, years: Floats, db: Floats, groups: tuple[int, ...]) -> Place:
     x, y = grid.xy[locations].mean(axis=0)
     side = "central" if math.hypot(x, y) < 10 else "nasal" if x < -5 else "temporal" if x > 5 else ""
-    own = db[:, locations]
-    mean = np.where(np.isnan(own), np.nanmean(own, axis=0), own).mean(axis=1)
     return Place(
         tuple(grid.tested[locations].tolist()),
         f"{'upper' if y > 0 else 'lower'} {side}".strip(),
-        rate_of(years, mean, groups),
+        rate_of(years, _mean(db[:, locations]), groups),
     )
+
+
+def _mean(db: Floats) -> Floats:
+    mean: Floats = np.where(np.isnan(db), np.nanmean(db, axis=0), db).mean(axis=1)
+    return mean
 
 
 def _plain(value: float) -> float | None:

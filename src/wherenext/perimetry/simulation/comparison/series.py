@@ -10,7 +10,7 @@ import numpy as np
 
 from wherenext.files.errors import InputError
 from wherenext.perimetry.analysis.progression.classics import poplr
-from wherenext.perimetry.analysis.progression.eye import LEAST_TESTS
+from wherenext.perimetry.analysis.progression.usable import LEAST_TESTS
 from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, worsening
 from wherenext.perimetry.core.arrays import Floats
 from wherenext.perimetry.core.change import SHIFT_SD
