@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from scipy.linalg import lapack
+from scipy.spatial.distance import pdist
 from threadpoolctl import ThreadpoolController
 
 from wherenext import InputError
@@ -118,6 +119,24 @@ def test_the_region_of_failures_is_avoided(failure):
 
     late = [trial.params["size"] > 0.4 for seed in range(3) for trial in run(objective, 20, seed=seed).trials[6:]]
     assert np.mean(late) < 0.15  # random search fails 60% of the time
+
+
+def test_a_best_point_at_the_edge_of_the_failures_is_reached():
+    """As when a larger model is better until memory runs out."""
+
+    def objective(trial):
+        size, x = trial.suggest_float("size", 0, 1), trial.suggest_float("x", 0, 1)
+        return math.nan if size > 0.6 else size - (x - 0.7) ** 2
+
+    assert np.mean([run(objective, 25, seed=seed).best_value for seed in range(3)]) > 0.59
+
+
+def test_a_failed_point_that_the_history_favours_is_not_retried_nearly(past):
+    past()
+    study = run(lambda trial: bowl(trial) + (math.nan if trial.params["x"] > 6 else 0), 8, history="past.csv")
+    failed = [(t.params["x"] / 10, math.log10(t.params["rate"]) / 5) for t in study.trials if t.value is None]
+    assert 0 < len(failed) <= 4
+    assert pdist(failed).min(initial=1) > 0.08
 
 
 def test_a_pruned_trial_is_not_a_failure():

@@ -21,7 +21,7 @@ from wherenext.tuning.space import Floats, Space
 FEATURES = 22
 _MOST_MODELLED = 120
 """Beyond this, the best half and an even sample of the rest stand for all, which bounds the time of a suggestion."""
-_CAUTION = 3.0
+_CAUTION = 5.0
 """The power of the chance of success that a candidate's promise is multiplied by."""
 _SPREAD, _SMOOTHER = 6, 1.6
 """A front is wide. So with several objectives this many trials are spread out first, and lengths are longer."""
@@ -44,7 +44,9 @@ class Belief:
         tried, trials = tried.take(rows), trials.take(rows)
         self._constraints = fit_constraints(tried.plain.embedded, trials.measured(), space.owners, usual)
         self._none_feasible = bool(self._constraints) and not trials.feasible.any()
-        several = trials.scores.shape[1] > 1
+        # A failure says nothing of the score. As the worst, it would be a cliff, and the best is often just beside one.
+        rows = np.flatnonzero(trials.states != FAILED)
+        tried, trials, several = tried.take(rows), trials.take(rows), trials.scores.shape[1] > 1
         self._space_filling = several and not memories and 0 < len(rows) < _SPREAD
         usual = usual._replace(lengths=_SMOOTHER * usual.lengths) if several else usual
         self.surrogates = [
