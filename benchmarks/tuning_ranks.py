@@ -3,7 +3,6 @@
 SEEDS is for ours and TPE. GPSampler is too slow for more than one search of each problem.
 """
 
-import json
 import sys
 from functools import partial
 
@@ -11,7 +10,7 @@ import numpy as np
 from common import print_markdown
 from optuna.samplers import RandomSampler
 from scipy.stats import rankdata, ttest_ind
-from tuning_suite import CACHE, OUR_CACHE, TABLES, TEST, VALIDATION, Objective, policy_without, table_of
+from tuning_suite import CACHE, OUR_CACHE, TABLES, TEST, VALIDATION, Objective, kept, policy_without, table_of
 
 from wherenext.study.intervals import Interval, bootstrap_mean
 from wherenext.tuning import Sampler
@@ -56,11 +55,8 @@ def bests(number, name, search, searcher):
     """[seeds, checked]. Each problem has seeds of its own, so that one lucky start isn't counted many times."""
     found = []
     for seed in range(100 * number, 100 * number + SEEDS[searcher]):
-        kept = (OUR_CACHE if searcher == "wherenext" else CACHE) / f"{name} by {searcher} {seed}.json"
-        if not kept.exists():
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            kept.write_text(json.dumps(search(searcher, seed)))
-        found.append(np.maximum.accumulate(json.loads(kept.read_text()))[CHECKED - 1])
+        file = (OUR_CACHE if searcher == "wherenext" else CACHE) / f"{name} by {searcher} {seed}.json"
+        found.append(np.maximum.accumulate(kept(file, search, searcher, seed))[CHECKED - 1])
     return np.array(found)
 
 

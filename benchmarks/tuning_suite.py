@@ -47,6 +47,14 @@ LICENSED = TABLES[1:]
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
+def kept(file, compute, *arguments):
+    """What `compute` gives, which is worked out once."""
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(compute(*arguments)))
+    return json.loads(file.read_text())
+
+
 def table_of(name):
     with warnings.catch_warnings(action="ignore"):  # that its costs are left out
         return read_table_history(TUNING / f"{name}.csv", "maximize")
