@@ -1,6 +1,7 @@
 """Accuracy on episodes assembled from the public clips: `python benchmarks/demos_accuracy.py [METHOD...]`.
 
-It is `demos compare`, but the networks that learned the greeting are also tested on the same people in wide frames.
+It is `demos compare`, with two changes. One group of people, speakers and noises is the validation set of every fold,
+and is never tested. The networks that learned the greeting are also tested on the same people in wide frames.
 "By response" is the accuracy for none, a wave, speech, and both or jumping jacks.
 """
 
@@ -15,7 +16,7 @@ from wherenext.demos.comparison.compare import fit, settings_of
 from wherenext.demos.comparison.scores import Decisions
 from wherenext.demos.dataset import Dataset
 from wherenext.demos.methods.catalogue import METHODS, OURS
-from wherenext.demos.splits import cross_validation
+from wherenext.demos.splits import Split
 from wherenext.runs.checkpoint import load_checkpoint, save_checkpoint
 
 SETS = {"greeting": ["--task=greeting"], "wide": ["--task=greeting", "--wide"], "play": ["--task=play"]}
@@ -26,6 +27,16 @@ def assembled(name, folder):
     if not (folder / name).exists():
         wherenext("demos", "assemble", DEMOS, *SETS[name], "--seed=1", "--out", folder / name)
     return Dataset.open(folder / name)
+
+
+def folds(dataset):
+    """The same seed deals the same groups in every task, so no choice is made on anyone who is tested."""
+    groups = defaultdict(list)
+    for case in dataset.cases:
+        groups[case.episode.shares[-1]].append(case)
+    validation = groups.pop("group 1")
+    for test in groups.values():
+        yield Split([case for group in groups.values() if group is not test for case in group], validation, test)
 
 
 def trained(dataset, split, names, stem):
@@ -45,7 +56,7 @@ def trained(dataset, split, names, stem):
 def rows(task, names, folder, options):
     sets = {name: assembled(name, folder) for name in TESTED_ON[task]}
     cases, verdicts = defaultdict(list), defaultdict(list)
-    for fold, split in enumerate(list(cross_validation(sets[task], 5, 0))[: options.first]):
+    for fold, split in enumerate(list(folds(sets[task]))[: options.first]):
         people = {case.episode.participant for case in (split.validation if options.validation else split.test)}
         for name, method, prompts in trained(sets[task], split, names, folder / f"{task}-{fold}"):
             for title, dataset in sets.items():
@@ -68,7 +79,7 @@ def rows(task, names, folder, options):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("methods", nargs="*", default=["cloning-same", "cloning", "drqn"], help="besides ours")
 parser.add_argument("--task", choices=TESTED_ON, action="append")
-parser.add_argument("--validation", action="store_true", help="score the people on whom choices are made")
+parser.add_argument("--validation", action="store_true", help="score the group on which choices are made")
 parser.add_argument("--first", type=int, help="only this many of the folds")
 parser.add_argument("--keep", type=Path, help="a folder for the datasets and the weights, to go on from")
 options = parser.parse_args()
