@@ -37,22 +37,12 @@ def test_a_run_records_its_settings_and_tensorboard_gets_everything(wherenext):
 
 
 def test_flags_beat_the_file_which_beats_the_preset(wherenext):
-    Path("mine.toml").write_text("steps = 500\nDiscount = 0.5\nbatch-size = 8\n[env]\nsize = 3\n", encoding="utf-16")
-    wherenext(
-        "control",
-        "train",
-        "maze",
-        "--preset",
-        "tiny",
-        "--config",
-        "mine.toml",
-        "--set",
-        "discount=0.6",
-        "--steps",
-        40,
-        "--out",
-        "run",
-    )
+    settings = "steps = 500\nDiscount = 0.5\nbatch-size = 8\n[env]\nsize = 3\n"
+    train = "control", "train", "maze", "--preset=tiny", "--config=mine.toml"
+    Path("mine.toml").write_text(settings, encoding="utf-16")
+    assert "save it as UTF-8" in wherenext.refusal(*train)
+    Path("mine.toml").write_text(settings, encoding="utf-8-sig")
+    wherenext(*train, "--set=discount=0.6", "--steps=40", "--out=run")
     settings = Run.open(Path("run")).config.settings
     expected = {"steps": 40, "discount": 0.6, "batch_size": 8, "env": {"size": 3}, "environments": 4}
     assert {key: settings[key] for key in expected} == expected
@@ -167,5 +157,5 @@ def test_a_report_replaces_its_own_table_and_no_other(wherenext):
     wherenext("runs", "report", "run", "--out=curves.html")
     wherenext("runs", "report", "run", "--out=curves.html")
     Path("mine.csv").write_text("a,b\n1,2\n")
-    assert "another table" in wherenext.refusal("runs", "report", "run", "--out=mine.html")
+    assert "mine.csv: this is there already" in wherenext.refusal("runs", "report", "run", "--out=mine.html")
     assert Path("mine.csv").read_text() == "a,b\n1,2\n"

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import warnings
 from contextlib import chdir, suppress
 from itertools import count, islice
@@ -128,6 +129,7 @@ def test_errors_and_warnings_come_back_in_their_place(workers):
     assert str(raised.value) == "eyes.csv, row 3: it is cut short"
 
 
+@pytest.mark.usefixtures("on_cluster")
 def test_leaving_early_leaves_nothing_on_the_scheduler(workers):
     scheduler = workers._client.cluster.scheduler
     kept = scheduler.extensions["variables"].variables
@@ -136,6 +138,9 @@ def test_leaving_early_leaves_nothing_on_the_scheduler(workers):
         outcomes = guest.map(str, count())
         next(outcomes)
         assert set(kept) - before
+    deadline = time.monotonic() + 60  # the scheduler hears of it in its own time
+    while set(kept) - before and time.monotonic() < deadline:
+        time.sleep(0.05)
     assert not set(kept) - before
 
 

@@ -125,7 +125,9 @@ def route_layers(
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_whole(path, max_megabytes=1).decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+    except UnicodeError:
+        raise InputError("not valid TOML, as it is in another encoding; save it as UTF-8", path) from None
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"not valid TOML: {error}", path) from error
     except RecursionError:
         raise InputError("not a settings file: its values are nested too deeply", path) from None
