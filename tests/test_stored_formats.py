@@ -28,8 +28,9 @@ def test_runs_are_listed(wherenext):
     assert [(run["kind"], run["learner"], run["step"], run["finished"]) for run in runs] == [
         ("control", "dqn", 200, True),
         ("histology", "wherenext", 40, True),
+        ("tuning", "policy", 5, True),
     ]
-    assert [run["score"] for run in runs] == pytest.approx([10, -0.11745], abs=1e-5)
+    assert [run["score"] for run in runs[:2]] == pytest.approx([10, -0.11745], abs=1e-5)
 
 
 def test_a_control_run_is_reported_evaluated_and_resumed(wherenext):
@@ -132,6 +133,7 @@ def test_a_workbook_is_a_manifest_and_predictions_spare_other_files(wherenext):
         book.active.append(row)
     book.save("images.xlsx")
     Path("report.html").write_text("mine")
-    assert "would be replaced" in wherenext.refusal("histology", "predict", "runs/histology", "images.xlsx", "--out=.")
-    wherenext("histology", "predict", "runs/histology", "images.xlsx", "--no-pictures")
+    predict = "histology", "predict", "runs/histology", "images.xlsx"
+    assert "report.html: this is there already" in wherenext.refusal(*predict, "--out=.")
+    wherenext(*predict, "--no-pictures")
     assert len(Path("predictions/predictions.csv").read_text().splitlines()) == 3

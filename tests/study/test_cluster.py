@@ -246,7 +246,8 @@ def test_histology_features_and_predictions_are_the_same(wherenext, on_cluster, 
         monkeypatch.setenv("WHERENEXT_CACHE", f"{name}-cache")
         wherenext(*train, f"--out={name}", *flags)
         features = {path.name: path.read_bytes() for path in Path(f"{name}-cache").rglob("*.safetensors")}
-        return features, wherenext.json(*predict, *flags), Path("predictions/glimpses/15.png").read_bytes()
+        predicted = wherenext.json(*predict, *flags)
+        return features, predicted, (Path("predictions").rename(f"{name}-predictions") / "glimpses/15.png").read_bytes()
 
     here = outputs("here")
     # From here on, only the workers can encode.
