@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 from wherenext.learn.optimiser import Optimiser
 from wherenext.learn.ppo import PPO, PPOSettings
-from wherenext.learn.spaces import Choices
+from wherenext.learn.spaces import DiscreteActions
 
 ROUNDS, STEPS = 9, 50
 SETTINGS = PPOSettings()
@@ -38,7 +38,10 @@ def theirs(network: torch.nn.Module) -> Update:
 
 def main() -> None:
     torch.set_num_threads(1)
-    first, batch = PPO.build(Box(-1, 1, (4,)), Choices(Discrete(2)), SETTINGS), torch.randn(SETTINGS.batch_size, 4)
+    first, batch = (
+        PPO.build(Box(-1, 1, (4,)), DiscreteActions(Discrete(2)), SETTINGS),
+        torch.randn(SETTINGS.batch_size, 4),
+    )
     networks = {side: deepcopy(first) for side in (ours, theirs)}
     updates, starts, steps = {}, {}, {side: [] for side in networks}
 

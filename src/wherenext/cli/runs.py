@@ -64,7 +64,7 @@ def inspect(
     from wherenext.runs.inspection import write_inspection
 
     opened = replace(Run.open(run), env=env)
-    network, sample = training.domain_of(opened).examine(opened)
+    network, sample = training.domain_of(opened).network_and_sample(opened)
     page = output_file(out, run / "inspect.html", force, ["-weights.npz", "-activations.npz"])
     files = write_inspection(f"Inside {run}", network, sample, page)
     print_files(files | {"page": files["report"]} if as_json else files, as_json)

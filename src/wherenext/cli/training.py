@@ -1,4 +1,4 @@
-"""What every `train` command shares: its flags, its progress bar and its last words."""
+"""What every `train` command shares: its flags, its progress bar and its summary."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from wherenext.files.suggest import look_up
 if TYPE_CHECKING:
     from wherenext.runs.domain import Domain
     from wherenext.runs.folder import Run
-    from wherenext.runs.loop import Standing, Training
+    from wherenext.runs.loop import Status, Training
     from wherenext.runs.settings import Layer
 
 Config = Annotated[Path | None, Option(metavar="TOML", help="Settings, which override the preset's.")]
@@ -84,34 +84,34 @@ def train(training: Training, as_json: bool) -> None:
     try:
         with progress(str(path) + " (seconds)" * bool(seconds), seconds or training.settings.steps) as update:
 
-            def watch(standing: Standing) -> None:
+            def watch(status: Status) -> None:
                 nonlocal trained
                 trained = True
-                done = min(int(standing.seconds), seconds) if seconds else standing.step
-                update(completed=done, note="" if standing.score is None else f"best {standing.score:.4g}")
+                done = min(int(status.seconds), seconds) if seconds else status.step
+                update(completed=done, note="" if status.score is None else f"best {status.score:.4g}")
 
-            standing = training.complete(watch)
+            status = training.complete(watch)
     except Interrupted as stop:
         print(printable(str(stop)), file=sys.stderr)
         raise typer.Exit(130) from None
 
     settings = training.settings
-    reached = settings.target_score is not None and settings.finished(0, standing.score, 0)
+    reached = settings.target_score is not None and settings.finished(0, status.score, 0)
     if not trained:
-        timed_out = settings.finished(0, None, standing.stepped_at)
+        timed_out = settings.finished(0, None, status.stepped_at)
         further = (
             "--set target_score=none" if reached else "more with --set minutes=" if timed_out else "a higher --steps"
         )
         print(f"The run had already finished, and is unchanged. To go on, pass {further}.", file=sys.stderr)
 
     tested, line = domain_of(training.run).score_on_test(training.run)
-    best_step, validation = standing.best["step"], standing.best["evaluation"]
+    best_step, validation = status.best["step"], status.best["evaluation"]
     if as_json:
-        totals = {"seconds": standing.seconds, "steps": standing.step, "best_step": best_step}
-        print_json({"run": path, "score": standing.score, **tested, **totals, "validation": validation})
+        totals = {"seconds": status.seconds, "steps": status.step, "best_step": best_step}
+        print_json({"run": path, "score": status.score, **tested, **totals, "validation": validation})
         return
     figures = ", ".join(f"{name} {value:.4g}" for name, value in validation.items())
-    length = f"{standing.step:,} {settings.unit}{'s' * (standing.step != 1)} in {standing.seconds:,.0f} s"
+    length = f"{status.step:,} {settings.unit}{'s' * (status.step != 1)} in {status.seconds:,.0f} s"
     print_lines(
         f"Trained for {length}{', and reached target_score' * reached}.",
         f"Best on validation, at {settings.unit} {best_step:,}: {figures}.",

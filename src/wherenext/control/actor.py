@@ -1,4 +1,4 @@
-"""An agent with all that lies between it and its environment, as one network that both acts and is exported."""
+"""An agent and the conversions of its observations and actions, as one network that both acts and is exported."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from wherenext.control.observations import has_channels_last
 from wherenext.files.errors import InputError
 from wherenext.learn.agent import Agent
-from wherenext.learn.spaces import Choices, read_actions, span
+from wherenext.learn.spaces import DiscreteActions, read_actions, span
 
 
 class Leaf(NamedTuple):
@@ -71,7 +71,7 @@ class Actor(nn.Module):
 
     def _padded(self, mask: Tensor) -> Tensor:
         """[batch, choices] -> [batch, branches, choices]. A branch that allows nothing is taken to allow everything."""
-        if not isinstance(self.actions, Choices):
+        if not isinstance(self.actions, DiscreteActions):
             return mask
         unmasked = self.actions.unmasked
         places = torch.tensor(unmasked.cumsum().reshape(unmasked.shape) - 1)

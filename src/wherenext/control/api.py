@@ -18,7 +18,7 @@ from wherenext.control.training import PRESETS, reopen, start
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import look_up
 from wherenext.learn.learner import Learner
-from wherenext.runs.loop import Standing, Training
+from wherenext.runs.loop import Status, Training
 from wherenext.runs.settings import Layer
 
 __all__ = ["Policy", "Progress", "evaluate", "make_env", "resume", "train"]
@@ -101,10 +101,10 @@ def make_env(env: Source, **env_kwargs: Any) -> Env[Any, Any]:
 def _complete(training: Training, callback: Callback | None) -> Path:
     learner = cast("Learner[Any, Any]", training.trainer)
 
-    def watch(standing: Standing) -> bool:
+    def watch(status: Status) -> bool:
         returns = [episode["reward"] for episode in learner.episodes]
-        validated = learner.score if standing.evaluated_at == standing.step else None
-        verdict = callback and callback(Progress(standing.step, standing.seconds, returns, validated, standing.score))
+        validated = learner.score if status.evaluated_at == status.step else None
+        verdict = callback and callback(Progress(status.step, status.seconds, returns, validated, status.score))
         return verdict is None or bool(verdict)
 
     training.complete(watch)

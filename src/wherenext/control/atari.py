@@ -1,4 +1,4 @@
-"""Atari games, prepared as in Mnih et al. (2015)."""
+"""Atari games, with the screens of Mnih et al. (2015). Rewards are not clipped, and an episode is a whole game."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ class Evaluation:
 def on_test(run: Run, plan: Plan, count: int = 1, render_mode: str | None = None) -> tuple[Agent, Environments]:
     """The run's best agent, and test environments that are known to fit it."""
     agent, trained = best_agent(run)
-    with plan.task.blamed():
+    with plan.task.naming_errors():
         trained.require_fit(plan.task.interface())
     return agent, Environments(partial(plan.task.make, "test", render_mode), count, plan.settings.masks)
 
@@ -64,7 +64,7 @@ def score(run: Run, episodes: int | None = None, seed: int = 0, options: Mapping
     """Play new episodes with the run's best weights. `options` change the environment's arguments."""
     plan = Plan.stored(run, options=options)
     seeds = episode_seeds(seed, "test", episodes or plan.settings.test_episodes)
-    with torch_threads(plan.settings.threads), plan.task.blamed():
+    with torch_threads(plan.settings.threads), plan.task.naming_errors():
         returns, lengths = evaluate(*on_test(run, plan, min(len(seeds), EVALUATION_WIDTH)), seeds)
     return Evaluation(len(seeds), bootstrap_mean(returns), bootstrap_mean(lengths), plan.task.name, plan.task.options)
 

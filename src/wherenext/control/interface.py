@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Env, spaces
 
 from wherenext.files.errors import InputError
-from wherenext.learn.spaces import Choices, read_actions
+from wherenext.learn.spaces import DiscreteActions, read_actions
 from wherenext.runs.checkpoint import State
 
 _NEW_RESET = "it must be reset(self, *, seed=None, options=None), and return (observation, info)"
@@ -26,7 +26,7 @@ class Interface:
 
     @classmethod
     def of(cls, env: Env[Any, Any]) -> Interface:
-        """Try one step of an environment, which is of no use afterwards."""
+        """Reset an environment and take one step, to check its API."""
         try:
             return cls(env.observation_space, env.action_space, _try_a_step(env))
         except (TypeError, ValueError) as error:
@@ -65,7 +65,7 @@ def _try_a_step(env: Env[Any, Any]) -> bool:
         raise InputError(f"its reset method returns no info, as in the old Gym; {_NEW_RESET}")
 
     actions, allowed = read_actions(env.action_space), first[1].get("action_mask")
-    if isinstance(actions, Choices):
+    if isinstance(actions, DiscreteActions):
         action = (actions.unmasked if allowed is None else actions.read_mask(allowed)).argmax(-1)
     else:
         action = np.zeros(len(actions.unmasked))

@@ -94,7 +94,7 @@ class Plan:
         return cls(task, run.config.learner, settings)
 
     def trainer(self) -> Learner[Any, Any]:
-        with self.task.blamed():
+        with self.task.naming_errors():
             problem = Problem(self.task.make, partial(self.task.make, "validation"))
             return LEARNERS[self.learner](problem, self.settings)
 

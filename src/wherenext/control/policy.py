@@ -18,7 +18,7 @@ from wherenext.control.export import export_actor
 from wherenext.control.plan import best_agent, open_run, stored_settings
 from wherenext.control.tasks import Source
 from wherenext.files.errors import InputError
-from wherenext.learn.spaces import Array, Choices
+from wherenext.learn.spaces import Array, DiscreteActions
 from wherenext.runs.trainer import torch_threads
 
 
@@ -106,7 +106,7 @@ class Policy:
                 advice = 'pass mask=info["action_mask"], or it may choose an action that is not allowed'
                 warnings.warn(f"this policy was trained with action masks; {advice}", stacklevel=3)
             return np.ones((count, choices), dtype=np.bool_)
-        if not isinstance(actions, Choices):
+        if not isinstance(actions, DiscreteActions):
             raise InputError("continuous actions take no mask", "mask")
         try:
             in_branches = isinstance(mask, tuple) and np.ndim(mask[0]) > 0

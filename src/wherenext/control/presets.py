@@ -12,7 +12,7 @@ from wherenext.control.wrappers import reward_threshold
 Values = dict[str, Any]
 
 _ANY_ENVIRONMENT: Values = {"normalise_observations": True, "scale_rewards": True, "target_margin": 2}
-"""For all but the named tasks, whose units are known."""
+"""Pong, Taxi and the maze don't get these, as the scales of their observations and rewards are known."""
 
 _VECTORS: Values = {"evaluate_every": 4096, "evaluation_episodes": 10, "noise_correlation": 0.95}
 _CONTINUOUS: Values = {
@@ -26,7 +26,7 @@ _CONTINUOUS: Values = {
     "trace": 0.8,
     "evaluate_every": 8192,
 }
-_TABLES: Values = {
+_DISCRETE_STATES: Values = {
     "environments": 64,
     "rollout": 64,
     "batch_size": 1024,
@@ -106,4 +106,4 @@ def defaults(task: str, learner: str, env: Env[Any, Any]) -> Values:
 def _ppo_without_pictures(env: Env[Any, Any]) -> Values:
     if isinstance(env.action_space, spaces.Box):
         return _VECTORS | _CONTINUOUS
-    return _VECTORS | (_TABLES if isinstance(env.unwrapped.observation_space, spaces.Discrete) else {})
+    return _VECTORS | (_DISCRETE_STATES if isinstance(env.unwrapped.observation_space, spaces.Discrete) else {})

@@ -104,10 +104,10 @@ def _complete(folder: Path, env: str | None) -> Finished:
     """It goes on from the latest checkpoint, so a worker can take over from one that was killed."""
     training = reopen(open_run(folder, env))
     try:
-        standing = training.complete(patience=_HANDOVER_SECONDS)
+        status = training.complete(patience=_HANDOVER_SECONDS)
     except InputError as error:
         raise InputError(error.cause, error.path or folder, error.place) from None
     tested = score(training.run)
     return Finished(
-        training.settings.seed, {"score": tested.score, "length": tested.length}, standing.step, standing.seconds
+        training.settings.seed, {"score": tested.score, "length": tested.length}, status.step, status.seconds
     )

@@ -35,7 +35,10 @@ _ALIASES = {name: name for name in OPTIONS} | {"wherenext/maze-v0": "maze"}
 
 @dataclass(frozen=True)
 class Task:
-    """Making one imports any module in its name, so a name from a stored run must pass `names_a_module` first."""
+    """An environment's name and arguments.
+
+    A name such as `module:factory` imports that module, so check a stored run's with `names_a_module` first.
+    """
 
     name: str
     """One of `OPTIONS`, a Gymnasium id, or `module:factory`."""
@@ -88,13 +91,13 @@ class Task:
     def make(self, split: Split = "train", render_mode: str | None = None) -> Env[Any, Any]:
         """The environment with the observations that a network takes."""
         env = self.make_plain(split, render_mode)
-        with self.blamed():
+        with self.naming_errors():
             box, convert = as_box(env.observation_space)
         return TransformObservation(env, convert, box) if convert else env
 
     def interface(self) -> Interface:
         """Try the environment out, so that its faults are named before there is a run."""
-        with closing(self.make_plain()) as env, self.blamed():
+        with closing(self.make_plain()) as env, self.naming_errors():
             as_box(env.observation_space)
             if self.factory:
                 with closing(self.make_plain()) as other:
@@ -103,7 +106,7 @@ class Task:
             return Interface.of(env)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def naming_errors(self) -> Iterator[None]:
         """Put the task's name on any refusal."""
         try:
             yield
@@ -113,7 +116,7 @@ class Task:
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            with self.blamed():
+            with self.naming_errors():
                 yield
         except InputError:
             raise

@@ -56,7 +56,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     plan = Plan.stored(run, layers)
     interface = plan.task.interface()
     if run.best.exists():
-        with plan.task.blamed():
+        with plan.task.naming_errors():
             best_agent(run)[1].require_fit(interface)
     if plan.task.name.rpartition(":")[2] != run.config.task.rpartition(":")[2]:
         warnings.warn(f"the run began on {run.config.task}, and goes on with {plan.task.name}", stacklevel=1)
@@ -69,7 +69,7 @@ def score_on_test(run: Run) -> Scores:
     return Scores(evaluation.as_json(), str(evaluation))
 
 
-def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     """The best network, and as a sample the first states of an episode that it plays."""
     agent, environments = on_test(run, Plan.stored(run))
     steps = islice(play(agent, environments, episode_seeds(0, "test", 1)), _SAMPLE_STEPS)

@@ -115,7 +115,7 @@ def restore(run: Run) -> tuple[Method[Any], dict[str, Any]]:
     return method, about
 
 
-def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     method = restore(run)[0]
     return method.network, method.sample()
 

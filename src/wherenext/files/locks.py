@@ -10,7 +10,7 @@ from wherenext.files.errors import InputError
 
 
 @contextmanager
-def alone_with(path: Path, refusal: str, patience: float = 0) -> Iterator[None]:
+def locked(path: Path, refusal: str, patience: float = 0) -> Iterator[None]:
     """Hold a file or a folder against other processes. The system lets go if this one is killed."""
     lock = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
     try:

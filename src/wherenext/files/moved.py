@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
-def whereabouts(stored: Path, near: Path, named: Sequence[Path] = ()) -> Iterator[Path]:
+def candidate_paths(stored: Path, near: Path, named: Sequence[Path] = ()) -> Iterator[Path]:
     """The readable paths that may be the stored one, likeliest first. The caller must check what they hold.
 
     A folder that moves keeps the ends of the paths inside it. So after the stored path come its ends, longest first,

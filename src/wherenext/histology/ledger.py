@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError, refuse_newer
-from wherenext.files.moved import whereabouts
+from wherenext.files.moved import candidate_paths
 from wherenext.files.tables import write_table
 from wherenext.files.text import read_whole
 from wherenext.histology.data.collection import Collection, Entry, examine_specimen
@@ -95,7 +95,7 @@ def knows_its_cases(run: Run) -> bool:
 def _from_format_1(entry: Entry, run: Run) -> Entry:
     """Such a run read a TIFF as it was stored, unless it took it for a slide, whose digest is that of its file."""
     stored = entry.specimen.path
-    if stored.suffix.casefold() not in (".tif", ".tiff") or not (path := next(whereabouts(stored, run.path), None)):
+    if stored.suffix.casefold() not in (".tif", ".tiff") or not (path := next(candidate_paths(stored, run.path), None)):
         return entry
     small = path.stat().st_size <= 8 * math.prod(entry.size) + 2**20  # which spares hashing a slide
     was_picture = small and DataFile.of(path).sha256 != entry.digest

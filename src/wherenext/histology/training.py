@@ -105,7 +105,7 @@ def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = N
     return Training(run, method.trainer(collection, split, untracked), settings, about(method))
 
 
-def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     method = restore(run)
     return method.network, method.sample()
 

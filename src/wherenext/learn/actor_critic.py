@@ -15,7 +15,7 @@ from wherenext.learn.encoders import Encoder, orthogonal
 from wherenext.learn.heads import CategoricalHead, GaussianHead
 from wherenext.learn.learner import Learner, LearnerSettings, Problem
 from wherenext.learn.losses import value_loss
-from wherenext.learn.spaces import Array, Choices, Controls
+from wherenext.learn.spaces import Array, ContinuousActions, DiscreteActions
 from wherenext.learn.targets import advantages
 from wherenext.runs.metrics import Row
 
@@ -37,12 +37,16 @@ class PolicySettings(LearnerSettings):
 
 
 class ActorCritic(Agent):
-    def __init__(self, encoder: Callable[[], Encoder], actions: Choices | Controls, shared: bool) -> None:
+    def __init__(
+        self, encoder: Callable[[], Encoder], actions: DiscreteActions | ContinuousActions, shared: bool
+    ) -> None:
         super().__init__()
         self.encoder, self.value_encoder = encoder(), None if shared else encoder()
         features = self.encoder.features
         self.policy: CategoricalHead | GaussianHead = (
-            CategoricalHead(features, actions) if isinstance(actions, Choices) else GaussianHead(features, actions)
+            CategoricalHead(features, actions)
+            if isinstance(actions, DiscreteActions)
+            else GaussianHead(features, actions)
         )
         self.value = orthogonal(nn.Linear(features, 1), gain=1)
 
@@ -92,7 +96,9 @@ class PolicyLearner(Learner[PolicySettingsT, ActorCritic]):
         self._observe(self._environments.observation)
 
     @staticmethod
-    def _agent(encoder: Callable[[], Encoder], actions: Choices | Controls, settings: PolicySettingsT) -> ActorCritic:
+    def _agent(
+        encoder: Callable[[], Encoder], actions: DiscreteActions | ContinuousActions, settings: PolicySettingsT
+    ) -> ActorCritic:
         return ActorCritic(encoder, actions, settings.shared_encoder)
 
     def _noises(self) -> Iterator[Array]:

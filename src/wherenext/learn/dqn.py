@@ -20,7 +20,7 @@ from wherenext.learn.heads import QHead
 from wherenext.learn.learner import AgentT, Learner, LearnerSettings, Problem
 from wherenext.learn.losses import q_loss
 from wherenext.learn.replay import Replay
-from wherenext.learn.spaces import Array, Choices, Controls
+from wherenext.learn.spaces import Array, ContinuousActions, DiscreteActions
 from wherenext.learn.targets import best_allowed, chosen, q_target
 from wherenext.runs.metrics import Row
 
@@ -70,7 +70,7 @@ class DQNSettings(QSettings):
 
 
 class QNetwork(Agent):
-    def __init__(self, encoder: Encoder, actions: Choices, dueling: bool) -> None:
+    def __init__(self, encoder: Encoder, actions: DiscreteActions, dueling: bool) -> None:
         super().__init__()
         self.encoder, self.head = encoder, QHead(encoder.features, actions, dueling)
 
@@ -146,7 +146,9 @@ class DQN(QLearner[DQNSettings, QNetwork]):
     settings_type = DQNSettings
 
     @staticmethod
-    def _agent(encoder: Callable[[], Encoder], actions: Choices | Controls, settings: DQNSettings) -> QNetwork:
+    def _agent(
+        encoder: Callable[[], Encoder], actions: DiscreteActions | ContinuousActions, settings: DQNSettings
+    ) -> QNetwork:
         return QNetwork(encoder(), discrete(actions), settings.dueling)
 
     def _loss(self, scale: float) -> tuple[Tensor, Tensor]:
@@ -166,7 +168,7 @@ class DQN(QLearner[DQNSettings, QNetwork]):
         return q_loss(q_t=q_t, target_t=target_t, huber=settings.huber).mean(), q_t.detach().mean()
 
 
-def discrete(actions: Choices | Controls) -> Choices:
-    if isinstance(actions, Controls):
+def discrete(actions: DiscreteActions | ContinuousActions) -> DiscreteActions:
+    if isinstance(actions, ContinuousActions):
         raise InputError(f"its actions are continuous, {actions.space}; Q-learning needs discrete ones, so use ppo")
     return actions

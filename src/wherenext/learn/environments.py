@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Env, spaces
 
 from wherenext.files.errors import InputError
-from wherenext.learn.spaces import Array, Choices, read_actions
+from wherenext.learn.spaces import Array, DiscreteActions, read_actions
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 
@@ -127,5 +127,9 @@ class Environments:
             shapes = f"{np.shape(observation)}, but its space says {self.observations.shape}"
             raise InputError(f"the environment gave an observation of shape {shapes}")
         self.observation[row] = observation
-        if self._masks and isinstance(self.actions, Choices) and (allowed := info.get("action_mask")) is not None:
+        if (
+            self._masks
+            and isinstance(self.actions, DiscreteActions)
+            and (allowed := info.get("action_mask")) is not None
+        ):
             self.mask[row] = self.actions.read_mask(allowed)

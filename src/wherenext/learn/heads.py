@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from wherenext.learn.encoders import orthogonal
-from wherenext.learn.spaces import Array, Choices, Controls
+from wherenext.learn.spaces import Array, ContinuousActions, DiscreteActions
 from wherenext.learn.targets import best_allowed, chosen, forbid
 
 
@@ -22,7 +22,7 @@ class QHead(nn.Module):
 
     share: Tensor
 
-    def __init__(self, features: int, actions: Choices, dueling: bool) -> None:
+    def __init__(self, features: int, actions: DiscreteActions, dueling: bool) -> None:
         super().__init__()
         unmasked = torch.tensor(actions.unmasked)
         self.register_buffer("share", unmasked / unmasked.sum(-1, keepdim=True), persistent=False)
@@ -40,7 +40,7 @@ class QHead(nn.Module):
 class CategoricalHead(nn.Module):
     """Logits, [..., branches, choices]. Each branch is drawn on its own."""
 
-    def __init__(self, features: int, actions: Choices) -> None:
+    def __init__(self, features: int, actions: DiscreteActions) -> None:
         super().__init__()
         self._shape = actions.unmasked.shape
         self.logits = orthogonal(nn.Linear(features, actions.unmasked.size), gain=0.01)
@@ -77,7 +77,7 @@ class CategoricalHead(nn.Module):
 class GaussianHead(nn.Module):
     """Means, [..., controls], with a learned spread that doesn't depend on the state."""
 
-    def __init__(self, features: int, actions: Controls) -> None:
+    def __init__(self, features: int, actions: ContinuousActions) -> None:
         super().__init__()
         self.mean = orthogonal(nn.Linear(features, len(actions.unmasked)), gain=0.01)
         self.log_sd = nn.Parameter(torch.full((len(actions.unmasked),), -0.5))

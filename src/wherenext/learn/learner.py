@@ -19,7 +19,7 @@ from wherenext.learn.encoders import Encoder, Rescale, plain_encoder
 from wherenext.learn.environments import Environments, MakeEnv
 from wherenext.learn.normalisation import ObservationNormaliser, ReturnScale, measured_entries
 from wherenext.learn.optimiser import Optimiser, OptimiserSettings
-from wherenext.learn.spaces import Array, Choices, Controls
+from wherenext.learn.spaces import Array, ContinuousActions, DiscreteActions
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 from wherenext.runs.state import Stateful
@@ -114,7 +114,7 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
     def build(
         cls,
         observations: Box,
-        actions: Choices | Controls,
+        actions: DiscreteActions | ContinuousActions,
         settings: SettingsT,
         encoder: Callable[[], Encoder] | None = None,
     ) -> AgentT:
@@ -157,7 +157,9 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
 
     @staticmethod
     @abstractmethod
-    def _agent(encoder: Callable[[], Encoder], actions: Choices | Controls, settings: SettingsT) -> AgentT: ...
+    def _agent(
+        encoder: Callable[[], Encoder], actions: DiscreteActions | ContinuousActions, settings: SettingsT
+    ) -> AgentT: ...
 
     @abstractmethod
     def _learn(self) -> list[Row]:

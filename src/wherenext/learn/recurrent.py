@@ -14,7 +14,7 @@ from wherenext.learn.encoders import Encoder
 from wherenext.learn.heads import QHead
 from wherenext.learn.learner import Width
 from wherenext.learn.losses import q_loss
-from wherenext.learn.spaces import Choices, Controls
+from wherenext.learn.spaces import ContinuousActions, DiscreteActions
 from wherenext.learn.targets import best_allowed, chosen, q_target
 
 
@@ -31,7 +31,7 @@ class RecurrentSettings(QSettings):
 
 
 class RecurrentQNetwork(Agent):
-    def __init__(self, encoder: Encoder, actions: Choices, memory: int, dueling: bool) -> None:
+    def __init__(self, encoder: Encoder, actions: DiscreteActions, memory: int, dueling: bool) -> None:
         super().__init__()
         self.encoder, self.memory_size = encoder, 2 * memory
         self.lstm = nn.LSTM(encoder.features, memory, batch_first=True)
@@ -57,7 +57,7 @@ class RecurrentDQN(QLearner[RecurrentSettings, RecurrentQNetwork]):
 
     @staticmethod
     def _agent(
-        encoder: Callable[[], Encoder], actions: Choices | Controls, settings: RecurrentSettings
+        encoder: Callable[[], Encoder], actions: DiscreteActions | ContinuousActions, settings: RecurrentSettings
     ) -> RecurrentQNetwork:
         return RecurrentQNetwork(encoder(), discrete(actions), settings.memory, settings.dueling)
 

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Choices:
+class DiscreteActions:
     """An action is one choice in each branch, [branches]. A plain discrete space has one branch.
 
     Values over choices are [..., branches, choices], padded to the largest branch. A mask of that shape says
@@ -48,7 +48,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Controls:
+class ContinuousActions:
     """An action is real numbers, [controls]. From -1 to 1 spans a bounded control, and more is clipped."""
 
     space: spaces.Box
@@ -67,11 +67,11 @@ class Controls:
         return span(self.space)
 
 
-def read_actions(space: spaces.Space[Any]) -> Choices | Controls:
+def read_actions(space: spaces.Space[Any]) -> DiscreteActions | ContinuousActions:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return Choices(space)
+        return DiscreteActions(space)
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        return Controls(space)
+        return ContinuousActions(space)
     raise InputError(f"its actions are {space}; learners take Discrete, MultiDiscrete, or a Box of floats")
 
 

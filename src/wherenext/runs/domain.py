@@ -30,7 +30,7 @@ class Domain(Protocol):
     def reopen(self, run: Run, layers: Sequence[Layer] = ()) -> Training:
         """Set a stored run up again on the data that it started with. `layers` are changes to its settings."""
 
-    def examine(self, run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    def network_and_sample(self, run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
         """The run's best network, and a typical batch of its arguments."""
 
     def score_on_test(self, run: Run) -> Scores:

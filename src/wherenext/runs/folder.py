@@ -19,7 +19,7 @@ from pydantic import BaseModel, ValidationError
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import MISSING, InputError, refuse_newer
 from wherenext.files.folders import find_files, new_folder
-from wherenext.files.moved import whereabouts
+from wherenext.files.moved import candidate_paths
 from wherenext.files.text import read_whole
 from wherenext.runs.settings import Layer, Settings
 
@@ -141,7 +141,7 @@ class Run:
     def find(self, stored: Path, read: Callable[[Path], T]) -> T:
         """Read one of the run's inputs, wherever it is now. `read` must refuse any other with an `InputError`."""
         refusals = []
-        for path in whereabouts(stored, self.path, self.places):
+        for path in candidate_paths(stored, self.path, self.places):
             try:
                 return read(path)
             except InputError as error:

@@ -15,7 +15,7 @@ from typing import Any
 
 from wherenext.files.atomic import remove_drafts
 from wherenext.files.errors import InputError
-from wherenext.files.locks import alone_with
+from wherenext.files.locks import locked
 from wherenext.runs.board import Board
 from wherenext.runs.checkpoint import State, load_best, load_checkpoint, save_checkpoint
 from wherenext.runs.folder import Run
@@ -28,7 +28,7 @@ _RESCUE = "a new run with --warm-start can go on from its best weights"
 
 
 @dataclass
-class Standing:
+class Status:
     """Where a run has got to."""
 
     step: int = 0
@@ -38,7 +38,7 @@ class Standing:
     best: State = field(default_factory=dict, repr=False)
     """What the best checkpoint holds: its `step`, its `evaluation` and its `network`."""
     stepped_at: float = 0.0
-    """The `seconds` at which the step was reached. Time never runs out in the middle of one."""
+    """The `seconds` at which the step was reached. `minutes` is compared with this, so it can't cut a step short."""
 
     def finished(self, settings: Settings) -> bool:
         return settings.finished(self.step, self.score, self.stepped_at)
@@ -48,7 +48,7 @@ class Standing:
         return float(self.best["evaluation"]["score"]) if self.best else None
 
 
-Watcher = Callable[[Standing], bool | None]
+Watcher = Callable[[Status], bool | None]
 """Called after every advance, to show progress. By returning False it ends training, as the last step would."""
 
 
@@ -90,37 +90,37 @@ class Training:
         run = Run.create(out, kind=kind, task=task, learner=learner, settings=settings, data=data, warm_start=source)
         return cls(run, trainer, settings, about or {})
 
-    def complete(self, watch: Watcher | None = None, patience: float = 0) -> Standing:
+    def complete(self, watch: Watcher | None = None, patience: float = 0) -> Status:
         """Train to the end, from the latest checkpoint if there is one. Ctrl-C raises `Interrupted`.
 
         `patience` is the seconds to wait for another process that is training the run.
         """
         with ExitStack() as stack:
-            stack.enter_context(alone_with(self.run.path, "another process is training this run", patience))
+            stack.enter_context(locked(self.run.path, "another process is training this run", patience))
             stack.enter_context(torch_threads(self.settings.threads))
-            standing, logged = self._restore()
-            if not standing.finished(self.settings):
-                self.run.record(self.settings, standing.step)
+            status, logged = self._restore()
+            if not status.finished(self.settings):
+                self.run.record(self.settings, status.step)
             self.run.save()
             stop = stack.enter_context(stop_requests())
             log = stack.enter_context(closing(MetricsLog(self.run.metrics, keep=logged)))
             board = stack.enter_context(closing(Board(self.run, self.trainer)))
-            _Session(self, standing, log, board).train(stop, watch)
-        return standing
+            _Session(self, status, log, board).train(stop, watch)
+        return status
 
-    def _restore(self) -> tuple[Standing, int]:
-        """Load the state to go on from. Returns the standing, and the length of the metrics at that point."""
+    def _restore(self) -> tuple[Status, int]:
+        """Load the state to go on from. Returns the status, and the length of the metrics at that point."""
         remove_drafts(self.run.latest.parent)
         if not self.run.latest.exists():
             if self.run.best.exists():
                 raise InputError(f"this is missing, so the run can't be resumed; {_RESCUE}", self.run.latest)
             if source := self.run.config.warm_start:
                 load_best(self.trainer.network, self.run.locate(source))
-            return Standing(), 0
+            return Status(), 0
         try:
             state = load_checkpoint(self.run.latest)
             self.trainer.load_state_dict(state["trainer"])
-            return Standing(**state["standing"]), state["metrics_bytes"]
+            return Status(**state["standing"]), state["metrics_bytes"]
         except InputError as error:
             raise InputError(f"{error.cause}; {_RESCUE}", self.run.latest) from error
         except (KeyError, TypeError, ValueError, RuntimeError, IndexError) as error:
@@ -128,7 +128,7 @@ class Training:
 
 
 @contextmanager
-def train_aside(begin: Callable[[Path], Training]) -> Iterator[Training]:
+def train_temporary(begin: Callable[[Path], Training]) -> Iterator[Training]:
     """Train a run that no one keeps, such as one fold's, and leave its network with the best weights."""
     with TemporaryDirectory(prefix="wherenext-") as folder:
         training = begin(Path(folder))
@@ -146,77 +146,80 @@ class _Session:
     The latest checkpoint holds a copy of the best, so that a resume winds the whole folder back to one moment.
     """
 
-    def __init__(self, training: Training, standing: Standing, log: MetricsLog, board: Board) -> None:
+    def __init__(self, training: Training, status: Status, log: MetricsLog, board: Board) -> None:
         self._run, self._trainer, self._settings = training.run, training.trainer, training.settings
-        self._about, self._standing, self._log, self._board = training.about, standing, log, board
-        self._origin, self._saved_at = time.perf_counter() - standing.seconds, standing.seconds
+        self._about, self._status, self._log, self._board = training.about, status, log, board
+        self._origin, self._saved_at = time.perf_counter() - status.seconds, status.seconds
 
     def train(self, stop: Event, watch: Watcher | None) -> None:
-        settings, standing = self._settings, self._standing
-        began, called_off = standing.step, False
+        settings, status = self._settings, self._status
+        began, stopped = status.step, False
         if not self._run.latest.exists():
             self._save()
-        if not standing.finished(settings):
+        if not status.finished(settings):
             self._wind_back_best()
 
-        while not (stop.is_set() or called_off or standing.finished(settings)):
-            before = standing.step
+        while not (stop.is_set() or stopped or status.finished(settings)):
+            before = status.step
             for row in self._trainer.advance():
                 self._record(row)
-            standing.step, standing.seconds = self._trainer.step, time.perf_counter() - self._origin
-            standing.stepped_at = standing.seconds if standing.step > before else standing.stepped_at
+            status.step, status.seconds = self._trainer.step, time.perf_counter() - self._origin
+            status.stepped_at = status.seconds if status.step > before else status.stepped_at
 
-            if _passed(settings.evaluate_every, before, standing.step):
+            if _passed(settings.evaluate_every, before, status.step):
                 self._evaluate()
-            if _passed(settings.log_every, before, standing.step):
+            if _passed(settings.log_every, before, status.step):
                 self._board.write_scalars()
                 self._log.flush()
-            if _passed(settings.histogram_every, before, standing.step):
+            if _passed(settings.histogram_every, before, status.step):
                 self._board.write_histograms()
-            if standing.seconds - self._saved_at >= settings.checkpoint_seconds:
+            if status.seconds - self._saved_at >= settings.checkpoint_seconds:
                 self._save()
-            called_off = watch is not None and watch(standing) is False
+            stopped = watch is not None and watch(status) is False
 
-        if standing.step > began:
+        if status.step > began:
             self._save()
-        if not (called_off or standing.finished(settings)):
-            raise Interrupted(self._run.path, standing.step)
+        if not (stopped or status.finished(settings)):
+            raise Interrupted(self._run.path, status.step)
         # This comes after the save, so a run that is made longer forgets it, and goes on as if it had never stopped.
-        if standing.evaluated_at != standing.step:
+        if status.evaluated_at != status.step:
             self._evaluate()
 
     def _wind_back_best(self) -> None:
-        """The winner of a closing evaluation is set aside and not lost, since the longer run may never beat it."""
-        run, standing = self._run, self._standing
-        if standing.evaluated_at != standing.step:
+        """Restore the best checkpoint of the saved state.
+
+        If the evaluation at the run's earlier end found better weights, they are kept under another name.
+        """
+        run, status = self._run, self._status
+        if status.evaluated_at != status.step:
             with suppress(InputError):  # there is no best yet, or it is damaged and about to be replaced
-                if (best := load_checkpoint(run.best)).get("step") == standing.step:
-                    save_checkpoint(run.best.with_stem(f"best-at-{standing.step}"), best)
-        if standing.best:
-            save_checkpoint(run.best, standing.best)
+                if (best := load_checkpoint(run.best)).get("step") == status.step:
+                    save_checkpoint(run.best.with_stem(f"best-at-{status.step}"), best)
+        if status.best:
+            save_checkpoint(run.best, status.best)
 
     def _record(self, row: Row) -> None:
         self._log.write({"step": self._trainer.step, **row})
         self._board.gather(row)
 
     def _evaluate(self) -> None:
-        measured, standing = self._trainer.evaluate(), self._standing
+        measured, status = self._trainer.evaluate(), self._status
         weights = {name: tensor.clone() for name, tensor in self._trainer.network.state_dict().items()}
         if not (math.isfinite(measured["score"]) and all(tensor.isfinite().all() for tensor in weights.values())):
-            cause = f"training has diverged by step {standing.step:,}; start again with a lower learning_rate"
+            cause = f"training has diverged by step {status.step:,}; start again with a lower learning_rate"
             raise InputError(cause, self._run.path)
-        standing.evaluated_at, standing.seconds = standing.step, time.perf_counter() - self._origin
-        self._record({"seconds": standing.seconds} | {f"eval/{key}": value for key, value in measured.items()})
+        status.evaluated_at, status.seconds = status.step, time.perf_counter() - self._origin
+        self._record({"seconds": status.seconds} | {f"eval/{key}": value for key, value in measured.items()})
         self._board.write_scalars()
-        tied = measured["score"] == standing.score and self._settings.later_wins_ties
-        if standing.score is None or measured["score"] > standing.score or tied:
-            header = {"kind": self._run.config.kind, "step": standing.step, "evaluation": measured}
-            standing.best = header | {"about": self._about, "network": weights}
-            save_checkpoint(self._run.best, standing.best)
+        tied = measured["score"] == status.score and self._settings.later_wins_ties
+        if status.score is None or measured["score"] > status.score or tied:
+            header = {"kind": self._run.config.kind, "step": status.step, "evaluation": measured}
+            status.best = header | {"about": self._about, "network": weights}
+            save_checkpoint(self._run.best, status.best)
 
     def _save(self) -> None:
-        self._saved_at = self._standing.seconds = time.perf_counter() - self._origin
-        state = {"standing": vars(self._standing), "metrics_bytes": self._log.sync()}
+        self._saved_at = self._status.seconds = time.perf_counter() - self._origin
+        state = {"standing": vars(self._status), "metrics_bytes": self._log.sync()}
         save_checkpoint(self._run.latest, state | {"trainer": self._trainer.state_dict()})
 
 

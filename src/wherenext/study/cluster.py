@@ -197,12 +197,12 @@ def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
 def _close(cluster: Any) -> None:
     """Dask's own wait has no end, and a stuck one would keep a command that has finished from giving its result."""
     with suppress(TimeoutError):
-        cluster.sync(_dismiss, list(cluster.workers.values()), callback_timeout=_CLOSE_SECONDS)
+        cluster.sync(_close_workers, list(cluster.workers.values()), callback_timeout=_CLOSE_SECONDS)
     with suppress(TimeoutError):
         cluster.close(timeout=_CLOSE_SECONDS)
 
 
-async def _dismiss(nannies: list[Any]) -> None:
+async def _close_workers(nannies: list[Any]) -> None:
     """Dask would give each worker four seconds to finish a job whose outcome nobody wants."""
     await asyncio.gather(*(nanny.close(timeout=0.5) for nanny in nannies), return_exceptions=True)
 

@@ -63,9 +63,9 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     return Training(run, _trainer([run.locate(table) for table in run.config.data.values()], settings), settings)
 
 
-def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     if run.config.learner != LEARNER:
-        return searching.examine(run)
+        return searching.network_and_sample(run)
     load_best(network := PolicyNetwork(), run.best)
     return network, (torch.as_tensor(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
 

@@ -18,7 +18,7 @@ from wherenext.demos.methods.method import Method, Verdict
 from wherenext.demos.settings import STREAMS, DemoSettings
 from wherenext.demos.splits import Split, cross_validation, groups_of
 from wherenext.demos.training import adopt, begin, cautions, settings_for
-from wherenext.runs.loop import train_aside
+from wherenext.runs.loop import train_temporary
 from wherenext.runs.settings import Layer, route_layers
 from wherenext.study.intervals import Interval, flatten
 from wherenext.study.pages import Table
@@ -116,7 +116,7 @@ def fit(
     method = METHODS[name].kind(settings, dataset.index.side, dataset.index.actions)
     for stream in settings.streams if name in _FUSED else ():
         adopt(method, alone[stream], stream)
-    with train_aside(partial(begin, name, method, dataset, split)) as training:
+    with train_temporary(partial(begin, name, method, dataset, split)) as training:
         return method, training.about["prompts"]
 
 

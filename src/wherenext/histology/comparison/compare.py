@@ -26,7 +26,7 @@ from wherenext.histology.scores import Predictions
 from wherenext.histology.settings import TissueSettings
 from wherenext.histology.training import begin
 from wherenext.runs.curves import Curves, read_curves
-from wherenext.runs.loop import train_aside
+from wherenext.runs.loop import train_temporary
 from wherenext.runs.settings import Layer, merged, route_layers
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track, untracked
@@ -144,7 +144,7 @@ class Comparison:
 
 def train_fold(name: str, method: Method[Any], collection: Collection, split: Split) -> Curves:
     """Leave the method with the weights that did best on validation."""
-    with train_aside(partial(begin, name, method, collection, split)) as training:
+    with train_temporary(partial(begin, name, method, collection, split)) as training:
         return read_curves(training.run, window=max(1, method.settings.steps // 20))
 
 

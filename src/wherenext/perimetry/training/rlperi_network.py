@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from wherenext.learn.dqn import QNetwork
 from wherenext.learn.encoders import Encoder
-from wherenext.learn.spaces import Choices
+from wherenext.learn.spaces import DiscreteActions
 from wherenext.perimetry.core.grid import Grid
 from wherenext.perimetry.core.scale import LEVELS
 from wherenext.perimetry.strategies.rlperi.progress import COUNT_SCALE, layout
@@ -79,5 +79,5 @@ class _Block(nn.Module):
 def q_network(about: Mapping[str, Any]) -> QNetwork:
     """An untrained network, from what a checkpoint says about it."""
     grid = Grid(**about["grid"])
-    actions = Choices(MultiDiscrete([grid.size, len(LEVELS)]))
+    actions = DiscreteActions(MultiDiscrete([grid.size, len(LEVELS)]))
     return QNetwork(encoder(grid, about["channels"], about["blocks"], about["pooled"]), actions, about["dueling"])

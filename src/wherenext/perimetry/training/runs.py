@@ -121,7 +121,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     return Training(run, trainer, settings, {"method": run.config.learner, "architecture": ARCHITECTURE, **about})
 
 
-def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     """The best network, and a typical eye as its sample. The run's data needn't be at hand."""
     strategy, about = load_strategy(run.best), load_checkpoint(run.best, tensors=False)["about"]
     grid = strategy.grid or Grid(**about.get("grid", asdict(GRID_24_2)))

@@ -82,7 +82,7 @@ def load_network(run: str | os.PathLike[str]) -> tuple[nn.Module, list[str]]:
     return network.eval(), about["classes"]
 
 
-def examine(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
+def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     network, (height, width, channels) = load_network(run.path)[0], load_checkpoint(run.best)["about"]["shape"]
     return network, (torch.as_tensor(np.random.default_rng(0).random((2, channels, height, width), np.float32)),)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from wherenext.files.errors import InputError
-from wherenext.files.locks import alone_with
+from wherenext.files.locks import locked
 from wherenext.perimetry.clinic.devices.catalogue import Device
 from wherenext.perimetry.clinic.devices.display import Display, Unsuitable
 from wherenext.perimetry.clinic.devices.perimeter import NotShown, Perimeter, Response
@@ -82,7 +82,7 @@ def _checked(setup: Setup) -> Setup:
 def _alone_with(journals: Sequence[Journal]) -> Iterator[None]:
     with ExitStack() as locks:
         for journal in journals:
-            locks.enter_context(alone_with(journal.path, "another process is giving this exam"))
+            locks.enter_context(locked(journal.path, "another process is giving this exam"))
         yield
 
 

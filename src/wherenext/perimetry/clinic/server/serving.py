@@ -14,7 +14,7 @@ from pathlib import Path
 import uvicorn
 
 from wherenext.files.errors import InputError
-from wherenext.files.locks import alone_with
+from wherenext.files.locks import locked
 from wherenext.perimetry.clinic.server.app import application
 from wherenext.perimetry.clinic.server.clinic import Clinic
 from wherenext.perimetry.clinic.server.guard import Token, is_loopback
@@ -50,7 +50,7 @@ def serving(
             raise InputError("another strategy has this name; rename the folder", run)
 
     with (
-        alone_with(database, "another server is using this database"),
+        locked(database, "another server is using this database"),
         _listen(host, port) as listener,
         closing(Store(database)) as store,
         closing(Worker()) as worker,
