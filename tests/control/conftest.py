@@ -13,9 +13,9 @@ class Aim(gymnasium.Env):
 
     action_space = spaces.Discrete(2)
 
-    def __init__(self, scale=1.0, shift=0.0, prize=1.0, bound=np.inf):
+    def __init__(self, scale=1.0, shift=0.0, prize=1.0, bounds=(-np.inf, np.inf), dtype="float32"):
         self.scale, self.shift, self.prize = scale, shift, prize
-        self.observation_space = spaces.Box(-bound, bound, (3,))
+        self.observation_space = spaces.Box(*bounds, (3,), np.dtype(dtype).type)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -26,7 +26,7 @@ class Aim(gymnasium.Env):
         return self.look(), self.prize * (1 if action == (self.hidden[0] > 0) else -1), True, False, {}
 
     def look(self):
-        return (self.hidden * self.scale + self.shift).astype(np.float32)
+        return (self.hidden * self.scale + self.shift).astype(self.observation_space.dtype)
 
 
 class Echo(gymnasium.Env):

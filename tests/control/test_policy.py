@@ -36,6 +36,7 @@ def named_parts(batch, name="observation"):
     [
         (spaces.Box(-np.inf, np.inf, (4,)), spaces.Discrete(5, start=-2)),
         (spaces.Box(-5, 5, (), np.float64), spaces.Box(0.1, 0.7, (2,), np.float64)),
+        (spaces.Dict(time=spaces.Box(1.7e9, 1.7e9 + 9, (2,), np.float64), state=spaces.Discrete(2)), spaces.Box(-1, 1)),
         (spaces.Box(-9, 9, (2, 3), np.int64), spaces.Box(-2, np.inf, (2, 2))),
         (spaces.Discrete(9, start=3), spaces.MultiDiscrete([[2, 3]], start=[[1, -1]])),
         (spaces.Box(0, 255, (20, 24, 3), np.uint8), spaces.Box(-1, 1, (1,))),
@@ -49,7 +50,7 @@ def named_parts(batch, name="observation"):
             spaces.Box(-1, 1, (2,)),
         ),
     ],
-    ids=["vector", "scalar", "integers", "state", "colour", "grey", "nested"],
+    ids=["vector", "scalar", "timestamps", "integers", "state", "colour", "grey", "nested"],
 )
 def test_alone_in_a_batch_and_exported_it_acts_as_it_did_in_its_test(mine, observations, actions):
     log = []
@@ -82,7 +83,9 @@ def test_masks_are_obeyed(learner):
     assert policy.act([1, 2, 3], only[4]).tolist() == [4] * 3
     assert session(policy).run(None, {"observation": np.full(6, 7), "mask": only > 0})[0].tolist() == list(range(6))
     with pytest.warns(UserWarning, match="trained with action masks"):
-        assert policy.act(7) == policy.act(7, np.zeros(6))
+        assert policy.act(7) == policy.act([7], np.zeros(6))
+    with pytest.raises(InputError, match="allows no action"):
+        policy.act(7, np.zeros(6))
     with pytest.raises(InputError, match="each of 6 choices"):
         policy.act(7, [1, 0])
 

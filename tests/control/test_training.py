@@ -22,8 +22,14 @@ def settings_of(run):
 @pytest.mark.parametrize("learner", ["ppo", "dqn"])
 @pytest.mark.parametrize(
     "units",
-    [{"scale": 1000, "shift": 50_000}, {"scale": 1e-6, "prize": 1e-4}, {"bound": 1e5, "prize": 1e6}],
-    ids=["large", "small", "loose bounds"],
+    [
+        {"scale": 1000, "shift": 50_000},
+        {"scale": 1e-6, "prize": 1e-4},
+        {"bounds": [-1e5, 1e5], "prize": 1e6},
+        {"bounds": [0, 1], "scale": 1e-3, "shift": 0.5},
+        {"shift": 1.7e9, "dtype": "float64"},
+    ],
+    ids=["large", "small", "loose bounds", "narrow within 0 to 1", "timestamps"],
 )
 def test_a_task_is_learned_in_any_units(mine, learner, units):
     run = train(mine.Aim, learner=learner, env_kwargs=units, steps=2500)
@@ -57,34 +63,91 @@ def test_a_run_stopped_before_any_validation_still_has_a_policy(mine):
     assert Policy(train(mine.Aim, callback=lambda _: False)).act([0, 0, 0]) in (0, 1)
 
 
-def test_a_target_that_is_reached_by_luck_does_not_end_training(wherenext):
+def test_only_false_stops_training(mine):
+    verdicts = iter([0, [], "", 0.0, np.False_, None])
+    train(mine.Aim, preset="tiny", callback=lambda _: next(verdicts))
+    assert list(verdicts) == [None]
+    with pytest.raises(InputError, match="one function"):
+        train(mine.Aim, callback=[print])
+
+
+def test_settings_may_have_their_names_in_stable_baselines3(mine):
+    found = settings_of(train(mine.Aim, total_timesteps=1, n_steps=5, gamma=0.5))
+    assert (found["steps"], found["rollout"], found["discount"]) == (1, 5, 0.5)
+
+
+def test_the_defaults_find_the_goal_of_the_continuous_mountain_car():
+    assert evaluate(train("MountainCarContinuous-v0", steps=50_000), episodes=20).score.value > 90
+
+
+def test_chance_neither_reaches_a_target_nor_hides_that_it_is_reached(wherenext):
     """Blackjack's returns spread by about 1, so 100 of them leave a mean in doubt by 0.2."""
-    command = "control", "train", "Blackjack-v1", "--steps=1", "--set=evaluation_episodes=100"
-    mean = wherenext.json(*command)["validation"]["score"]
-    doubted = wherenext.json(*command, f"--set=target_score={mean - 0.05}")["validation"]
-    assert (doubted["mean"], doubted["score"]) == (mean, pytest.approx(mean - 0.19, abs=0.03))
-    assert "reached" in wherenext(*command, f"--set=target_score={mean - 0.25}")
+    command = "control", "train", "Blackjack-v1", "--steps=1"
+    many = wherenext.json(*command, "--set=evaluation_episodes=100")["validation"]
+    assert many["lower_bound"] == pytest.approx(many["score"] - 0.19, abs=0.03)
+    for below, verdict in {0.05: "did not reach", 0.25: "reached"}.items():
+        printed = wherenext(*command, f"--set=target_score={many['score'] - below}", f"--out=runs/{below}")
+        assert f"and {verdict} target_score" in printed
+        assert f"score {many['score']:.4g}," in printed
+    few = wherenext.json(*command)["validation"]
+    assert wherenext.json(*command, f"--set=target_score={few['score'] + 0.01}")["validation"] != few
 
 
-def test_a_registered_threshold_is_the_target_unless_a_wrapper_may_change_rewards():
-    pole = partial(gymnasium.make, "CartPole-v1")
-    runs = train(pole, **BRIEF), train(lambda: gymnasium.wrappers.TransformReward(pole(), np.negative), **BRIEF)
-    assert [settings_of(run)["target_score"] for run in runs] == [475, None]
+@pytest.mark.parametrize(
+    ("make", "target"),
+    [
+        (partial(gymnasium.make, "CartPole-v1", render_mode="rgb_array"), 475),
+        (partial(gymnasium.make, "CartPole-v1", max_episode_steps=1000), None),
+        (partial(gymnasium.make, "CartPole-v1", sutton_barto_reward=True), None),
+        (lambda: gymnasium.wrappers.TimeLimit(gymnasium.make("MountainCar-v0"), 100), None),
+        (lambda: gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), np.negative), None),
+    ],
+)
+def test_a_registered_threshold_is_the_target_only_of_the_registered_task(make, target):
+    assert settings_of(train(make, **BRIEF))["target_score"] == target
 
 
-def test_a_factorys_own_time_limit_stands_and_ours_says_when_it_cuts(mine):
-    class Endless(mine.Aim):
+def test_an_environments_own_time_limit_stands_and_a_score_says_when_ours_cuts(mine):
+    class Counting(mine.Aim):
+        def __init__(self, limit=np.inf):
+            super().__init__()
+            self.limit = limit
+
+        def reset(self, **arguments):
+            self.clock = 0
+            return super().reset(**arguments)
+
         def step(self, action):
-            return self.look(), 1, False, False, {}
+            self.clock += 1
+            return self.look(), 1, False, self.clock >= self.limit, {}
 
-    def limited():
-        return gymnasium.wrappers.TimeLimit(Endless(), 1100)
+    run = train(partial(Counting, 3), **BRIEF)
+    for limit, length in (({"limit": 1100}, 1100), ({"max_episode_steps": 5}, 5)):
+        whole = evaluate(run, Counting, episodes=1, env_kwargs=limit)
+        assert (whole.length.value, whole.cut_off, "cut off" in str(whole)) == (length, 0, False)
+    with pytest.warns(UserWarning, match="cut off after 10,000 steps"):
+        cut = evaluate(run, Counting, episodes=1)
+    assert (cut.length.value, cut.as_json()["cut_off"], "cut off" in str(cut)) == (10_000, 1, True)
 
-    run = train(limited, **BRIEF)
-    assert evaluate(run, limited, episodes=1).length.value == 1100
-    assert evaluate(run, Endless, episodes=1, env_kwargs={"max_episode_steps": 5}).length.value == 5
-    with pytest.warns(UserWarning, match="cut off after 1,000 steps"):
-        assert evaluate(run, Endless, episodes=1).length.value == 1000
+
+def test_a_run_resumes_only_on_its_own_environment(wherenext):
+    run = wherenext.json("control", "train", "CartPole-v1", *TINY)["run"]
+    assert "trained on CartPole-v1, not CartPole-v0" in wherenext.refusal("runs", "resume", run, "--env=CartPole-v0")
+    assert "takes no --data" in wherenext.refusal("runs", "resume", run, "--data=.")
+
+
+def test_a_class_is_not_taken_for_the_id_that_its_module_registers(mine, monkeypatch):
+    monkeypatch.setitem(sys.modules, "shop", mine)
+    spec = gymnasium.envs.registration.EnvSpec("Aim-v1", mine.Aim, kwargs={"prize": 100})
+    monkeypatch.setitem(gymnasium.registry, "Aim-v1", spec)
+    assert [make_env(name).unwrapped.prize for name in ("shop:Aim", "shop:Aim-v1")] == [1, 100]
+
+
+def test_gymnasiums_warning_is_printed_once_and_plainly(wherenext):
+    (line,) = (
+        line for line in wherenext.warnings("control", "train", "CartPole", *TINY).splitlines() if "latest" in line
+    )
+    assert line.startswith("warning: Using the latest")
 
 
 def test_masks_may_come_from_an_action_masks_method(mine):
@@ -142,6 +205,7 @@ def test_evaluate_changes_the_environment_and_not_the_run(wherenext):
     for flag, message in {
         "--set=discount=0.5": "only env.KEY=VALUE",
         "--set=env.gravity=1": "gravity",
+        "--set=env.g=9,81": "its first step fails with g='9,81'",
         "--env=CartPole-v1": "but the agent was trained on",
     }.items():
         assert message in wherenext.refusal("control", "evaluate", run, flag)

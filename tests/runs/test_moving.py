@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from wherenext.demos import Agent
 from wherenext.histology import Classifier
@@ -79,6 +82,7 @@ def test_only_the_same_data_is_taken_under_any_name(wherenext, train):
     wherenext("runs", "resume", "unmoved", "--steps=2")
     Path("project/data/eyes.csv").rename("renamed.csv")
     resume = "runs", "resume", "project/runs/first", "--steps=2"
+    assert "--env is for control runs" in wherenext.refusal(*resume, "--env=maze")
     assert "no such file" in wherenext.refusal(*resume, "--data=typo")
     assert "nothing that --data names is the same" in wherenext.refusal(*resume, "--data=project/data/past.csv")
     shutil.copy(BUNDLED / "synthetic-cohort.csv", "project/eyes.csv")
@@ -89,6 +93,25 @@ def test_only_the_same_data_is_taken_under_any_name(wherenext, train):
         for run in ("project/runs/first", "unmoved")
     )
     np.testing.assert_equal(moved, unmoved)
+
+
+@pytest.mark.parametrize("validated", [True, False])
+@pytest.mark.parametrize("part", ["demos", "histology"])
+def test_another_encoder_is_refused_and_the_right_one_can_be_named(wherenext, train, monkeypatch, part, validated):
+    with monkeypatch.context() as patch, nullcontext() if validated else pytest.raises(AssertionError, match="Saved"):
+        if not validated:
+            (ctrl_c := Event()).set()
+            patch.setattr("wherenext.runs.loop.stop_requests", lambda: nullcontext(ctrl_c))
+        train(*TRAIN[part])
+    run, encoder = Path("project/runs/first"), Path("project/data/encoder")
+    assert (run / "checkpoints/best.safetensors").exists() == validated
+    shutil.copytree(encoder, "original")
+    weights = load_file(encoder / "model.safetensors")
+    save_file({name: np.asarray(each * 2) for name, each in weights.items()}, encoder / "model.safetensors")
+    before = (run / "config.json").read_text()
+    assert "encoder is not the one" in wherenext.refusal("runs", "resume", run, "--steps=2")
+    assert (run / "config.json").read_text() == before
+    assert wherenext.json("runs", "resume", run, "--steps=2", "--data=original")["steps"] == 2
 
 
 def test_a_copy_of_a_project_outlives_changes_to_the_original(wherenext, train):

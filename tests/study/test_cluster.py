@@ -303,7 +303,8 @@ def test_each_seed_of_a_sweep_is_the_run_that_it_would_be_alone(wherenext, on_cl
     sweep = wherenext.json(*train, "--seed=3", "--seeds=2", "--out=sweep", on_cluster)
     assert [(run["run"], run["seed"]) for run in sweep["runs"]] == [("sweep/seed-3", 3), ("sweep/seed-4", 4)]
     scores = [run["score"] for run in sweep["runs"]]
-    assert (sweep["score"], sweep["score_interval"]) == (pytest.approx(np.mean(scores)), sorted(scores))
+    assert sweep["score"] == pytest.approx(np.mean(scores))
+    assert np.ptp(sweep["score_interval"]) == pytest.approx(12.706 * np.ptp(scores), rel=1e-4)  # Student's t for two
 
     alone = wherenext.json(*train, "--seed=4", "--out=alone")
     assert scores[1] == alone["score"]

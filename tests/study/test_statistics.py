@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from wherenext import InputError
-from wherenext.study.intervals import Interval, bootstrap_mean, bootstrap_share, flatten
+from wherenext.study.intervals import Interval, bootstrap_mean, bootstrap_share, flatten, student_mean
 from wherenext.study.splits import split_by_class, split_by_group
 
 
@@ -63,3 +63,9 @@ def test_a_class_reaches_every_part_that_its_groups_allow(patients, seed):
     for label in set(classes):
         assert sum(label in labels[part] for part in parts) == min(3, (classes == label).sum())
         assert label in labels[parts[0]] or np.bincount(classes).max() < 3
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_the_interval_of_a_few_seeds_holds_the_true_mean_95_times_in_100(count):
+    intervals = map(student_mean, np.random.default_rng(0).normal(size=(2000, count)))
+    assert np.mean([low < 0 < high for _, low, high in intervals]) == pytest.approx(0.95, abs=0.015)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -26,6 +28,8 @@ from wherenext.files.extras import missing
 
 _TRAINING_MODULES = ("torch", "tensorboard", "array_api_compat")
 """The `train` extra, which the extra of every other part includes."""
+_GYMNASIUM_MARKUP = re.compile(r"\x1b\[\d+m(WARN: )?")
+"""The colours and the label that Gymnasium puts around its warnings."""
 
 for command in (
     perimetry_exams.exam,
@@ -57,13 +61,16 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show the vers
         raise typer.Exit
 
 
+def _print_warning(message: str) -> None:
+    print(f"warning: {printable(_GYMNASIUM_MARKUP.sub('', message))}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 2 for bad input, 1 if the system refused something, and 130 after Ctrl-C."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"warning: {printable(str(message))}", file=sys.stderr
-            )
+            warn_once = cache(_print_warning)
+            warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             return app(arguments, prog_name="wherenext", standalone_mode=False) or 0
     except InputError as error:
         message, status = str(error), 2

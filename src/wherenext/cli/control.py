@@ -51,6 +51,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent, then score it on new episodes."""
+    from wherenext.control.evaluation import cut_off_note
     from wherenext.control.sweep import complete_seeds, start_seeds
     from wherenext.control.training import PRESETS, start
     from wherenext.study.cluster import open_workers
@@ -77,7 +78,8 @@ def train(
         print_json(sweep.as_json())
     else:
         print_table(*sweep.table())
-        print_lines("", f"Mean of {seeds:,} seeds, with a 95% interval from resampling them: score {sweep.score:.4g}.")
+        note = cut_off_note(sweep.cut_off)
+        print_lines("", f"Mean of {seeds:,} seeds, with a 95% interval: score {sweep.score:.4g}.{note}")
 
 
 @app.command()

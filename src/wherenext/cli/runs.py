@@ -1,7 +1,7 @@
 """`wherenext runs`."""
 
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -57,13 +57,17 @@ def report(
 
 @app.command()
 def inspect(
-    run: RunFolder, env: training.Env = None, out: PageOut = None, force: Force = False, as_json: Json = False
+    run: RunFolder,
+    data: training.Data = None,
+    env: training.Env = None,
+    out: PageOut = None,
+    force: Force = False,
+    as_json: Json = False,
 ) -> None:
     """Export a run's weights and activations, and draw its filters and feature maps."""
-    from wherenext.runs.folder import Run
     from wherenext.runs.inspection import write_inspection
 
-    opened = replace(Run.open(run), env=env)
+    opened = training.open_run(run, data, env)
     network, sample = training.domain_of(opened).network_and_sample(opened)
     page = output_file(out, run / "inspect.html", force, ["-weights.npz", "-activations.npz"])
     files = write_inspection(f"Inside {run}", network, sample, page)
@@ -75,17 +79,12 @@ def resume(
     run: RunFolder,
     steps: training.Steps = None,
     assignments: training.Assignments = None,
-    data: Annotated[
-        list[Path] | None,
-        Option(metavar="PATH", help="The new place of data or an encoder that moved without the run. Repeatable."),
-    ] = None,
+    data: training.Data = None,
     env: training.Env = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Go on from the latest checkpoint. --steps makes a run longer."""
-    from wherenext.runs.folder import Run
-
-    opened = replace(Run.open(run, places=data or ()), env=env)
+    opened = training.open_run(run, data, env)
     resumed = training.domain_of(opened).reopen(opened, training.user_layers(None, assignments, steps=steps))
     training.train(resumed, as_json)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -35,6 +36,23 @@ Env = Annotated[
     str | None,
     Option("--env", metavar="ENV", help="A control run's environment. A module:NAME is imported only if named here."),
 ]
+Data = Annotated[
+    list[Path] | None,
+    Option(metavar="PATH", help="The new place of data or an encoder that moved without the run. Repeatable."),
+]
+
+
+def open_run(path: Path, data: list[Path] | None, env: str | None) -> Run:
+    """A run of any kind, with its `--data` and `--env`. A flag that the run has no use for is refused."""
+    from wherenext.runs.folder import Run
+
+    run = Run.open(path, places=data or ())
+    is_control = run.config.kind == "control"
+    if env is not None and not is_control:
+        raise InputError(f"--env is for control runs, and this is a {run.config.kind} run", path)
+    if data and is_control and not run.config.warm_start:
+        raise InputError("a control run has no data, so it takes no --data", path)
+    return replace(run, env=env)
 
 
 def domain_of(run: Run) -> Domain:
@@ -95,25 +113,25 @@ def train(training: Training, as_json: bool) -> None:
         print(printable(str(stop)), file=sys.stderr)
         raise typer.Exit(130) from None
 
-    settings = training.settings
-    reached = settings.target_score is not None and settings.finished(0, status.score, 0)
+    settings, best_step, validation = training.settings, status.best["step"], status.best["evaluation"]
+    reached = settings.reached(validation)
     if not trained:
-        timed_out = settings.finished(0, None, status.stepped_at)
+        timed_out = settings.finished(0, {}, status.stepped_at)
         further = (
             "--set target_score=none" if reached else "more with --set minutes=" if timed_out else "a higher --steps"
         )
         print(f"The run had already finished, and is unchanged. To go on, pass {further}.", file=sys.stderr)
 
     tested, line = domain_of(training.run).score_on_test(training.run)
-    best_step, validation = status.best["step"], status.best["evaluation"]
     if as_json:
         totals = {"seconds": status.seconds, "steps": status.step, "best_step": best_step}
         print_json({"run": path, "score": status.score, **tested, **totals, "validation": validation})
         return
     figures = ", ".join(f"{name} {value:.4g}" for name, value in validation.items())
     length = f"{status.step:,} {settings.unit}{'s' * (status.step != 1)} in {status.seconds:,.0f} s"
+    verdict = f", and {'reached' if reached else 'did not reach'} target_score" * (settings.target_score is not None)
     print_lines(
-        f"Trained for {length}{', and reached target_score' * reached}.",
+        f"Trained for {length}{verdict}.",
         f"Best on validation, at {settings.unit} {best_step:,}: {figures}.",
         *line.splitlines(),
         f"Run: {path}",

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from wherenext.control.observations import has_channels_last
 from wherenext.files.errors import InputError
 from wherenext.learn.agent import Agent
+from wherenext.learn.normalisation import ObservationNormaliser
 from wherenext.learn.spaces import DiscreteActions, read_actions, span
 
 
@@ -36,10 +37,10 @@ def leaves(space: spaces.Space[Any], keys: tuple[str | int, ...] = ()) -> Iterat
         yield Leaf(".".join(map(str, ("observation", *keys))), keys, space)
 
 
-def input_type(space: spaces.Space[Any]) -> type[np.generic]:
+def input_type(space: spaces.Space[Any], real: type[np.generic]) -> type[np.generic]:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return np.int64
-    return np.uint8 if space.dtype == np.uint8 else np.float32
+    return np.uint8 if space.dtype == np.uint8 else real
 
 
 class Actor(nn.Module):
@@ -48,6 +49,9 @@ class Actor(nn.Module):
     def __init__(self, agent: Agent, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
         super().__init__()
         self.agent, self.observations, self.actions = agent, observations, read_actions(actions)
+        wide = any(layer.needs_float64 for layer in agent.modules() if isinstance(layer, ObservationNormaliser))
+        self.real: type[np.generic] = np.float64 if wide else np.float32
+        """The type in which it takes real numbers."""
 
     def forward(self, parts: Sequence[Tensor], mask: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Actions and the next memory, from a batch of each leaf and a mask of [batch, choices]."""
@@ -67,7 +71,8 @@ class Actor(nn.Module):
             return (parts[0] if len(space.shape) == 3 else parts[0].unsqueeze(-1)).permute(0, 3, 1, 2)
         if isinstance(space, spaces.Box) and space.shape:
             return parts[0]
-        return torch.cat([_flat(part, leaf.space) for part, leaf in zip(parts, leaves(space), strict=True)], dim=1)
+        flat = [_flat(part, leaf.space) for part, leaf in zip(parts, leaves(space), strict=True)]
+        return torch.cat([part.double() if self.real is np.float64 else part.float() for part in flat], dim=1)
 
     def _padded(self, mask: Tensor) -> Tensor:
         """[batch, choices] -> [batch, branches, choices]. A branch that allows nothing is taken to allow everything."""
@@ -86,4 +91,4 @@ def _flat(part: Tensor, space: spaces.Space[Any]) -> Tensor:
         starts = np.ravel(space.start).tolist()
         values = np.concatenate([np.arange(size) + start for size, start in zip(sizes, starts, strict=True)])
         part = part[:, torch.tensor(np.arange(len(sizes)).repeat(sizes))] == torch.tensor(values)
-    return part.to(torch.float32)
+    return part

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from gymnasium import Env
 
 from wherenext.control.evaluation import Evaluation, score
@@ -65,6 +66,7 @@ def train(
         warm_start: A run whose best weights this one starts from.
         settings: Any that `--set` takes, such as `seed`, `steps` and `target_score`.
     """
+    _require_callable(callback)
     layers: list[Layer] = [
         (f"preset {preset}", look_up("preset", preset, PRESETS)),
         ("settings", settings),
@@ -76,6 +78,7 @@ def train(
 
 def resume(run: Folder, env: Source | None = None, *, callback: Callback | None = None, **settings: Any) -> Path:
     """Go on from a run's latest checkpoint. `steps` makes it longer. A factory must be given again as `env`."""
+    _require_callable(callback)
     return _complete(reopen(open_run(Path(run), env), [("settings", settings)]), callback)
 
 
@@ -87,7 +90,10 @@ def evaluate(
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """Score a run's best checkpoint on new episodes. `env` and `env_kwargs` may differ from those of training."""
+    """Score a run's best checkpoint on new episodes.
+
+    `env` may be another than it trained on. It is given the run's own `env_kwargs`, with these laid over them.
+    """
     if episodes is not None and episodes < 1:
         raise InputError(f"should be at least 1, not {episodes}", "episodes")
     return score(open_run(Path(run), env), episodes, seed, env_kwargs or {})
@@ -98,6 +104,11 @@ def make_env(env: Source, **env_kwargs: Any) -> Env[Any, Any]:
     return Task.new(env, env_kwargs).make_plain("test")
 
 
+def _require_callable(callback: object) -> None:
+    if not (callback is None or callable(callback)):
+        raise InputError(f"should be one function that takes a Progress, not a {type(callback).__name__}", "callback")
+
+
 def _complete(training: Training, callback: Callback | None) -> Path:
     learner = cast("Learner[Any, Any]", training.trainer)
 
@@ -105,7 +116,7 @@ def _complete(training: Training, callback: Callback | None) -> Path:
         returns = [episode["reward"] for episode in learner.episodes]
         validated = learner.score if status.evaluated_at == status.step else None
         verdict = callback and callback(Progress(status.step, status.seconds, returns, validated, status.score))
-        return verdict is None or bool(verdict)
+        return verdict is not False and verdict is not np.False_
 
     training.complete(watch)
     return training.run.path

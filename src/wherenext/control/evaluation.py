@@ -18,6 +18,7 @@ from PIL import Image
 from wherenext.control.plan import Plan, best_agent
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
+from wherenext.files.extras import missing
 from wherenext.files.outputs import MARK
 from wherenext.learn.agent import Agent, evaluate, play
 from wherenext.learn.environments import Environments
@@ -38,18 +39,32 @@ class Evaluation:
     score: Interval
     """The return."""
     length: Interval
+    cut_off: int
+    """How many episodes wherenext ended early, as the environment has no time limit. Their returns are partial."""
     env: str
     env_kwargs: Mapping[str, Any]
 
     def as_json(self) -> dict[str, object]:
         figures = flatten({"score": self.score, "length": self.length})
-        return {"episodes": self.episodes, **figures, "env": self.env, "env_kwargs": self.env_kwargs}
+        return {
+            "episodes": self.episodes,
+            **figures,
+            "cut_off": self.cut_off,
+            "env": self.env,
+            "env_kwargs": self.env_kwargs,
+        }
 
     def __str__(self) -> str:
         heading = (
             f"Mean of {self.episodes:,} new episodes, with 95% intervals" if self.episodes > 1 else "One new episode"
         )
-        return f"{heading}: score {self.score:.4g}, length {self.length:.1f}."
+        return f"{heading}: score {self.score:.4g}, length {self.length:.1f}.{cut_off_note(self.cut_off)}"
+
+
+def cut_off_note(count: int) -> str:
+    """What follows a score if some of its episodes were cut off."""
+    advice = "Give the environment its own limit with max_episode_steps."
+    return f" Episodes that were cut off, and count only in part: {count:,}. {advice}" if count else ""
 
 
 def on_test(run: Run, plan: Plan, count: int = 1, render_mode: str | None = None) -> tuple[Agent, Environments]:
@@ -65,8 +80,9 @@ def score(run: Run, episodes: int | None = None, seed: int = 0, options: Mapping
     plan = Plan.stored(run, options=options)
     seeds = episode_seeds(seed, "test", episodes or plan.settings.test_episodes)
     with torch_threads(plan.settings.threads), plan.task.naming_errors():
-        returns, lengths = evaluate(*on_test(run, plan, min(len(seeds), EVALUATION_WIDTH)), seeds)
-    return Evaluation(len(seeds), bootstrap_mean(returns), bootstrap_mean(lengths), plan.task.name, plan.task.options)
+        agent, environments = on_test(run, plan, min(len(seeds), EVALUATION_WIDTH))
+        returns, lengths = map(bootstrap_mean, evaluate(agent, environments, seeds))
+    return Evaluation(len(seeds), returns, lengths, environments.cut_off, plan.task.name, plan.task.options)
 
 
 def write_gif(run: Run, path: Path, seed: int = 0, options: Mapping[str, Any] | None = None) -> None:
@@ -87,7 +103,7 @@ def write_gif(run: Run, path: Path, seed: int = 0, options: Mapping[str, Any] | 
             frame.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
             frames.append(frame.quantize(method=Image.Quantize.FASTOCTREE))
     except gymnasium.error.DependencyNotInstalled as error:
-        raise InputError("drawing it needs pygame: pip install 'wherenext[control]'", plan.task.name) from error
+        raise missing("pygame", "control") from error
 
     # Browsers slow down anything under 20 ms. The last frame lingers, to show how the episode ended.
     durations = [max(1000 / drawing.get("render_fps", 30), 20)] * (len(frames) - 1) + [1000]

@@ -24,7 +24,7 @@ def export_actor(actor: Actor, masked: bool, path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise InputError("this is there already; choose another name, or pass force=True to replace it", path)
     inputs = {
-        name: torch.tensor(np.zeros((1, *(space.shape or ())), input_type(space)))
+        name: torch.tensor(np.zeros((1, *(space.shape or ())), input_type(space, actor.real)))
         for name, _, space in leaves(actor.observations)
     }
     if masked:

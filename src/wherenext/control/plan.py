@@ -88,7 +88,8 @@ class Plan:
         """`layers` change the settings, and `options` the environment's arguments."""
         settings = stored_settings(run, layers)
         if run.env is None and names_a_module(run.config.task, settings.env):
-            advice = "if you trust it, name it yourself with --env, or as env= in Python"
+            named = run.config.task.replace("__main__:", "SCRIPT_NAME:")  # a script is no module of that name elsewhere
+            advice = f"if you trust it, name it yourself with --env {named}, or as env= in Python"
             raise InputError(f"its environment, {run.config.task}, is code outside wherenext; {advice}", run.path)
         task = Task.named(run.config.task if run.env is None else run.env, settings.env | dict(options or {}))
         return cls(task, run.config.learner, settings)

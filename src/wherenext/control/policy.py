@@ -19,7 +19,7 @@ from wherenext.control.plan import best_agent, open_run, stored_settings
 from wherenext.control.tasks import Source
 from wherenext.files.errors import InputError
 from wherenext.learn.spaces import Array, DiscreteActions
-from wherenext.runs.trainer import torch_threads
+from wherenext.runs.trainer import thread_count
 
 
 class Policy:
@@ -42,7 +42,8 @@ class Policy:
         """The best action for one observation, or an array of them for a batch.
 
         A batch is a list of observations, or what a Gymnasium vector environment gives. `mask` says which choices are
-        allowed, as `info["action_mask"]` does: one for the whole batch, or one for each of its rows.
+        allowed, as `info["action_mask"]` does: one for the whole batch, or one for each of its rows. Only a row of a
+        batch may allow nothing, as a vector environment's does at the end of an episode. Its action means nothing.
         """
         inputs, batch = self._read(observation)
         count = len(inputs[0])
@@ -51,7 +52,10 @@ class Policy:
         if len(self._memory) != count:
             raise InputError(f"the policy remembers {len(self._memory)} episodes, not {count}; call reset() first")
         allowed = torch.tensor(self._read_mask(mask, count))
-        with torch.no_grad(), torch_threads(self._threads):
+        branches = self._actor.actions.unmasked.sum(-1).tolist()
+        if mask is not None and not batch and not all(branch.any() for branch in allowed[0].split(branches)):
+            raise InputError("it allows no action", "mask")
+        with torch.no_grad(), thread_count(self._threads):
             action, self._memory = self._actor([torch.tensor(part) for part in inputs], allowed, self._memory)
         actions = action.numpy(force=True).astype(self.action_space.dtype)
         return actions if batch else int(actions[0]) if isinstance(self.action_space, spaces.Discrete) else actions[0]
@@ -70,7 +74,9 @@ class Policy:
 
         Every input and output is a batch. The inputs are `observation`, or `observation.KEY` for each part of a `Dict`
         or `Tuple`; `mask`, if it was trained with masks; and `memory`, zeros at first, if it is recurrent. The outputs
-        are `action` and, with a memory, `next_memory`.
+        are `action` and, with a memory, `next_memory`. The file states each shape and type: a mask is bool, a
+        discrete value is int64, and bytes stay bytes. Real numbers are float32, unless the observations lay so far
+        from zero in training that only float64 tells them apart.
         """
         export_actor(self._actor, self._masked, Path(path), force)
         return Path(path)
@@ -92,7 +98,7 @@ class Policy:
             if not _valid(array, leaf):
                 raise InputError(f"it has values that are not finite, or that {_brief(leaf)} can't hold", name)
             batches.add(array.shape[: array.ndim - len(shape)])
-            arrays.append(array.reshape(-1, *shape).astype(input_type(leaf)))
+            arrays.append(array.reshape(-1, *shape).astype(input_type(leaf, self._actor.real)))
         if len(batches) > 1:
             raise InputError("its parts are batches of different sizes", "observation")
         return arrays, batches != {()}

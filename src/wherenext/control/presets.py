@@ -21,6 +21,8 @@ _CONTINUOUS: Values = {
     "activation": "relu",
     "layer_norm": True,
     "learning_rate": 3e-3,
+    "decay_steps": 100_000,  # the first rate is quick, but kept up it wrecks a policy that has little noise left
+    "decay_to": 0.1,
     "discount": 0.97,
     "noise_correlation": 0.98,
     "trace": 0.8,

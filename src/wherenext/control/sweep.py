@@ -16,7 +16,7 @@ from wherenext.files.folders import new_folder
 from wherenext.runs.folder import claim_folder
 from wherenext.runs.settings import Layer
 from wherenext.study.cluster import HERE, Workers
-from wherenext.study.intervals import Interval, bootstrap_mean, flatten
+from wherenext.study.intervals import Interval, flatten, student_mean
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked
 
@@ -29,11 +29,13 @@ class Finished:
     seed: int
     figures: dict[str, Interval]
     """On new episodes, which are the same for every seed."""
+    cut_off: int
     steps: int
     seconds: float
 
     def as_json(self) -> dict[str, object]:
-        return {"seed": self.seed, **flatten(self.figures), "steps": self.steps, "seconds": self.seconds}
+        totals = {"cut_off": self.cut_off, "steps": self.steps, "seconds": self.seconds}
+        return {"seed": self.seed, **flatten(self.figures), **totals}
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,12 @@ class Sweep:
 
     @property
     def score(self) -> Interval:
-        """The mean over seeds, with an interval from resampling them, which is too narrow when they are few."""
-        return bootstrap_mean([run.figures["score"].value for run in self.runs.values()])
+        """The mean over seeds."""
+        return student_mean([run.figures["score"].value for run in self.runs.values()])
+
+    @property
+    def cut_off(self) -> int:
+        return sum(run.cut_off for run in self.runs.values())
 
     def table(self) -> Table:
         rows = [
@@ -57,6 +63,7 @@ class Sweep:
         return {
             "run": next(iter(self.runs)).parent,
             **flatten({"score": self.score}),
+            "cut_off": self.cut_off,
             "seconds": sum(run.seconds for run in self.runs.values()),
             "runs": [{"run": path, **run.as_json()} for path, run in self.runs.items()],
         }
@@ -108,6 +115,5 @@ def _complete(folder: Path, env: str | None) -> Finished:
     except InputError as error:
         raise InputError(error.cause, error.path or folder, error.place) from None
     tested = score(training.run)
-    return Finished(
-        training.settings.seed, {"score": tested.score, "length": tested.length}, status.step, status.seconds
-    )
+    figures = {"score": tested.score, "length": tested.length}
+    return Finished(training.settings.seed, figures, tested.cut_off, status.step, status.seconds)

@@ -103,7 +103,12 @@ class Task:
                 with closing(self.make_plain()) as other:
                     if other.unwrapped is env.unwrapped:
                         raise InputError("it gave the same environment twice; it must make a new one at each call")
-            return Interface.of(env)
+            try:
+                return Interface.of(env)
+            except (TypeError, ValueError) as error:
+                if isinstance(error, InputError) or not self.options:
+                    raise  # a fault in the user's own code needs its traceback
+                raise InputError(f"its first step fails{self._given}: {error}") from error
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -129,7 +134,12 @@ class Task:
             raise InputError(f"can't import it; is its folder on PYTHONPATH? {error}", self.name) from error
         except (gymnasium.error.Error, ImportError, TypeError, ValueError, KeyError) as error:
             cause = str(error).split(" was raised from")[0]
-            raise InputError(f"can't make this environment: {cause}", self.name) from error
+            raise InputError(f"can't make this environment{self._given}: {cause}", self.name) from error
+
+    @property
+    def _given(self) -> str:
+        """The options, for an error message. They may come from a stored run, where the user doesn't see them."""
+        return " with " * bool(self.options) + ", ".join(f"{key}={value!r:.60}" for key, value in self.options.items())
 
 
 def names_a_module(name: str, options: Mapping[str, Any]) -> bool:
@@ -138,12 +148,12 @@ def names_a_module(name: str, options: Mapping[str, Any]) -> bool:
 
 
 def _factory_named(name: str) -> Factory | None:
-    """The function or class that `module:name` stands for, unless the module registers an id of that name."""
+    """The function or class that `module:name` stands for, unless the module registers exactly that id."""
     module, _, inner = name.rpartition(":")
     if not module:
         return None
     found = getattr(import_module(module), inner, None)
-    return found if callable(found) and all(spec.name != inner for spec in gymnasium.registry.values()) else None
+    return found if callable(found) and inner not in gymnasium.registry else None
 
 
 def _from_factory(factory: Factory, /, max_episode_steps: int | None = None, **options: Any) -> Env[Any, Any]:

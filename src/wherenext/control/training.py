@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -15,6 +14,7 @@ from wherenext.control import presets
 from wherenext.control.evaluation import on_test, score
 from wherenext.control.plan import KIND, Plan, best_agent
 from wherenext.control.tasks import Source
+from wherenext.files.errors import InputError
 from wherenext.learn.agent import play
 from wherenext.learn.learner import episode_seeds
 from wherenext.runs.domain import Scores
@@ -54,12 +54,13 @@ def start(
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     """Set up an existing run again."""
     plan = Plan.stored(run, layers)
+    if plan.task.name.rpartition(":")[2] != run.config.task.rpartition(":")[2]:  # its module may have been renamed
+        advice = "to carry its weights over, start a new run with --warm-start, or warm_start= in Python"
+        raise InputError(f"it was trained on {run.config.task}, not {plan.task.name}; {advice}", run.path)
     interface = plan.task.interface()
     if run.best.exists():
         with plan.task.naming_errors():
             best_agent(run)[1].require_fit(interface)
-    if plan.task.name.rpartition(":")[2] != run.config.task.rpartition(":")[2]:
-        warnings.warn(f"the run began on {run.config.task}, and goes on with {plan.task.name}", stacklevel=1)
     return Training(run, plan.trainer(), plan.settings, interface.as_state())
 
 

@@ -25,7 +25,7 @@ from wherenext.learn.supervised import Supervised
 from wherenext.runs.checkpoint import load_best, load_checkpoint
 from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
-from wherenext.runs.loop import Training
+from wherenext.runs.loop import Training, stored_about
 from wherenext.runs.settings import Layer
 from wherenext.study.intervals import flatten
 
@@ -96,7 +96,10 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     settings, dataset = _stored_settings(run, layers), _dataset(run)
     dataset.verify()
     split = hold_out(dataset, settings.seed, settings.hold_out_test)
-    trainer, about = _trainer(kind(settings, dataset.index.side, dataset.index.actions), dataset, split)
+    method = kind(settings, dataset.index.side, dataset.index.actions)
+    if kept := stored_about(run):
+        _require_encoder(method, kept["encoder"], run)
+    trainer, about = _trainer(method, dataset, split)
     return Training(run, trainer, settings, about)
 
 
@@ -106,10 +109,7 @@ def restore(run: Run) -> tuple[Method[Any], dict[str, Any]]:
     if "deadline" not in about:
         raise InputError("this checkpoint is not a demos run's", run.best)
     method = kind(_stored_settings(run), about["side"], _actions(about))
-    if method.batcher.backbone:
-        method.batcher.backbone.suit(about["encoder"])
-    if _fingerprint(method) != about["encoder"]:
-        raise InputError("the RGB encoder is not the one that the run was trained with", run.path)
+    _require_encoder(method, about["encoder"], run)
     load_best(method.network, run.best)
     method.network.eval()
     return method, about
@@ -177,6 +177,13 @@ def _actions(about: Mapping[str, Any]) -> Actions:
 
 def _dataset(run: Run) -> Dataset:
     return Dataset.open(run.locate(run.config.data["dataset"]).parent)
+
+
+def _require_encoder(method: Method[Any], fingerprint: str | None, run: Run) -> None:
+    if method.batcher.backbone:
+        method.batcher.backbone.suit(fingerprint)
+    if _fingerprint(method) != fingerprint:
+        raise InputError("the RGB encoder is not the one that the run was trained with", run.path)
 
 
 def _fingerprint(method: Method[Any]) -> str | None:

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 
 def candidate_paths(stored: Path, near: Path, named: Sequence[Path] = ()) -> Iterator[Path]:
     """The readable paths that may be the stored one, likeliest first. The caller must check what they hold.
 
-    A folder that moves keeps the ends of the paths inside it. So after the stored path come its ends, longest first,
-    under the places that the user `named`, then under the folders around `near` and the working folder. Last come the
-    named places themselves, which is how a file that was renamed is found.
+    The places that the user `named` come first, then the stored path, then the folders around `near` and the working
+    folder. A folder that moves keeps the ends of the paths inside it, so those are tried in each, longest first. A
+    named place is also tried itself, which is how a file that was renamed is found.
     """
 
-    def candidates() -> Iterator[Path]:
-        yield stored
+    def inside(folders: Iterable[Path]) -> Iterator[Path]:
         parts = stored.parts[bool(stored.anchor) :]
-        ends = [Path(*parts[start:]) for start in range(len(parts))]
+        return (folder.joinpath(*parts[start:]) for start in range(len(parts)) for folder in folders)
+
+    def candidates() -> Iterator[Path]:
         places = [place.resolve() for place in named]
-        around = dict.fromkeys([*near.resolve().parents, *near.absolute().parents, Path.cwd()])
-        for folders in (places, around):
-            yield from (folder / end for end in ends for folder in folders)
-        yield from places
+        yield from (*inside(places), *places, stored)
+        yield from inside(dict.fromkeys([*near.resolve().parents, *near.absolute().parents, Path.cwd()]))
 
     return (path for path in candidates() if os.access(path, os.R_OK) and (path.is_file() or path.is_dir()))

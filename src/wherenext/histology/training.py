@@ -21,7 +21,7 @@ from wherenext.histology.stored import KIND, about, method_of, restore
 from wherenext.runs.checkpoint import load_checkpoint
 from wherenext.runs.domain import Scores
 from wherenext.runs.folder import Run
-from wherenext.runs.loop import Training
+from wherenext.runs.loop import Training, stored_about
 from wherenext.runs.settings import Layer
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.intervals import flatten
@@ -99,6 +99,8 @@ def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = N
         method = restore(run, layers, encoder)
     else:
         method = kind(settings, collection.classes, encoder)
+        if (kept := stored_about(run)) and not method.recognises(kept["encoder"]):
+            raise InputError("the encoder is not the one that the run was trained with", run.path)
         method.ceiling = ceiling_for(collection, split.validation)
     if not method.familiarity.is_fitted:
         method.get_acquainted(collection, split, untracked)

@@ -11,11 +11,14 @@ import numpy as np
 from gymnasium import Env, spaces
 
 from wherenext.files.errors import InputError
-from wherenext.learn.spaces import Array, DiscreteActions, read_actions
+from wherenext.learn.spaces import Array, DiscreteActions, observation_type, read_actions
 from wherenext.runs.checkpoint import State
 from wherenext.runs.metrics import Row
 
 MakeEnv = Callable[[], Env[Any, Any]]
+
+CUT_OFF = "wherenext.cut_off"
+"""The key in `info` that says an episode was ended by a limit which is no part of the task."""
 
 
 class Outcome(NamedTuple):
@@ -44,11 +47,12 @@ class Environments:
             raise InputError(f"its observations are {space}; learners take a Box")
         self.observations, self.actions = space, read_actions(self._envs[0].action_space)
 
-        dtype = np.uint8 if space.dtype in (np.uint8, np.bool_) else np.float32
-        self.observation: Array = np.zeros((count, *space.shape), dtype=dtype)
+        self.observation: Array = np.zeros((count, *space.shape), dtype=observation_type(space))
         self.mask = np.repeat(self.actions.unmasked[None], count, axis=0)
         self.running = np.zeros(count, dtype=np.bool_)
         self._masks, self.steps = masks, 0
+        self.cut_off = 0
+        """How many episodes have ended with `CUT_OFF`."""
         self.returns = np.zeros(count)
         self._seeds = [0] * count
         self._history: list[list[Array]] = [[] for _ in range(count)]
@@ -103,11 +107,13 @@ class Environments:
             for action in state["actions"][row]:
                 if self.running[row]:
                     self._step(row, action, self.actions.for_environment(action[None])[0])
-            if not (self.running[row] and np.array_equal(self.observation[row], state["observation"][row])):
+            stored = state["observation"][row]
+            if not (self.running[row] and np.array_equal(self.observation[row].astype(stored.dtype), stored)):
                 self._reset(row, state["seeds"][row])
                 repeated = False
         if not repeated:
-            warnings.warn("the environment doesn't repeat itself from a seed, so this resume isn't exact", stacklevel=1)
+            cause = "the environment has changed, or doesn't repeat itself from a seed"
+            warnings.warn(f"{cause}, so this resume isn't exact", stacklevel=1)
 
     def _reset(self, row: int, seed: int) -> None:
         self._see(row, *self._envs[row].reset(seed=seed))
@@ -119,6 +125,7 @@ class Environments:
         self.returns[row] += float(reward)
         if terminated or truncated:
             self.running[row] = False
+            self.cut_off += CUT_OFF in info
         self._see(row, observation, info)
         return float(reward), terminated
 

@@ -61,9 +61,9 @@ class LearnerSettings(OptimiserSettings):
 
     evaluation_episodes: PositiveInt = 12
     confirmation_episodes: NonNegativeInt = 100
-    """An evaluation that barely reaches `target_score` goes on, up to this many episodes, in case it was luck."""
+    """An evaluation goes on, up to this many episodes, while chance could put it on either side of `target_score`."""
     target_margin: NonNegativeFloat = Field(0.0, le=3)
-    """The standard errors by which a mean must pass `target_score`. One that passes by less scores that much lower."""
+    """The standard errors by which a mean must pass `target_score` for training to stop."""
 
 
 @dataclass(frozen=True)
@@ -140,14 +140,12 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
         settings, first = self._settings, self._settings.evaluation_episodes
         seeds = episode_seeds(settings.seed, "validation", max(first, settings.confirmation_episodes))
         played = np.array(evaluate(self.network, self._validation, seeds[:first]))
-        while (more := seeds[played.shape[1] :]) and _reached_by_luck(played[0], settings.target_score):
+        while (more := seeds[played.shape[1] :]) and _in_doubt(played[0], settings.target_score):
             wave = more[: max(first, EVALUATION_WIDTH)]
             played = np.hstack([played, evaluate(self.network, self._validation, wave)])
         mean, length = played.mean(axis=1).tolist()
-        cautious = mean - settings.target_margin * _standard_error(played[0])
-        in_doubt = settings.target_score is not None and cautious < settings.target_score <= mean
-        self.score = cautious if in_doubt else mean
-        return {"score": self.score, **({"mean": mean} if in_doubt else {}), "length": length}
+        self.score, margin = mean, settings.target_margin * _standard_error(played[0])
+        return {"score": mean, **({"lower_bound": mean - margin} if settings.target_margin else {}), "length": length}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({"scale": self._scale.state_dict()} | state)  # 0.1.0 stored none for Q-learning
@@ -185,11 +183,12 @@ class Learner(Stateful, ABC, Generic[SettingsT, AgentT]):
         return Environments(self._problem.make_validation or self._problem.make, count, self._settings.masks)
 
 
-def _reached_by_luck(returns: Array, target: float | None) -> bool:
-    """Whether the mean reaches the target, but on few episodes or by less than three standard errors."""
-    if target is None or returns.mean() < target:
+def _in_doubt(returns: Array, target: float | None) -> bool:
+    """Whether more episodes could put the mean on the other side of the target. A pass needs more evidence."""
+    if target is None:
         return False
-    return len(returns) < _FEWEST_TO_CONFIRM or bool(returns.mean() - target < 3 * _standard_error(returns))
+    lead, error = float(returns.mean() - target), _standard_error(returns)
+    return -lead < 2 * error if lead < 0 else len(returns) < _FEWEST_TO_CONFIRM or lead < 3 * error
 
 
 def _standard_error(returns: Array) -> float:

@@ -17,16 +17,23 @@ _CLIP = 10.0
 
 
 def measured_entries(space: Box) -> Array:
-    """Which entries need statistics. Bytes, such as pixels, and values from 0 to 1, such as flags, do not."""
-    entries: Array = ((space.low != 0) | (space.high != 1)) & (space.dtype != np.uint8)
+    """Which entries may need statistics. Bytes do not, nor do whole numbers or a picture's values from 0 to 1."""
+    fixed = _unit_entries(space) & (len(space.shape) > 2 or not np.issubdtype(space.dtype, np.floating))
+    entries: Array = ~fixed & (space.dtype != np.uint8)
+    return entries
+
+
+def _unit_entries(space: Box) -> Array:
+    entries: Array = (space.low == 0) & (space.high == 1)
     return entries
 
 
 class ObservationNormaliser(nn.Module):
     """A first layer that gives each entry in standard deviations from its mean in training, clipped to 10.
 
-    Declared bounds play no part, since they are often far looser than the values. The statistics are buffers, so
-    they are saved and exported with the weights, and only `update` changes them.
+    Declared bounds don't set the scale, since they are often far looser than the values. A flag, which is bounded by 0
+    and 1 and has never lain between them, is left as it is. The statistics are buffers, so they are saved and exported
+    with the weights, and only `update` changes them.
     """
 
     count: Tensor
@@ -37,7 +44,7 @@ class ObservationNormaliser(nn.Module):
 
     def __init__(self, space: Box) -> None:
         super().__init__()
-        self._measured = measured_entries(space)
+        self._measured, self._unit = measured_entries(space), _unit_entries(space)
         self.register_buffer("count", torch.zeros(1, dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(space.shape, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(space.shape, dtype=torch.float64))
@@ -45,7 +52,13 @@ class ObservationNormaliser(nn.Module):
         self.register_buffer("scale", torch.ones(space.shape))
 
     def forward(self, observation: Tensor) -> Tensor:
-        return ((observation - self.shift) * self.scale).clamp(-_CLIP, _CLIP)
+        shift = self.mean * (self.shift != 0) if observation.dtype == torch.float64 else self.shift
+        return ((observation - shift).float() * self.scale).clamp(-_CLIP, _CLIP)
+
+    @property
+    def needs_float64(self) -> bool:
+        """Whether an entry is so far from zero that float32 would round it by 1% of its spread."""
+        return bool((self.shift.abs() * self.scale).max() * torch.finfo(torch.float32).eps > 0.01)
 
     def update(self, observations: Array) -> None:
         """Add a batch to the statistics (Chan et al., 1979). An entry that has never varied is given as 0."""
@@ -55,9 +68,11 @@ class ObservationNormaliser(nn.Module):
         mean = mean + share * change
         variance = (1 - share) * (variance + share * change**2) + share * deviations.var(axis=0)
         scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 1e-60)
-        values = total, mean, variance, mean * self._measured, np.where(self._measured, scale, 1)
+        flags = self._unit & np.isclose(variance, mean * (1 - mean), atol=0)  # no other values in 0..1 spread so far
+        measured = self._measured & ~flags
+        values = total, mean, variance, mean * measured, np.where(measured, scale, 1)
         for buffer, value in zip(self.buffers(), values, strict=True):
-            buffer.copy_(torch.from_numpy(value))
+            buffer.copy_(torch.as_tensor(value))
 
 
 class ReturnScale(Stateful):

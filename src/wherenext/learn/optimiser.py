@@ -31,8 +31,8 @@ class OptimiserSettings(Settings):
 class Optimiser(Stateful):
     """It moves the network's weights into one flat tensor, and their gradients into another.
 
-    A step is then a handful of operations whatever the number of layers. On small networks that is several
-    times quicker than `torch.optim`, which also takes seconds to import.
+    A step is then a handful of operations whatever the number of layers. `benchmarks/control_optimiser.py`
+    measures what that saves over `torch.optim`, in each update and at the start.
     """
 
     saved = ("_updates", "_mean", "_square")

@@ -75,6 +75,13 @@ def read_actions(space: spaces.Space[Any]) -> DiscreteActions | ContinuousAction
     raise InputError(f"its actions are {space}; learners take Discrete, MultiDiscrete, or a Box of floats")
 
 
+def observation_type(space: spaces.Space[Any]) -> type[np.generic]:
+    """Bytes stay bytes. What float32 could round, such as a timestamp, stays wide until its mean has been taken off."""
+    if space.dtype in (np.uint8, np.bool_):
+        return np.uint8
+    return np.float32 if np.can_cast(np.dtype(space.dtype), np.float32) else np.float64
+
+
 def span(box: spaces.Box) -> tuple[Array, Array]:
     """The centre and half-width of each entry, or 0 and 1 where its bounds say nothing about its scale."""
     low, high = box.low.astype(np.float64), box.high.astype(np.float64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,13 +31,13 @@ class Summary:
 
     @classmethod
     def of(cls, run: Run) -> Summary:
-        step, seconds, scores = 0, 0.0, []
+        step, seconds, best = 0, 0.0, dict[str, float]()
         for row in read_metrics(run.metrics):
             step, seconds = int(row["step"]), row.get("seconds", seconds)
-            if "eval/score" in row:
-                scores.append(row["eval/score"])
-        config, score = run.config, max(scores, default=None)
-        finished = run.schedule.finished(step, score, seconds)
+            if "eval/score" in row and row["eval/score"] >= best.get("score", -math.inf):
+                best = {key.removeprefix("eval/"): value for key, value in row.items()}
+        config, score = run.config, best.get("score")
+        finished = run.schedule.finished(step, best, seconds)
         created = f"{config.created:%Y-%m-%d %H:%M}"
         return cls(run.path, config.kind, config.task, config.learner, step, score, seconds, finished, created)
 

@@ -41,7 +41,7 @@ class Status:
     """The `seconds` at which the step was reached. `minutes` is compared with this, so it can't cut a step short."""
 
     def finished(self, settings: Settings) -> bool:
-        return settings.finished(self.step, self.score, self.stepped_at)
+        return settings.finished(self.step, self.best.get("evaluation", {}), self.stepped_at)
 
     @property
     def score(self) -> float | None:
@@ -125,6 +125,12 @@ class Training:
             raise InputError(f"{error.cause}; {_RESCUE}", self.run.latest) from error
         except (KeyError, TypeError, ValueError, RuntimeError, IndexError) as error:
             raise InputError("the checkpoint doesn't fit this run's config", self.run.latest) from error
+
+
+def stored_about(run: Run) -> Mapping[str, Any]:
+    """The `about` that a run was last saved with. It is empty if training has saved none yet."""
+    saved = next(filter(Path.exists, (run.best, run.latest)), None)
+    return load_checkpoint(saved).get("about", {}) if saved else {}
 
 
 @contextmanager
@@ -219,7 +225,7 @@ class _Session:
 
     def _save(self) -> None:
         self._saved_at = self._status.seconds = time.perf_counter() - self._origin
-        state = {"standing": vars(self._status), "metrics_bytes": self._log.sync()}
+        state = {"standing": vars(self._status), "about": self._about, "metrics_bytes": self._log.sync()}
         save_checkpoint(self._run.latest, state | {"trainer": self._trainer.state_dict()})
 
 

@@ -17,7 +17,21 @@ from wherenext.files.text import read_whole
 Layer = tuple[str | Path, Mapping[str, Any]]
 """Where some settings come from, and their values."""
 
-_SYNONYMS = {"gamma": "discount", "lr": "learning_rate", "gae_lambda": "trace", "n_envs": "environments"}
+_SYNONYMS = {
+    "gamma": "discount",
+    "lr": "learning_rate",
+    "gae_lambda": "trace",
+    "n_envs": "environments",
+    "n_steps": "rollout",
+    "n_epochs": "epochs",
+    "total_timesteps": "steps",
+    "clip_range": "clip",
+    "ent_coef": "entropy_weight",
+    "vf_coef": "value_weight",
+    "max_grad_norm": "max_gradient_norm",
+    "buffer_size": "replay_size",
+}
+"""Stable-Baselines3's names for our settings."""
 _ELSEWHERE = {flag: f"use the flag --{flag}" for flag in ("learner", "method", "preset", "out")}
 
 
@@ -33,7 +47,7 @@ class Layered(BaseModel):
         for source, layer in layers:
             for spelling in layer:
                 if (key := _key(spelling)) not in cls.model_fields:
-                    hint = _ELSEWHERE.get(key) or suggest(_SYNONYMS.get(key, key), cls.model_fields, most=100)
+                    hint = _ELSEWHERE.get(key) or suggest(key, cls.model_fields, most=100)
                     raise InputError(f"no setting of this run is called {spelling}; {hint}", source)
                 sources[key] = source
         try:
@@ -77,10 +91,14 @@ class Settings(Layered):
     threads: int = Field(1, ge=1, le=1024)
     """Torch's threads. Small networks run fastest on one. Results can differ in the last bit between counts."""
 
-    def finished(self, step: int, score: float | None, seconds: float) -> bool:
-        """Whether a run is over at this step, with this best score. The step was reached after `seconds`."""
-        reached = self.target_score is not None and score is not None and score >= self.target_score
-        return reached or step >= self.steps or seconds >= 60 * (self.minutes or math.inf)
+    def reached(self, evaluation: Mapping[str, float]) -> bool:
+        """Whether an evaluation reaches the target: by its `lower_bound` if it has one, and else by its `score`."""
+        assured = evaluation.get("lower_bound", evaluation.get("score", -math.inf))
+        return self.target_score is not None and assured >= self.target_score
+
+    def finished(self, step: int, best: Mapping[str, float], seconds: float) -> bool:
+        """Whether a run is over at this step, with this best evaluation. The step was reached after `seconds`."""
+        return self.reached(best) or step >= self.steps or seconds >= 60 * (self.minutes or math.inf)
 
 
 def merged(layers: Iterable[Layer]) -> dict[str, Any]:
@@ -147,4 +165,5 @@ def parse_assignment(assignment: str) -> dict[str, Any]:
 
 
 def _key(spelling: str) -> str:
-    return spelling.strip().casefold().replace("-", "_")
+    key = spelling.strip().casefold().replace("-", "_")
+    return _SYNONYMS.get(key, key)

@@ -52,13 +52,22 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    """Use this many threads, and take subnormal numbers as zero: Adam's moments decay into them, and they are slow."""
+def thread_count(count: int) -> Iterator[None]:
+    """Let torch use this many threads."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
-    torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Use this many threads, and take subnormal numbers as zero: Adam's moments decay into them, and they are slow."""
+    torch.set_flush_denormal(True)
+    try:
+        with thread_count(count):
+            yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -63,6 +63,18 @@ def bootstrap_mean(
     return _percentiles(float(totals.sum() / sizes.sum()), means)
 
 
+def student_mean(values: ArrayLike) -> Interval:
+    """The mean of a few independent values, with Student's t interval. Resampling so few would give one too narrow."""
+    from scipy.special import stdtrit  # slow to import, and most commands never need it
+
+    values = np.asarray(values, dtype=np.float64)
+    mean, count = float(values.mean()), len(values)
+    if count < 2:
+        return Interval(mean, mean, mean)
+    reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1) / math.sqrt(count))
+    return Interval(mean, mean - reach, mean + reach)
+
+
 def bootstrap(statistic: Callable[[NDArray[np.float64]], float], groups: ArrayLike, seed: int = 0) -> Interval:
     """As `bootstrap_mean`, for any statistic of weighted rows. Resamples for which it gives NaN are passed over."""
     group = np.unique(groups, return_inverse=True)[1]
