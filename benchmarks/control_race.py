@@ -4,8 +4,11 @@ Each run is a new process on one thread, timed from its start, so imports count.
 not timed on either side.
 
 Ours is told the target and decides for itself when to stop. It also logs and saves. If its test then falls short, it
-has lost that seed. Stable-Baselines3 is validated on 10 episodes about every 4,000 steps, and whenever those reach the
-target it may try the test for free, until it passes.
+has lost the race. Stable-Baselines3 is validated on 10 episodes about every 4,000 steps (1,000 for SAC), and whenever
+those reach the target it may try the test for free, until it passes.
+
+The ratio is of our mean to that of their quickest algorithm. After PPO, a seed is stopped at twice the quickest mean so
+far. One that is stopped or fails counts only until then, which is in their favour.
 """
 
 import argparse
@@ -16,7 +19,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from statistics import median
+from statistics import fmean
+from typing import NamedTuple
 
 TARGETS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200}
 TEST_EPISODES = 100
@@ -36,6 +40,15 @@ ZOO = {
             **{"gamma": 0.9, "use_sde": True, "sde_sample_freq": 4},
         },
     },
+    "a2c": {
+        "CartPole-v1": {"n_envs": 8, "n_timesteps": 500_000},
+        "Acrobot-v1": {"n_envs": 16, "n_timesteps": 500_000, "normalize": True},
+        "Pendulum-v1": {
+            **{"n_envs": 8, "n_timesteps": 1_000_000, "n_steps": 8, "normalize": True, "use_sde": True},
+            **{"gae_lambda": 0.9, "vf_coef": 0.4, "learning_rate": lambda left: 7e-4 * left},
+            **{"policy_kwargs": {"log_std_init": -2, "ortho_init": False}},
+        },
+    },
     "dqn": {
         "CartPole-v1": {
             **{"n_timesteps": 50_000, "learning_rate": 2.3e-3, "batch_size": 64, "buffer_size": 100_000},
@@ -53,6 +66,11 @@ ZOO = {
 """From `hyperparams/` in DLR-RM/rl-baselines3-zoo, less the values that are Stable-Baselines3's defaults."""
 
 
+class Result(NamedTuple):
+    seconds: float
+    passed: bool
+
+
 def ours(env: str, seed: int) -> tuple[float, float]:
     """CPU seconds, and the test score."""
     from wherenext.control import evaluate, train
@@ -62,7 +80,7 @@ def ours(env: str, seed: int) -> tuple[float, float]:
         return time.process_time(), evaluate(run, episodes=TEST_EPISODES).score.value
 
 
-def theirs(algorithm: str, env: str, seed: int) -> tuple[float, float]:
+def theirs(algorithm: str, env: str, seed: int, limit: float) -> tuple[float, float]:
     import stable_baselines3
     from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
     from stable_baselines3.common.env_util import make_vec_env
@@ -87,44 +105,64 @@ def theirs(algorithm: str, env: str, seed: int) -> tuple[float, float]:
                 self.seconds += time.process_time() - began
             return self.score < TARGETS[env]
 
+    class Limit(BaseCallback):
+        def _on_step(self) -> bool:
+            return time.process_time() - test.seconds < limit
+
     kind, test = getattr(stable_baselines3, algorithm.upper()), Test()
     model = kind("MlpPolicy", environments(count, seed, training=True), seed=seed, device="cpu", **settings)
-    model.learn(steps, EvalCallback(environments(10, seed + 1000), None, test, 10, 4096 // count, verbose=0))
+    every = (1024 if algorithm == "sac" else 4096) // count
+    model.learn(steps, [EvalCallback(environments(10, seed + 1000), None, test, 10, every, verbose=0), Limit()])
     return time.process_time() - test.seconds, test.score
 
 
-def in_a_new_process(side: str, env: str, seed: int) -> tuple[float, bool]:
-    """CPU seconds, and whether the test reached the target."""
-    command, one_thread = [sys.executable, __file__, env, "--run", side, str(seed)], {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | one_thread)
+def in_a_new_process(side: str, env: str, seed: int, limit: float) -> Result:
+    command = [sys.executable, __file__, env, "--run", side, str(seed), str(limit)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     seconds, score = json.loads(done.stdout)
     print(f"{env}, {side}, seed {seed}: {seconds:.1f} s, test score {score:.1f}", file=sys.stderr)
-    return seconds, score >= TARGETS[env]
+    return Result(seconds, score >= TARGETS[env])
+
+
+def mean_seconds(results: list[Result]) -> float:
+    return fmean(result.seconds for result in results)
+
+
+def race(env: str, seeds: range) -> list[str]:
+    """A row of the table."""
+    mine, rivals = [], {"ppo": []}
+    for seed in seeds:  # in turns, so that both sides meet the same load
+        mine.append(in_a_new_process("ours", env, seed, math.inf))
+        rivals["ppo"].append(in_a_new_process("ppo", env, seed, math.inf))
+    for algorithm in (name for name in ZOO if name != "ppo" and env in ZOO[name]):
+        limit = 2 * min(map(mean_seconds, rivals.values()))
+        rivals[algorithm] = [in_a_new_process(algorithm, env, seed, limit) for seed in seeds]
+    ratio = mean_seconds(mine) / min(map(mean_seconds, rivals.values()))
+    verdict = f"{ratio:.2f}" if all(result.passed for result in mine) else "lost"
+    return [f"`{env}` to {TARGETS[env]}", cell(mine), *(cell(rivals.get(name, [])) for name in ZOO), verdict]
+
+
+def cell(results: list[Result]) -> str:
+    """The mean seconds, and how many seeds passed."""
+    passed = sum(result.passed for result in results)
+    return f"{'>' * (passed < len(results))}{mean_seconds(results):.1f} ({passed})" if results else ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TARGETS), metavar="ENV")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--rival", choices=ZOO, default="ppo", help="the algorithm of Stable-Baselines3")
-    parser.add_argument("--run", nargs=2, metavar=("SIDE", "SEED"), help=argparse.SUPPRESS)
+    parser.add_argument("--run", nargs=3, metavar=("SIDE", "SEED", "LIMIT"), help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.run:
-        (side, seed), (env,) = arguments.run, arguments.tasks
-        print(json.dumps(ours(env, int(seed)) if side == "ours" else theirs(side, env, int(seed))))
+        (side, seed, limit), (env,) = arguments.run, arguments.tasks
+        print(json.dumps(ours(env, int(seed)) if side == "ours" else theirs(side, env, int(seed), float(limit))))
         return
 
     from common import print_markdown  # a timed process must not pay for what this imports
 
-    rows = []
-    for env in (env for env in arguments.tasks if env in ZOO[arguments.rival]):
-        seeds, sides = range(arguments.seeds), ("ours", arguments.rival)
-        mine, rival = zip(*([in_a_new_process(side, env, seed) for side in sides] for seed in seeds), strict=True)
-        # A failure of ours never finishes. One of theirs counts only until it gave up, which is in their favour.
-        ratio = median(t if passed else math.inf for t, passed in mine) / median(t for t, _ in rival)
-        each = [", ".join(f"{t:.1f}{'' if passed else ' (failed)'}" for t, passed in side) for side in (mine, rival)]
-        rows.append([f"`{env}` to {TARGETS[env]}", *each, f"{ratio:.2f}"])
-    print_markdown(["task", "ours, CPU seconds by seed", f"their {arguments.rival.upper()}", "ratio of medians"], rows)
+    rows = (race(env, range(arguments.seeds)) for env in arguments.tasks)
+    print_markdown(["task", "ours", *map(str.upper, ZOO), "ratio"], rows)
 
 
 if __name__ == "__main__":

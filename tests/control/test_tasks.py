@@ -88,7 +88,7 @@ def test_evaluate_films_an_episode(wherenext, env):
 
 @pytest.fixture
 def custom():
-    """Registers an environment with the given spaces, which never ends an episode of its own accord."""
+    """Registers an environment with the given spaces."""
 
     def register(observations, actions):
         class Custom(gymnasium.Env):
@@ -101,7 +101,7 @@ def custom():
                 assert actions.contains(action)
                 return observations.sample(), 0, False, False, {}
 
-        gymnasium.register("Custom-v0", Custom)
+        gymnasium.register("Custom-v0", Custom, max_episode_steps=20)
         return "Custom-v0"
 
     yield register
@@ -128,7 +128,7 @@ def test_any_suitable_spaces_train(wherenext, custom, observations, actions):
         "--set",
         "test_episodes=1",
     )
-    assert run["length"] == 1000
+    assert run["length"] == 20
     assert "can't draw itself" in wherenext.refusal("control", "evaluate", run["run"], "--gif", "film.gif")
 
 

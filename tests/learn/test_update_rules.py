@@ -93,12 +93,13 @@ def test_correlated_noise_keeps_its_spread():
 def test_running_statistics_are_those_of_all_the_batches_together(sizes, seed):
     rng = np.random.default_rng(seed)
     seen = np.float32(rng.normal([5e4, 0, 3, 0.5], [1e3, 1e-5, 0, 0.1], (sum(sizes) + 1, 4)))
-    normaliser = ObservationNormaliser(Box(np.float32([-np.inf, -1, 0, 0]), np.float32([np.inf, 1, 9, 1])))
+    seen = np.column_stack([seen, np.float32(rng.integers(2, size=len(seen)))])
+    normaliser = ObservationNormaliser(Box(np.float32([-np.inf, -1, 0, 0, 0]), np.float32([np.inf, 1, 9, 1, 1])))
     for batch in np.split(seen, np.cumsum(sizes)):
         normaliser.update(batch)
     found = normaliser(tensor(seen)).numpy()
-    assert found[:, :2] == pytest.approx(zscore(seen[:, :2].astype(float)), abs=2e-3)
-    assert (found[:, 2].tolist(), found[:, 3].tolist()) == ([0] * len(seen), seen[:, 3].tolist())
+    assert found[:, [0, 1, 3]] == pytest.approx(zscore(seen[:, [0, 1, 3]].astype(float)), abs=2e-3)
+    assert (found[:, 2].tolist(), found[:, 4].tolist()) == ([0] * len(seen), seen[:, 4].tolist())  # constant; a flag
 
 
 def test_the_optimiser_agrees_with_torchs_adamw():
