@@ -1,6 +1,6 @@
 """How often worsening is found, and how often it is found where there is none.
 
-python benchmarks/perimetry_progression.py [--validation] [simulated] [short] [real] [follow_up] [limits] [speed]
+python benchmarks/perimetry_progression.py [--validation] [simulated] [monitored] [real] [follow_up] [limits] [speed]
 """
 
 import sys
@@ -13,13 +13,15 @@ import numpy as np
 from common import PERIMETRY, judges, print_markdown
 
 from wherenext.perimetry import compare_series, progression, read_fields
+from wherenext.perimetry.analysis.progression.answers import rate_of_answers
 from wherenext.perimetry.analysis.progression.classics import deep_loss
 from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, worsening
+from wherenext.perimetry.core.history import usual_years
 from wherenext.perimetry.core.retest import least_change
 from wherenext.perimetry.core.series import by_eye
 from wherenext.perimetry.io.grids import read_grid
 from wherenext.perimetry.simulation.cohort import read_unclipped
-from wherenext.perimetry.simulation.series import STABLE, attend, followed
+from wherenext.perimetry.simulation.series import COURSES, STABLE, attend, followed
 from wherenext.perimetry.simulation.simulate import Scenario, batches, simulate
 from wherenext.perimetry.strategies.registry import find_strategy
 from wherenext.study.intervals import bootstrap_share
@@ -32,18 +34,32 @@ def simulated() -> None:
     print_markdown(*compare_series(path, observer=judges()[1]).cells())
 
 
-def short() -> None:
-    """Under `monitor`, whose flashes depend on the history."""
-    (cohort, people), rows = judges(), []
-    eyes, slopes = followed(cohort, 400, STABLE, np.random.default_rng(1))
-    found = attend(find_strategy("monitor"), eyes.grid, Scenario(people, seed=1), next(batches(eyes)), slopes, 8, True)
-    for visits in (5, 8):
-        series = zip(found.threshold[:, :visits], found.likelihood[:, :visits], strict=True)
-        p = np.array(
-            [worsening(eyes.grid, Series(np.arange(visits) / 2, db, own, (0,) * visits)).p_value for db, own in series]
-        )
-        rows.append([visits, f"{bootstrap_share(p < ALPHA, np.ones(len(p)), eyes.patient):.1%}"])
-    print_markdown(["visits", "stable eyes with p < 0.05"], rows)
+def monitored() -> None:
+    """`monitor`'s flashes depend on the history. Each p is also judged by the limit that 5% of stable eyes pass."""
+    (cohort, people), rng, rows = judges(), np.random.default_rng(1), []
+    grid, years = cohort.grid, usual_years(8)
+    for course in COURSES:
+        eyes, slopes = followed(cohort, 600 if course == STABLE else 300, course, rng)
+        monitor, scenario = find_strategy("monitor"), Scenario(people, seed=1)
+        found = [attend(monitor, grid, scenario, own, slopes[own.rows], 8, True) for own in batches(eyes)]
+        db, answers, _ = map(np.concatenate, zip(*found, strict=True))
+        for visits in (5, 8) if course == STABLE else (8,):
+            tests = [
+                worsening(grid, Series(years[:visits], *own, (0,) * visits))
+                for own in zip(db[:, :visits], answers[:, :visits], strict=True)
+            ]
+            p, ones = np.array([test.p_value for test in tests]), np.ones(len(tests))
+            if course == STABLE:
+                limit = np.sort(p)[int(ALPHA * len(p))]
+            rates = [
+                (rate_of_answers(own[:, place], years, (0,) * 8), true[place].mean())
+                for test, own, true in zip(tests, answers, slopes, strict=True)
+                for place in (test.places[:1] if COURSES[course][0] else [])
+            ]
+            read = [(rate.value, true, rate.low < true < rate.high) for rate, true in rates]
+            shares = (f"{bootstrap_share(p < own, ones, eyes.patient):.1%}" for own in (ALPHA, limit))
+            rows.append([course, visits, *shares, "{:.2f}, {:.2f}, {:.0%}".format(*np.mean(read, 0)) if read else ""])
+    print_markdown(["course", "visits", "p < 0.05", "at 95% specificity", "a place's rate: read, true, covered"], rows)
 
 
 def real() -> None:
@@ -138,6 +154,6 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = [simulated, short, real, follow_up, limits, speed]
+    parts = [simulated, monitored, real, follow_up, limits, speed]
     for part in [part for part in parts if part.__name__ in sys.argv] or parts:
         part()

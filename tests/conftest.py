@@ -69,7 +69,9 @@ class Command:
         return line
 
     def _run(self, arguments):
-        return main([str(argument) for argument in arguments]), *self.capsys.readouterr()
+        """A slow command also draws a progress bar, which is left out."""
+        status, (out, err) = main([str(argument) for argument in arguments]), self.capsys.readouterr()
+        return status, out, "".join(line for line in err.splitlines(keepends=True) if "━" not in line)
 
 
 @pytest.fixture

@@ -416,7 +416,7 @@ def test_left_eyes_that_are_written_as_printed_are_mirrored():
 def test_one_such_eye_may_have_a_nasal_defect_so_it_is_doubted_and_not_changed():
     (test,) = read_fields(write(visit(eye="OS", db=AS_PRINTED)))
     assert test.threshold.tolist() == AS_PRINTED
-    assert "blind spot seems to be on the wrong side" in " ".join(indices(test).cautions)
+    assert "blind spot seems to be on the wrong side" in " ".join(indices(test).notices)
 
 
 def test_real_left_eyes_are_not_taken_for_unmirrored(shared):

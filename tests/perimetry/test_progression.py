@@ -240,7 +240,9 @@ def test_our_exams_are_judged_by_their_answers():
         results.append(examine(HILL - 2 * year * cluster, seed=year, history=results, age=60 + year))
     # Each reported field hides the loss, but for a trace that makes it a fall.
     blurred = [Record.of(field)._replace(threshold=HILL - 0.01 * year) for year, field in enumerate(results)]
-    assert cluster[list(progression(blurred).places[0].points)].mean() > 0.7
+    place = progression(blurred).places[0]
+    assert cluster[list(place.points)].mean() > 0.7
+    assert place.rate.low < -2 < place.rate.high < -1
     assert not progression([test._replace(exam=None) for test in blurred]).worsening
 
 

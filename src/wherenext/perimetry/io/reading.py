@@ -83,8 +83,8 @@ def read_tests(paths: Sequence[Path], hints: Hints, workers: Workers = HERE, tra
         [[_identified(test, strangers) for test in tests if isinstance(test, Record)] for tests in read]
     )
     if not records:
-        why = f"; {left_out[0].source}: {left_out[0].reason}" if left_out else ""
-        raise InputError(f"no visual field is here{why}", paths[0])
+        why, source = (f": {left_out[0].reason}", left_out[0].source) if left_out else ("", paths[0])
+        raise InputError(f"no visual field is here{why}", source)
     _warn(left_out := left_out + copies, records, hints)
     return Reading(records if hints.names else [record.anonymous() for record in records], left_out)
 

@@ -23,8 +23,8 @@ _ACROSS, _MOST_SHOWN = 6, 12
 _COLUMNS, _MAP = (MARGIN, 3.05, 5.55), (2.2, 1.95)
 _NOTES = (
     "Brackets are 95% intervals. Our test allows for ageing, for shifts of the whole field and for noise that grows "
-    "with damage; the rates are as measured. Shaded points are the places that it found, whose rates may be "
-    "overstated. A point's own p is not corrected for the number of points. Change from baseline compares the last "
+    "with damage; the rates are as measured. Shaded points are the places that it found, and a slow one's rate may "
+    "be overstated. A point's own p is not corrected for the number of points. Change from baseline compares the last "
     "test with the mean of the first two, by limits from weekly Humphrey retests; it is not the Humphrey's own "
     "analysis. Cataract lowers the whole field too."
 )

@@ -6,11 +6,16 @@ as an estimate with a variance.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy.special import logsumexp, ndtri
 
 from wherenext.perimetry.core.arrays import Floats
+from wherenext.perimetry.core.change import SHIFT_SD
 from wherenext.perimetry.core.retest import retest_sd
 from wherenext.perimetry.core.scale import LEVELS, MAX_DB
+from wherenext.study.intervals import CONFIDENCE, Interval
 
 _LOSSES, _CHANCES = np.array([2, 3.5, 6, 9]), np.array([0.5, 1, 1, 0.4])
 """What a cluster that is getting worse may lose over a series, in dB, and the prior odds of each."""
@@ -20,6 +25,9 @@ _LEAST = 2e-3
 """No one exam rules a threshold out by more than this."""
 _SHIFTS, _SPREAD = np.linspace(-8, 8, 65), np.linspace(-3.5, 3.5, 9)
 _TIME_STEPS = 28
+_CHANGES, _TYPICAL_CHANGE = np.arange(-40, 20.25, 0.25), 2.5
+"""The changes over a series that a rate is sought among, in dB, and the scale of their Laplace prior. The prior offsets
+the picking of a place for its decline."""
 
 
 def log_ratios(likelihood: Floats, times: Floats) -> Floats:
@@ -29,9 +37,7 @@ def log_ratios(likelihood: Floats, times: Floats) -> Floats:
         likelihood: What each exam's answers say of each threshold, [tests, locations, levels].
         times: [rows, tests], about their mean, and in units of the series' length.
     """
-    near = np.exp(-0.5 * ((LEVELS[:, None] - LEVELS) / (_FLUCTUATION * retest_sd(LEVELS))) ** 2)
-    blurred = likelihood @ (near / near.sum(axis=0))
-    log = np.log(blurred / blurred.max(axis=2, keepdims=True) + _LEAST)
+    log = _fluctuating(likelihood)
 
     # Each location's mean threshold is unknown, so it is summed out over the values that all the exams allow.
     usual, sd = _moments(log.sum(axis=0), LEVELS)
@@ -61,6 +67,31 @@ def scan_answers(ratios: Floats, members: Floats) -> Floats:
     found: Floats = top + np.log(_CHANCES.astype(np.float32) @ np.exp((by_loss - top[:, None]).clip(min=-30)))
     found += np.log(odds)
     return found
+
+
+def rate_of_answers(likelihood: Floats, years: Floats, groups: Sequence[int]) -> Interval:
+    """The dB a year that these locations share, by their own answers. `likelihood` is [tests, locations, levels].
+
+    An exam's thresholds lean on their neighbours, so a line through them would understate a local loss.
+    """
+    log, slopes, spread = _fluctuating(likelihood), _CHANGES / np.ptp(years), 0.0
+    fit = -abs(_CHANGES) / _TYPICAL_CHANGE
+    for tests in (np.equal(groups, group) for group in set(groups)):
+        times = years[tests] - years[tests].mean()
+        lines = np.broadcast_to(LEVELS, log.shape[1:]) + np.multiply.outer(times, slopes)[..., None, None]
+        fit = fit + logsumexp(sum(map(_at, log[tests], lines)), axis=2).sum(axis=1)
+        spread += times @ times
+    rate, sd = map(float, _moments(fit, slopes))
+    reach = float(ndtri((1 + CONFIDENCE) / 2) * np.sqrt(sd**2 + SHIFT_SD**2 / spread))
+    return Interval(rate, rate - reach, rate + reach)
+
+
+def _fluctuating(likelihood: Floats) -> Floats:
+    """The log likelihood of a threshold that moves a little from one visit to the next."""
+    near = np.exp(-0.5 * ((LEVELS[:, None] - LEVELS) / (_FLUCTUATION * retest_sd(LEVELS))) ** 2)
+    blurred = likelihood @ (near / near.sum(axis=0))
+    log: Floats = np.log(blurred / blurred.max(axis=2, keepdims=True) + _LEAST)
+    return log
 
 
 def _at(log: Floats, db: Floats) -> Floats:

@@ -14,6 +14,7 @@ from wherenext.files.errors import InputError, counted
 from wherenext.perimetry.analysis.assessment import FindNorms, assess
 from wherenext.perimetry.analysis.normative import own_norms
 from wherenext.perimetry.analysis.norms import norms_for
+from wherenext.perimetry.analysis.progression.answers import rate_of_answers
 from wherenext.perimetry.analysis.progression.classics import Change, Regression, deep_loss, poplr, rate_of
 from wherenext.perimetry.analysis.progression.usable import BLIND_DB, LEAST_TESTS, alike, cautions, unusable
 from wherenext.perimetry.analysis.progression.worsening import ALPHA, Series, worsening
@@ -40,7 +41,7 @@ class Place(NamedTuple):
     where: str
     """Such as "upper nasal"."""
     rate: Interval
-    """dB a year. The place was picked for its decline, so the true rate may be slower."""
+    """dB a year, from the answers where the tests have them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,9 +225,10 @@ def analyse(series: Sequence[Record], keep_unreliable: bool, find_norms: FindNor
     found = replace(found, md_rate=rate_of(years, md), vfi_rate=rate_of(years, vfi))
     if len(set(years.tolist())) < LEAST_TESTS:
         return found
-    p_value, whole_field_p, clusters = worsening(grid, Series(years, db, _answers(used, grid), groups), seed)
+    tests = Series(years, db, _answers(used, grid), groups)
+    p_value, whole_field_p, clusters = worsening(grid, tests, seed)
     # Points that only lag behind a field that is improving, as with practice, are not getting worse.
-    places = tuple(place for own in clusters if (place := _place(grid, own, years, db, groups)).rate.value < 0)
+    places = tuple(place for own in clusters if (place := _place(grid, own, tests)).rate.value < 0)
     if p_value < ALPHA <= whole_field_p and not places:
         p_value = whole_field_p
     s, p = poplr(years, db, seed)
@@ -238,13 +240,16 @@ def _answers(tests: list[Record], grid: Grid) -> Floats | None:
     return likelihoods(grid, logs) if len(logs) == len(tests) else None
 
 
-def _place(grid: Grid, locations: Ints, years: Floats, db: Floats, groups: tuple[int, ...]) -> Place:
+def _place(grid: Grid, locations: Ints, tests: Series) -> Place:
+    years, db, answers, groups = tests
     x, y = grid.xy[locations].mean(axis=0)
     side = "central" if math.hypot(x, y) < 10 else "nasal" if x < -5 else "temporal" if x > 5 else ""
     return Place(
         tuple(grid.tested[locations].tolist()),
         f"{'upper' if y > 0 else 'lower'} {side}".strip(),
-        rate_of(years, _mean(db[:, locations]), groups),
+        rate_of(years, _mean(db[:, locations]), groups)
+        if answers is None
+        else rate_of_answers(answers[:, locations], years, groups),
     )
 
 

@@ -109,6 +109,7 @@ def cautions(
         "The exams' own files would give a sharper test, as converted ones have no answers.": (
             ours and not all(test.exam for test in used)
         ),
+        "Our exams pool neighbouring points, so the slopes of single points understate a local loss.": ours,
         "Some or all of these tests are simulated, or a demonstration.": not all(test.real for test in series),
         f"{counted(kept, 'test')} of low reliability {'is' if kept == 1 else 'are'} counted.": kept > 0,
         "The eye is not stated, so the series may mix the two.": not all(test.eye for test in series),
