@@ -1,7 +1,8 @@
 """What gets no class: `python benchmarks/histology_unfamiliar.py`.
 
 A default run on the first official fold, less the images that share a case with its test side, which is then shown as
-it is and spoilt. With `--validation`, only the training side is used, on which the limits were chosen.
+it is and spoilt. A second run is on the mosaics. With `--validation`, only the fold's training side is used, on which
+the limits were chosen.
 """
 
 import csv
@@ -12,15 +13,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from common import HISTOLOGY, TUNING, print_markdown
+from idc_mosaics import patches_by_case, write_mosaics
 from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageDraw, ImageFilter
 from sklearn.datasets import load_sample_images
 
+from wherenext.files.errors import InputError
 from wherenext.histology import Classifier, train
 
 SIZE, COUNT = (700, 460), 30
 PENS = [(15, 15, 15), (20, 130, 60), (20, 40, 170), (200, 25, 30), (0, 140, 150)]
-rng = np.random.default_rng(int("--validation" in sys.argv))
+VALIDATION = "--validation" in sys.argv
+rng = np.random.default_rng(int(VALIDATION))
 
 
 def photos():
@@ -49,30 +53,53 @@ def marked(images):
         yield image
 
 
-lines = [line.split("|") for line in (HISTOLOGY / "folds/dsfold1.txt").read_text().split()]
-parts = {Path(name).stem: part for name, *_, part in lines}
-files = sorted((HISTOLOGY / "breakhis").iterdir())
-with TemporaryDirectory() as scratch:
-    listed = [
-        f"{file},{parts[file.stem]}" for file in files if "--validation" not in sys.argv or parts[file.stem] == "train"
-    ]
-    (manifest := Path(scratch, "list.csv")).write_text("\n".join(["path,part", *listed]))
-    classifier = Classifier(run := train(manifest, Path(scratch, "run")))
+def trained(manifest):
+    """A classifier, and the images that it was not trained on."""
+    run = train(manifest, manifest.with_name("run"))
     with (run / "split.csv").open(encoding="utf-8-sig") as file:
-        held_out = [Image.open(row["path"]).convert("RGB") for row in csv.DictReader(file) if row["part"] == "test"]
-some = held_out[:: max(1, len(held_out) // COUNT)]
-kinds = {
-    "Held-out cases": held_out,
-    "Blurred by a radius of 6": (image.filter(ImageFilter.GaussianBlur(6)) for image in held_out[::2]),
-    "Photographs": photos(),
-    "Noise": noise(some),
-    "Pen on glass": marked([Image.new("RGB", SIZE, (235, 235, 235))] * 10),
-    "Pen on tissue": marked(some),
-}
-rows = []
-for kind, images in kinds.items():
-    diagnoses = list(map(classifier.predict, images))
-    reasons = Counter(reason for each in diagnoses for reason in each.reasons)
+        paths = [row["path"] for row in csv.DictReader(file) if row["part"] == "test"]
+    return Classifier(run), [Image.open(path).convert("RGB") for path in paths]
+
+
+def row(kind, classifier, images):
+    outcomes, reasons = Counter(), Counter()
+    for image in images:
+        try:
+            diagnosis = classifier.predict(image)
+        except InputError as error:
+            outcomes["refused"] += 1
+            reasons[error.cause] += 1
+        else:
+            outcomes["unfamiliar" if diagnosis.unfamiliar else "classed"] += 1
+            reasons.update(diagnosis.reasons)
     print(kind, dict(reasons), file=sys.stderr)
-    rows.append([kind, len(diagnoses), f"{np.mean([each.unfamiliar for each in diagnoses]):.1%}"])
-print_markdown(["Images", "Count", "Unfamiliar"], rows)
+    return [kind, outcomes.total(), outcomes["unfamiliar"], outcomes["refused"], outcomes["classed"]]
+
+
+def blurred(images):
+    return (image.filter(ImageFilter.GaussianBlur(6)) for image in images[::2])
+
+
+def rows(scratch):
+    lines = [line.split("|") for line in (HISTOLOGY / "folds/dsfold1.txt").read_text().split()]
+    parts = {Path(name).stem: part for name, *_, part in lines}
+    files = sorted((HISTOLOGY / "breakhis").iterdir())
+    listed = [f"{file},{parts[file.stem]}" for file in files if not VALIDATION or parts[file.stem] == "train"]
+    (scratch / "list.csv").write_text("\n".join(["path,part", *listed]))
+    classifier, held_out = trained(scratch / "list.csv")
+    some = held_out[:: max(1, len(held_out) // COUNT)]
+    yield row("Held-out cases", classifier, held_out)
+    yield row("Blurred by a radius of 6", classifier, blurred(held_out))
+    yield row("Photographs", classifier, photos())
+    yield row("Noise", classifier, noise(some))
+    yield row("Pen on glass", classifier, marked([Image.new("RGB", SIZE, (235, 235, 235))] * 10))
+    yield row("Pen on tissue", classifier, marked(some))
+    if not VALIDATION:
+        write_mosaics(scratch / "mosaics", patches_by_case())
+        classifier, held_out = trained(scratch / "mosaics/manifest.csv")
+        yield row("Mosaics of held-out cases", classifier, held_out)
+        yield row("Those, blurred", classifier, blurred(held_out))
+
+
+with TemporaryDirectory() as folder:
+    print_markdown(["Images", "Count", "Unfamiliar", "Refused", "Given a class"], list(rows(Path(folder))))
