@@ -1,11 +1,13 @@
-"""Ways to better features on BreakHis: `python benchmarks/histology_encoders.py [stain fine-tuned smaller dinov2]`.
+"""Ways to better accuracy on BreakHis: `python benchmarks/histology_encoders.py [stain fine-tuned dinov2 ...]`.
 
 A small trial, on the first official fold's training side. Each image gives six glimpses at fixed places, whose mean
-feature goes to a penalised logistic regression. Four folds by slide. `smaller` spends the same pixels on 24 glimpses.
+feature goes to a penalised logistic regression. Four folds by slide, shuffled three times. `smaller` spends the same
+pixels on 24 glimpses, and `kernel` reads the features with a radial-basis support vector machine.
 """
 
 import sys
 from copy import deepcopy
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -15,13 +17,15 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from wherenext.histology.data.lens import Lens, Variant, draw_stains
 from wherenext.learn.pretrained.backbone import pooled
 from wherenext.learn.pretrained.loading import RESNET_18, load_backbone
 
+SHUFFLES = 3
 PLACES = {64: list(product((80, 320, 560), (80, 310))), 32: list(product(range(40, 700, 116), range(40, 460, 115)))}
 lines = (HISTOLOGY / "folds/dsfold1.txt").read_text().split()
 training = {line.split(".")[0] for line in lines if line.endswith("train")}
@@ -47,11 +51,11 @@ def encode(backbone, stain=0.0, side=64):
     return features.mean(1).numpy(), inner
 
 
-def probe(copies, rows):
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=1, max_iter=300))
+def probe(copies, rows, model=None):
+    model = Pipeline([("scale", StandardScaler()), ("read", model or LogisticRegression(C=1, max_iter=300))])
     weights = np.tile(shares[rows] / shares[rows].sum() / len(copies), len(copies))
     stacked = np.concatenate([copy[rows] for copy in copies])
-    model.fit(stacked, np.tile(labels[rows], len(copies)), logisticregression__sample_weight=weights)
+    model.fit(stacked, np.tile(labels[rows], len(copies)), read__sample_weight=weights)
     return model.decision_function(copies[0])
 
 
@@ -75,19 +79,28 @@ def fine_tune(rows):
     return probe([np.hstack([plain[:, :-512], tuned])], rows)
 
 
+def half_the_slides(rows):
+    own = [rng.permutation(np.unique(slides[rows][labels[rows] == label]))[::2] for label in (0, 1)]
+    return probe([plain], rows[np.isin(slides[rows], np.concatenate(own))])
+
+
 plain, inner = encode(resnet)
-features = {
-    "frozen": lambda: [plain],
-    "stain": lambda: [plain, encode(resnet, stain=0.2)[0]],
-    "fine-tuned": list,
-    "smaller": lambda: [encode(resnet, side=32)[0]],
-    "dinov2": lambda: [encode(load_backbone("facebook/dinov2-small"))[0]],
+trials = {
+    "frozen": lambda: partial(probe, [plain]),
+    "half-the-slides": lambda: half_the_slides,
+    "kernel": lambda: partial(probe, [plain], model=SVC(C=300)),
+    "stain": lambda: partial(probe, [plain, encode(resnet, stain=0.2)[0]]),
+    "smaller": lambda: partial(probe, [encode(resnet, side=32)[0]]),
+    "dinov2": lambda: partial(probe, [encode(load_backbone("facebook/dinov2-small"))[0]]),
+    "fine-tuned": lambda: fine_tune,
 }
-print("| Features | Accuracy | By patient, balanced | AUC |\n| --- | --- | --- | --- |")
-for name in dict.fromkeys(["frozen", *(sys.argv[1:] or features)]):
-    copies = features[name]()
-    scores = np.zeros(len(files))
-    for rows, held in StratifiedGroupKFold(4, shuffle=True, random_state=0).split(labels, labels, slides):
-        scores[held] = (fine_tune(rows) if name == "fine-tuned" else probe(copies, rows))[held]
-    right = (scores > 0) == labels
-    print(f"| {name} | {right.mean():.1%} | {right @ shares:.1%} | {roc_auc_score(labels, scores):.2f} |", flush=True)
+print("| Trial | Accuracy | By patient, balanced | AUC | Errors in the worst six slides |\n" + "| --- " * 5 + "|")
+for name in dict.fromkeys(["frozen", *(sys.argv[1:] or trials)]):
+    fit, scores = trials[name](), np.zeros((SHUFFLES, len(files)))
+    for seed, own in enumerate(scores):
+        for rows, held in StratifiedGroupKFold(4, shuffle=True, random_state=seed).split(labels, labels, slides):
+            own[held] = fit(rows)[held]
+    right, auc = ((scores > 0) == labels).mean(0), np.mean([roc_auc_score(labels, own) for own in scores])
+    errors = sorted((1 - right[slides == slide]).sum() for slide in set(slides))
+    worst = sum(errors[-6:]) / sum(errors)
+    print(f"| {name} | {right.mean():.1%} | {right @ shares:.1%} | {auc:.2f} | {worst:.0%} |", flush=True)
