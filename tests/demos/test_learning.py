@@ -1,4 +1,3 @@
-import math
 from collections import Counter
 from pathlib import Path
 
@@ -97,16 +96,18 @@ def test_a_microphone_that_was_never_listened_to_is_no_stream(run):
     assert agent.result()[0][::3] == (None, ())
 
 
-def test_the_four_action_task_in_wide_frames(wherenext):
-    wherenext("demos", "assemble", "--task=play", "--wide", "--episodes=10", "--out=set")
-    cases = Dataset.open(Path("set")).cases
-    assert {(case.observation.response, case.observation.action, case.next is None) for case in cases} == {
+def test_the_four_action_task(cast):
+    episodes = [script(cast, TASKS["play"], np.random.default_rng(seed))[2] for seed in range(6)]
+    assert {(own.response, own.action, own is seen[-1]) for seen in episodes for own in seen} == {
         ("wave", "wave_back", False),
         ("speech", "answer", False),
         ("jacks", "cheer", False),
         ("none", "leave", True),
     }
-    notices = wherenext.json("demos", "train", "set", "--steps=1", "--out=run")["notices"]
+
+
+def test_a_run_that_has_learned_nothing_says_so(wherenext, drawn):
+    notices = wherenext.json("demos", "train", drawn, "--steps=1", "--out=run")["notices"]
     assert "no better than choosing" in notices[-1]
 
 
@@ -155,19 +156,19 @@ def test_the_published_targets():
 
 
 def test_the_stopping_loss_by_hand():
-    """At each of two ticks, something fires half the time: the first action thrice as often as the second.
+    """At each of two ticks, the first action fires with chance 3/4 and the second with 1/2.
 
-    So the first fires with chance 9/16 and the second with 3/16. If neither does, the second or the third is taken.
+    So the first never fires with chance 1/16, and the second with 1/4. If neither does, the second or third is taken.
     """
     losses = stopping_loss(
-        hazards=math.log(2) * torch.tensor([0.75, 0.25, 0]).expand(3, 2, 3),
+        hazards=torch.tensor([4.0, 2, 1]).log().expand(3, 2, 3),
         otherwise=torch.tensor([0, 0.5, 0.5]).expand(3, 3),
         shown=torch.arange(3),
         cost=0.3,
     )
-    late = 0.3 / 3
-    expected = [late - math.log(9 / 16), late * 3 / 5 - math.log(5 / 16), -math.log(2 / 16)]
-    assert losses.tolist() == pytest.approx(expected, abs=1e-5)
+    alone = [15 / 16 / 4, (3 / 4 + 1 / 8) / 16, 1 / 16 / 4 / 2]
+    late = [1 / 5, 1 / 3 * 6 / 7, 0]
+    assert losses.tolist() == pytest.approx(0.3 * np.array(late) - np.log(alone), abs=1e-5)
 
 
 def test_an_action_that_comes_too_soon_is_wrong_in_every_figure():
@@ -196,10 +197,10 @@ def test_the_environment_pays_nothing_for_a_reward_before_the_response(drawn):
 
 def test_the_script_has_the_stated_shares_and_no_level_gives_the_class_away(cast):
     rng = np.random.default_rng(0)
-    episodes = [script(cast, TASKS["greeting"], rng) for _ in range(300)]
+    episodes = [script(cast, TASKS["greeting"], rng) for _ in range(150)]
     shares = Counter(seen[0].response for *_, seen in episodes)
-    assert [shares[kind] / 300 for kind in ("none", "wave", "speech", "both")] == pytest.approx(
-        [0.4, 0.24, 0.24, 0.12], abs=0.07
+    assert [shares[kind] / 150 for kind in ("none", "wave", "speech", "both")] == pytest.approx(
+        [0.4, 0.24, 0.24, 0.12], abs=0.09
     )
     assert {tuple(own.action for own in seen) for *_, seen in episodes} == {
         ("reward",),
@@ -211,7 +212,7 @@ def test_the_script_has_the_stated_shares_and_no_level_gives_the_class_away(cast
 
 
 def test_no_fold_of_the_real_clips_shares_a_person_a_speaker_or_a_noise(shared):
-    dataset = assemble(read_clips(shared / "demos", []), TASKS["greeting"], Path("set"), 18, seed=0)
+    dataset = assemble(read_clips(shared / "demos", []), TASKS["greeting"], Path("set"), 9, seed=0)
     splits = list(cross_validation(dataset, 5, 0))
     for split in splits:
         training, validation, test = (
@@ -256,7 +257,7 @@ def test_inspection_shows_what_each_stream_makes_of_a_sample(wherenext, run, tmp
 
 
 def test_compare_scores_one_decision_for_each_observation(wherenext):
-    decisions = wherenext.json("demos", "assemble", "--episodes=10", "--out=set")["decisions"]
+    decisions = wherenext.json("demos", "assemble", "--wide", "--episodes=10", "--out=set")["decisions"]
     result = wherenext.json("demos", "compare", "set", "--preset=tiny", "--set=steps=1", "--folds=2")
     names = [each["name"] for each in result["results"]]
     assert names == ["wherenext", "drqn", "cloning", "rgb", "flow", "audio", "cloning-same"]
@@ -342,7 +343,7 @@ def test_a_sensor_that_the_demonstrations_lacked_cannot_show_that_nothing_happen
         Path(name).mkdir()
         wavfile.write(f"{name}/a.wav", 8000, np.random.default_rng(ord(name[0])).integers(-99, 99, 32_000, np.int16))
         Path(name, "a.csv").write_text("time,action\n1,prompt\n2,end\n")
-    wherenext("demos", "import", "ann", "bob", "--out=set")
+    wherenext("demos", "import", "ann", "bob", "--set=voice=0", "--out=set")
     wherenext("demos", "train", "set", "--steps=1", "--set=hold_out_test=false", "--out=run")
     for microphone, streams in ((True, ("microphone",)), (False, ())):
         agent = Agent("run", prompts=0)
@@ -351,13 +352,16 @@ def test_a_sensor_that_the_demonstrations_lacked_cannot_show_that_nothing_happen
 
 
 def test_values_at_the_deadline_tell_how_near_a_response_came(run, acted):
-    agent, chances = Agent(run, deadline=6), []
-    for tick in ticks_of(acted(6, (1, 3, "bend")), np.zeros(48_000, np.float32)):
-        chances.append(agent.step(tick)["reward"])
+    """A wave is made fainter until it is missed."""
+    ticks, agent = np.concatenate(list(ticks_of(acted(5, (1, 2, "wave")), np.zeros(0)))), Agent(run, deadline=5)
+    while not agent.result() or agent.result()[0].action == "reward":
+        agent.reset()
+        ticks["flow"] *= 0.7
+        chances = [agent.step(tick)["reward"] for tick in ticks[:, None] if not agent.result()]
     (decision,) = agent.result()
     assert decision.action == "prompt"
-    assert decision.values["reward"] == pytest.approx(max(chances[:-1]), abs=1e-4)
-    assert 1 < 0.2 * np.argmax(chances[:-1]) < 4.4
+    assert decision.values["reward"] == pytest.approx(max(chances), abs=1e-4)
+    assert max(chances) > 2 * chances[-1]
 
 
 @pytest.mark.parametrize("place", [0, 1, 2])

@@ -76,7 +76,7 @@ def test_a_stream_that_stalls_is_a_dead_sensor(wherenext, run, acted, write_film
 def test_a_camera_and_a_microphone_are_read_together(wherenext, run):
     """FFmpeg's own generators stand in for the devices."""
     devices = "--camera=lavfi:color=size=64x48,realtime", "--microphone=lavfi:anullsrc=cl=stereo,arealtime"
-    (said,) = lines(wherenext("demos", "run", run, *devices, "--deadline=1", "--prompts=0", "--once"))
+    (said,) = lines(wherenext("demos", "run", run, *devices, "--deadline=1", "--prompts=0", "--voice=0", "--once"))
     assert (said["action"], said["streams"]) == ("end", ["camera", "microphone"])
     assert "it has no audio" in wherenext.refusal("demos", "run", run, "--microphone=lavfi:color")
     assert "starts with one of" in wherenext.refusal("demos", "run", run, "file:///a.mp4")

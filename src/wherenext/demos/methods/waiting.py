@@ -1,8 +1,8 @@
 """Our method: at each tick, each stream has a hazard for each action, that the person has just done what calls for it.
 
-The actions are competing risks (Prentice et al., Biometrics 34, 1978): the first to fire is taken. If none fires, the
-robot takes the action that the episode's history calls for. It is taught only which action closed each observation,
-and finds for itself which actions answer a response, and the onsets that no one marked.
+The first to fire is taken. If none fires, the robot takes the action that the episode's history calls for. It is taught
+only which action closed each observation, as in multiple-instance learning (Maron and Lozano-Pérez, NIPS 1997), and
+finds for itself which actions answer a response, and the onsets that no one marked.
 """
 
 from __future__ import annotations
@@ -219,19 +219,22 @@ class Waiting(Method[WaitingSettings]):
 
 
 def stopping_loss(*, hazards: Tensor, otherwise: Tensor, shown: Tensor, cost: float) -> Tensor:
-    """[batch]: minus the log chance of doing as the demonstrator did, plus the cost of being late.
+    """[batch]: minus the log chance of doing as the demonstrator did and nothing else, plus the cost of being late.
+
+    No other action may fire even after the demonstrator's has. The robot goes on watching the rest of a wave that it
+    has answered, and must not take that for something else.
 
     Args:
-        hazards: [batch, time, actions]. The chance that any action fires at a tick is 1 - exp(-their sum).
+        hazards: [batch, time, actions]. The chance that an action fires at a tick is 1 - exp(-its hazard).
         otherwise: [batch, actions], the chance of each action if none ever fires.
         shown: [batch], the demonstrator's action.
         cost: The loss for each tick by which that action fires later.
     """
-    rows, each = torch.arange(len(shown)), hazards.sum(2)
-    total = each.cumsum(1)
-    share = hazards[rows, :, shown] / (each + _TINY)
-    log_fires = (-torch.expm1(-each) * share + _TINY).log() - (total - each)
-    log_fired, log_unanswered = log_fires.logsumexp(1), (otherwise[rows, shown] + _TINY).log() - total[:, -1]
+    rows = torch.arange(len(shown))
+    own = hazards[rows, :, shown]
+    so_far, others = own.cumsum(1), hazards.sum((1, 2)) - own.sum(1)
+    log_fires = (-torch.expm1(-own) + _TINY).log() - (so_far - own)
+    log_fired, log_unanswered = log_fires.logsumexp(1), (otherwise[rows, shown] + _TINY).log() - so_far[:, -1]
     delay = (log_fires.softmax(1) * torch.arange(hazards.shape[1])).sum(1)
     answered = (log_fired - log_unanswered).sigmoid().detach()
-    return cost * answered * delay - torch.logaddexp(log_fired, log_unanswered)
+    return others + cost * answered * delay - torch.logaddexp(log_fired, log_unanswered)
