@@ -351,6 +351,19 @@ def test_a_sensor_that_the_demonstrations_lacked_cannot_show_that_nothing_happen
         assert agent.result()[0].streams == streams
 
 
+def test_an_action_that_needs_a_response_is_never_taken_without_one(wherenext):
+    """These demonstrators clap whatever happens."""
+    for name in ("ann", "bob"):
+        Path(name).mkdir()
+        wavfile.write(f"{name}/a.wav", 8000, np.random.default_rng(ord(name[0])).integers(-99, 99, 32_000, np.int16))
+        Path(name, "a.csv").write_text("time,action\n1,clap\n2,clap\n3,bye\n")
+    for flags, expected in (((), "clap"), (("--needs-response=clap",), "bye")):
+        own = "--actions=clap,bye", "--ending=clap,bye", "--set=voice=0", *flags
+        wherenext("demos", "import", "ann", "bob", *own, f"--out={expected}")
+        trained = wherenext.json("demos", "train", expected, "--steps=10", "--set=hold_out_test=false")
+        assert trained["without_response"] == [expected]
+
+
 def test_values_at_the_deadline_tell_how_near_a_response_came(run, acted):
     """A wave is made fainter until it is missed."""
     ticks, agent = np.concatenate(list(ticks_of(acted(5, (1, 2, "wave")), np.zeros(0)))), Agent(run, deadline=5)

@@ -74,7 +74,7 @@ def import_(
         str | None, Option(metavar="A,B,...", help="The robot's own actions.  [default: prompt,reward,end]")
     ] = None,
     ending: Annotated[str | None, Option(metavar="A,...", help="Those of them that end an episode.")] = None,
-    earned: Annotated[
+    needs_response: Annotated[
         str | None, Option(metavar="A,...", help="Those that must never be taken when there is no response.")
     ] = None,
     ignore: Annotated[
@@ -91,7 +91,7 @@ def import_(
     from wherenext.demos.importing.importer import Importer
     from wherenext.demos.importing.settings import ImportSettings
 
-    labels = {"actions": actions, "ending": ending, "earned": earned, "ignore": ignore}
+    labels = {"actions": actions, "ending": ending, "needs_response": needs_response, "ignore": ignore}
     layers = training.user_layers(config, assignments, participant=participant, region=region, **labels)
     importer = Importer(new_folder(out), ImportSettings.layered(*layers))
     _describe(importer.run(paths, track), importer.failures, as_json)
@@ -225,7 +225,11 @@ def run(
         raise InputError("a dataset's frames are already cut; give --region to `demos import`", path)
     voice = voice_in(path, episode or 1) if voice is None else voice
     agent = Agent(run, deadline=deadline, prompts=prompts, voice=voice, region=region)
-    learned = {"actions": agent.actions.names, "ending": agent.actions.ending, "earned": agent.actions.earned}
+    learned = {
+        "actions": agent.actions.names,
+        "ending": agent.actions.ending,
+        "needs_response": agent.actions.needs_response,
+    }
     layers = training.user_layers(config, assignments, side=agent.side, region=region)
     settings = ImportSettings.layered((run, learned | {"region": agent.region}), *layers)
     page = output_file(out, "reports/demos-run.html", force, beside=[".decisions.csv"])

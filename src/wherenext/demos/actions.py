@@ -18,8 +18,8 @@ class Actions(BaseModel):
     names: tuple[str, ...]
     ending: tuple[str, ...]
     """Those that end an episode."""
-    earned: tuple[str, ...] = ()
-    """Those that are known to need a response, and so are never taken for want of one."""
+    needs_response: tuple[str, ...] = ()
+    """Those that are never taken when there is no response."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -30,18 +30,18 @@ class Actions(BaseModel):
                 raise ValueError(f"an action's name is up to 40 letters, digits, _ or -, and not {name!r:.50}")
         if not self.ending:
             raise ValueError("say which actions end an episode, with --ending")
-        if unknown := {*self.ending, *self.earned} - set(self.names):
+        if unknown := {*self.ending, *self.needs_response} - set(self.names):
             raise ValueError(f"{min(unknown)!r:.50} is none of the actions {', '.join(self.names)}")
-        if not self.unearned:
+        if not self.for_no_response:
             raise ValueError("one action, at least, must be left for when there is no response")
         return self
 
     @property
-    def unearned(self) -> tuple[str, ...]:
-        return tuple(name for name in self.names if name not in self.earned)
+    def for_no_response(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if name not in self.needs_response)
 
     def ends(self, action: str) -> bool:
         return action in self.ending
 
 
-GREETING = Actions(names=("prompt", "reward", "end"), ending=("reward", "end"), earned=("reward",))
+GREETING = Actions(names=("prompt", "reward", "end"), ending=("reward", "end"), needs_response=("reward",))

@@ -141,7 +141,7 @@ def score_on_test(run: Run) -> Scores:
 
 def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Supervised, dict[str, Any]]:
     shown, waits = [case.observation for case in split.training], median_seconds(split.training)
-    unanswered = [waits[action] for action in method.actions.unearned if action in waits]
+    unanswered = [waits[action] for action in method.actions.for_no_response if action in waits]
     if method.actions == GREETING:
         prompts = round(median([own.prompts for own in shown if own.action == "end"] or [1]))
     else:

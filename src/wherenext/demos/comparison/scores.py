@@ -38,6 +38,7 @@ class Decisions:
         responses = np.array([own.response or "" for own in self._observations])
         onsets = np.array([math.nan if own.onset is None else own.onset for own in self._observations])
         timed, early = ~np.isnan(onsets), np.array([own.seconds for own in self._observations]) - self._seconds
+        answers = np.isin(self._shown, self._actions.needs_response or self._shown)
         kinds = dict.fromkeys([NO_RESPONSE, "wave", "speech", "both", *sorted(set(responses) - {""})])
         return {
             "accuracy": self._share(np.ones(len(onsets), dtype=bool)),
@@ -46,7 +47,7 @@ class Decisions:
             **{f"accuracy_{response}": self._share(responses == response) for response in kinds},
             "seconds": bootstrap_mean(self._seconds, self._groups),
             "delay": self._median(self._seconds - onsets, self.right & timed),
-            "saved": self._median(early, self.right & np.isin(self._shown, self._actions.earned or self._shown)),
+            "saved": self._median(early, self.right & answers),
             "premature": bootstrap_share(
                 timed & (self._shown == self._chosen) & ~self.right, timed.astype(int), self._groups
             ),

@@ -40,8 +40,8 @@ class ImportSettings(Layered):
 
     actions: Words = ()
     ending: Words = ()
-    earned: Words = ()
-    """A lab's own actions, those that end an episode, and any that are never for want of a response."""
+    needs_response: Words = ()
+    """A lab's own actions, those that end an episode, and any that are never taken without a response."""
     ignore: Words = ()
     """Labels that are not the robot's decisions."""
     spellings: dict[str, Words] = Field(default_factory=dict)
@@ -78,13 +78,15 @@ class ImportSettings(Layered):
 
     @cached_property
     def action_set(self) -> Actions:
-        if not (self.actions or self.ending or self.earned):
+        if not (self.actions or self.ending or self.needs_response):
             return GREETING
         names = self.actions or GREETING.names
         # Beside a lab's own actions, the greeting's keep their meanings unless the lab says otherwise.
-        ending, earned = (tuple(name for name in own if name in names) for own in (GREETING.ending, GREETING.earned))
+        ending, answers = (
+            tuple(name for name in own if name in names) for own in (GREETING.ending, GREETING.needs_response)
+        )
         try:
-            return Actions(names=names, ending=self.ending or ending, earned=self.earned or earned)
+            return Actions(names=names, ending=self.ending or ending, needs_response=self.needs_response or answers)
         except ValidationError as error:
             raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 

@@ -84,7 +84,8 @@ class _AtTheDeadline(Method[SettingsT]):
         best = max(values, key=values.__getitem__)
         if self.actions.ends(best) or prompts.left > 0:
             return best, values
-        return max(filter(self.actions.ends, self.actions.unearned), key=values.__getitem__, default=None), values
+        endings = filter(self.actions.ends, self.actions.for_no_response)
+        return max(endings, key=values.__getitem__, default=None), values
 
 
 class Cloning(_AtTheDeadline[DemoSettings]):

@@ -35,6 +35,8 @@ _RARE = -6.0
 """The log hazard that an untrained network gives."""
 _QUICKLY = 10
 """The table of what to do for no response has few weights, and learns this many times as fast as the rest."""
+_DISTRUST = 0.01
+"""What the table's chances are multiplied by, until it comes in."""
 _TINY = 1e-12
 
 
@@ -76,7 +78,7 @@ class WaitingNetwork(Network):
 
     def __init__(self, settings: WaitingSettings, actions: Actions, pretrained: int | None) -> None:
         super().__init__(settings, actions)
-        answers = actions.earned if settings.by_rule else actions.names
+        answers = actions.needs_response if settings.by_rule else actions.names
         self._answers = [actions.names.index(name) for name in answers]
         self.watchers = nn.ModuleDict(
             {
@@ -84,7 +86,7 @@ class WaitingNetwork(Network):
                 for name in self.streams
             }
         )
-        self.register_buffer("found_earned", torch.zeros(len(actions.names)), persistent=not settings.by_rule)
+        self.register_buffer("found_to_need_response", torch.zeros(len(actions.names)), persistent=not settings.by_rule)
         flags = len(encode_history((), actions))
         for name, outputs in (("context", FEATURES), ("habits", len(actions.names))):
             if settings.by_rule:
@@ -96,7 +98,7 @@ class WaitingNetwork(Network):
     """From the history to the watchers, as one behaviour may call for different actions as an episode goes on."""
     habits: Tensor
     """From the history to the action for no response."""
-    found_earned: Tensor
+    found_to_need_response: Tensor
     """Flags for the actions that turned out only ever to answer a response. They count outside training."""
 
     def scores(self, batch: Batch) -> Tensor:
@@ -111,9 +113,9 @@ class WaitingNetwork(Network):
 
     def otherwise(self, histories: Tensor) -> Tensor:
         """[..., actions]: the chance of each, if no hazard fires."""
-        earned = torch.tensor([name in self.actions.earned for name in self.actions.names])
-        earned = earned if self.training else earned | self.found_earned.bool()
-        return (_QUICKLY * histories @ self.habits).masked_fill(earned, -torch.inf).softmax(-1)
+        barred = torch.tensor([name in self.actions.needs_response for name in self.actions.names])
+        barred = barred if self.training else barred | self.found_to_need_response.bool()
+        return (_QUICKLY * histories @ self.habits).masked_fill(barred, -torch.inf).softmax(-1)
 
 
 class Waiting(Method[WaitingSettings]):
@@ -131,7 +133,7 @@ class Waiting(Method[WaitingSettings]):
         },
     }
     network: WaitingNetwork
-    _haste = 1.0
+    _ramp = 1.0
     memory = FLOOR_TICKS + _FIELD + _RECENT
 
     def _build(self, pretrained: int | None) -> Network:
@@ -140,20 +142,24 @@ class Waiting(Method[WaitingSettings]):
         return WaitingNetwork(self.settings, self.actions, pretrained)
 
     def before_step(self, step: int) -> None:
-        """Haste comes late. Before it can tell a response, the cheapest way to be early is to act at once."""
+        """The cost of delay and the table both come in late, once the hazards can tell one response from another.
+
+        Before that, the cheapest way to be early is to act at once. And the table would explain every action by how
+        common it is, which lets the hazards sink to 0, where they learn no more.
+        """
         start = self.settings.patient_steps
-        self._haste = linear(max(0, step - start), 0, 1, start)
+        self._ramp = linear(max(0, step - start), 0, 1, start)
 
     @torch.no_grad()
     def before_evaluation(self, dataset: Dataset, training: Sequence[Case]) -> None:
-        """Find the actions that are earned.
+        """Find the actions that need a response.
 
         At a point of an episode where everyone responded, the table learns the action for that response, and would
         give it to someone who did nothing. Such an action is fired by its hazard elsewhere, and here its hazard, though
         held back, has seen the response as well.
         """
         network, rows = self.network, []
-        network.found_earned.zero_()
+        network.found_to_need_response.zero_()
         for start in range(0, len(training), 16):
             cases = training[start : start + 16]
             batch, own = self.batcher(windows(dataset, cases)), (torch.arange(len(cases)), self.demonstrated(cases))
@@ -162,17 +168,17 @@ class Waiting(Method[WaitingSettings]):
         noticed, by_table = hazard > math.log(2), otherwise > 0.5
         for action in shown.unique():
             answered, left = (noticed[(shown == action) & own] for own in (~by_table, by_table))
-            network.found_earned[action] = answered.sum() > len(answered) / 2 and left.sum() >= len(left) / 2
-        if all(network.found_earned[self.actions.names.index(name)] for name in self.actions.unearned):
-            network.found_earned.zero_()
+            network.found_to_need_response[action] = answered.sum() > len(answered) / 2 and left.sum() >= len(left) / 2
+        if all(network.found_to_need_response[self.actions.names.index(name)] for name in self.actions.for_no_response):
+            network.found_to_need_response.zero_()
 
     def loss(self, dataset: Dataset, cases: Sequence[Case], rng: np.random.Generator | None) -> Tensor:
         batch = self.batcher(windows(dataset, cases), rng)
         return stopping_loss(
             hazards=self.network.scores(batch),
-            otherwise=self.network.otherwise(batch.histories),
+            otherwise=self.network.otherwise(batch.histories) * max(self._ramp, _DISTRUST),
             shown=self.demonstrated(cases),
-            cost=self._haste * self.settings.impatience * TICK,
+            cost=self._ramp * self.settings.impatience * TICK,
         ).mean()
 
     def values(self, batch: Batch) -> Tensor:
@@ -199,7 +205,7 @@ class Waiting(Method[WaitingSettings]):
         if (prompts.left < 1 or not prompts.insist) if ends else prompts.left > 0:
             return usual
         # Only an action that is known to suit no response may stand in: never praise, for want of a way to end.
-        suited = [*self._habit(), *(self.actions.unearned if self.actions.earned else ())]
+        suited = [*self._habit(), *(self.actions.for_no_response if self.actions.needs_response else ())]
         return next((name for name in suited if self.actions.ends(name) != ends), usual if ends else None)
 
     def _habit(self) -> list[str]:
