@@ -373,8 +373,8 @@ def test_values_at_the_deadline_tell_how_near_a_response_came(run, acted):
         chances = [agent.step(tick)["reward"] for tick in ticks[:, None] if not agent.result()]
     (decision,) = agent.result()
     assert decision.action == "prompt"
-    assert decision.values["reward"] == pytest.approx(max(chances), abs=1e-4)
-    assert max(chances) > 2 * chances[-1]
+    assert decision.values["reward"] == pytest.approx(max(chances[:-1]), abs=1e-4)
+    assert decision.values["reward"] > 2 * chances[-2]
 
 
 @pytest.mark.parametrize("place", [0, 1, 2])

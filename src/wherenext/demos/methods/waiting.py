@@ -103,7 +103,9 @@ class WaitingNetwork(Network):
 
     def scores(self, batch: Batch) -> Tensor:
         # The action for no response is left for the deadline. It would otherwise fire at any bend or noise.
-        return self.hazards(batch) * (1 - self.otherwise(batch.histories).detach())[:, None]
+        # In training it is held back softly, so that a table that starts out wrong can still be put right.
+        held = self.otherwise(batch.histories).detach()
+        return self.hazards(batch) * (1 - (held if self.training else held.where(held <= 0.5, 1)))[:, None]
 
     def hazards(self, batch: Batch) -> Tensor:
         present = {name: own & ~batch.speaking if name in HEARD else own for name, own in batch.present.items()}
@@ -142,10 +144,10 @@ class Waiting(Method[WaitingSettings]):
         return WaitingNetwork(self.settings, self.actions, pretrained)
 
     def before_step(self, step: int) -> None:
-        """The cost of delay and the table both come in late, once the hazards can tell one response from another.
+        """The cost of delay, the history and the table come in late, once the hazards can tell responses apart.
 
-        Before that, the cheapest way to be early is to act at once. And the table would explain every action by how
-        common it is, which lets the hazards sink to 0, where they learn no more.
+        Before that, the cheapest way to be early is to act at once. And every action would be explained by how common
+        it is at that point of an episode, which lets the hazards sink to 0, where they learn no more.
         """
         start = self.settings.patient_steps
         self._ramp = linear(max(0, step - start), 0, 1, start)
@@ -175,7 +177,7 @@ class Waiting(Method[WaitingSettings]):
     def loss(self, dataset: Dataset, cases: Sequence[Case], rng: np.random.Generator | None) -> Tensor:
         batch = self.batcher(windows(dataset, cases), rng)
         return stopping_loss(
-            hazards=self.network.scores(batch),
+            hazards=self.network.scores(batch._replace(histories=self._ramp * batch.histories)),
             otherwise=self.network.otherwise(batch.histories) * max(self._ramp, _DISTRUST),
             shown=self.demonstrated(cases),
             cost=self._ramp * self.settings.impatience * TICK,
