@@ -40,6 +40,7 @@ def named_parts(batch, name="observation"):
         (spaces.Box(-9, 9, (2, 3), np.int64), spaces.Box(-2, np.inf, (2, 2))),
         (spaces.Discrete(9, start=3), spaces.MultiDiscrete([[2, 3]], start=[[1, -1]])),
         (spaces.Box(0, 255, (20, 24, 3), np.uint8), spaces.Box(-1, 1, (1,))),
+        (spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 255, (20, 24), np.uint8)]), spaces.Box(-1, 1, (1,))),
         (spaces.Box(0, 255, (20, 24), np.uint8), spaces.Box(-1, 1, (1,))),
         (
             spaces.Dict(
@@ -50,7 +51,7 @@ def named_parts(batch, name="observation"):
             spaces.Box(-1, 1, (2,)),
         ),
     ],
-    ids=["vector", "scalar", "timestamps", "integers", "state", "colour", "grey", "nested"],
+    ids=["vector", "scalar", "timestamps", "integers", "state", "colour", "picture and state", "grey", "nested"],
 )
 def test_alone_in_a_batch_and_exported_it_acts_as_it_did_in_its_test(mine, observations, actions):
     log = []

@@ -7,9 +7,13 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from safetensors.numpy import load_file
 
 from wherenext import InputError
 from wherenext.control import Policy, evaluate, make_env, resume, train
+from wherenext.control.plan import open_run
+from wherenext.control.training import network_and_sample
+from wherenext.runs.inspection import write_inspection
 
 BRIEF = {"preset": "tiny", "steps": 1, "evaluation_episodes": 1}
 TINY = ("--preset=tiny", "--steps=1")
@@ -238,9 +242,36 @@ def test_a_run_imports_its_module_only_when_the_user_names_it(wherenext, monkeyp
     del sys.modules["theirs"], gymnasium.registry["Theirs-v0"]
 
 
-def test_a_setting_that_only_dqn_has_chooses_it():
-    assert "clip" in settings_of(train("CartPole-v1", **BRIEF))
-    assert settings_of(train("CartPole-v1", double=False, **BRIEF))["double"] is False
+def test_another_learners_setting_is_refused_with_that_learners_name():
+    with pytest.raises(InputError, match="double is a setting of dqn, and the learner is ppo; add --learner dqn"):
+        train("CartPole-v1", double=False, **BRIEF)
+    assert settings_of(train("CartPole-v1", learner="dqn", double=False, **BRIEF))["double"] is False
+
+
+class Camera(gymnasium.Env):
+    """It pays for saying whether the picture is redder than it is green, or the opposite if the dial is high."""
+
+    observation_space = spaces.Dict(dial=spaces.Box(0, 1e6), picture=spaces.Box(0, 255, (20, 24, 3), np.uint8))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (colour, high), picture = self.np_random.integers(2, size=2), np.zeros((20, 24, 3), np.uint8)
+        top, left = self.np_random.integers(12, size=2)
+        picture[top : top + 6, left : left + 6, colour] = 255
+        self.answer, self.seen = colour ^ high, {"dial": np.float32([50_000 + high]), "picture": picture}
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, float(action == self.answer), True, False, {}
+
+
+def test_a_picture_among_other_values_gets_convolutions():
+    run = train(Camera, steps=6000, rollout=16)
+    assert evaluate(run, Camera, episodes=100).score.value > 0.9
+    weights = load_file(run / "checkpoints/best.safetensors")
+    assert [each.shape for name, each in weights.items() if name.endswith("conv1.weight")] == [(16, 3, 4, 4)]
+    assert write_inspection("", *network_and_sample(open_run(run, Camera)), Path("inside.html"))["report"].exists()
 
 
 def test_atari_ids_get_the_usual_preprocessing(wherenext):

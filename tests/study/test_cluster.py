@@ -191,8 +191,8 @@ def test_ctrl_c_leaves_no_processes():
 def test_a_worker_that_never_closes_doesnt_hold_up_the_result():
     script = (
         "import asyncio, distributed\n"
-        "from wherenext.study import cluster\n"
-        "cluster._CLOSE_SECONDS = 0.2\n"
+        "from wherenext.study import cluster, local_cluster\n"
+        "local_cluster._CLOSE_SECONDS = 0.2\n"
         "with cluster.open_workers(1) as workers:\n"
         "    outcomes = list(workers.map(abs, [-3]))\n"
         "    close, distributed.Nanny.close = distributed.Nanny.close, lambda *_, **__: asyncio.Event().wait()\n"

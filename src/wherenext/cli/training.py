@@ -87,7 +87,7 @@ def preset_layer(presets: Mapping[str, Mapping[str, Any]], name: str) -> Layer:
 
 def user_layers(config: Path | None, assignments: list[str] | None, **flags: object) -> list[Layer]:
     """The user's settings, weakest first. A flag that wasn't given sets nothing."""
-    from wherenext.runs.settings import parse_assignment, read_toml
+    from wherenext.runs.toml import parse_assignment, read_toml
 
     layers: list[Layer] = [(config, read_toml(config))] if config else []
     layers += [("--set", parse_assignment(assignment)) for assignment in assignments or []]
@@ -122,7 +122,7 @@ def train(training: Training, as_json: bool) -> None:
         )
         print(f"The run had already finished, and is unchanged. To go on, pass {further}.", file=sys.stderr)
 
-    tested, line = domain_of(training.run).score_on_test(training.run)
+    tested, line = domain_of(training.run).conclude(training.run)
     if as_json:
         totals = {"seconds": status.seconds, "steps": status.step, "best_step": best_step}
         print_json({"run": path, "score": status.score, **tested, **totals, "validation": validation})

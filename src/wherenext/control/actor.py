@@ -2,39 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from wherenext.control.observations import has_channels_last
+from wherenext.control.observations import channels_first, leaves
 from wherenext.files.errors import InputError
 from wherenext.learn.agent import Agent
 from wherenext.learn.normalisation import ObservationNormaliser
 from wherenext.learn.spaces import DiscreteActions, read_actions, span
-
-
-class Leaf(NamedTuple):
-    """One array of an observation."""
-
-    name: str
-    keys: tuple[str | int, ...]
-    """The way to it through any `Dict` and `Tuple`."""
-    space: spaces.Space[Any]
-
-
-def leaves(space: spaces.Space[Any], keys: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
-    """In the order in which Gymnasium flattens them."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from leaves(part, (*keys, key))
-    elif space.shape is None:
-        raise InputError(f"a Policy can't take observations of the kind {type(space).__name__}")
-    else:
-        yield Leaf(".".join(map(str, ("observation", *keys))), keys, space)
 
 
 def input_type(space: spaces.Space[Any], real: type[np.generic]) -> type[np.generic]:
@@ -48,6 +28,8 @@ class Actor(nn.Module):
 
     def __init__(self, agent: Agent, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
         super().__init__()
+        if shapeless := [leaf.space for leaf in leaves(observations) if leaf.space.shape is None]:
+            raise InputError(f"a Policy can't take observations of the kind {type(shapeless[0]).__name__}")
         self.agent, self.observations, self.actions = agent, observations, read_actions(actions)
         wide = any(layer.needs_float64 for layer in agent.modules() if isinstance(layer, ObservationNormaliser))
         self.real: type[np.generic] = np.float64 if wide else np.float32
@@ -67,10 +49,8 @@ class Actor(nn.Module):
 
     def _boxed(self, parts: Sequence[Tensor]) -> Tensor:
         space = self.observations
-        if isinstance(space, spaces.Box) and has_channels_last(space):
-            return (parts[0] if len(space.shape) == 3 else parts[0].unsqueeze(-1)).permute(0, 3, 1, 2)
         if isinstance(space, spaces.Box) and space.shape:
-            return parts[0]
+            return channels_first(parts[0], space)
         flat = [_flat(part, leaf.space) for part, leaf in zip(parts, leaves(space), strict=True)]
         return torch.cat([part.double() if self.real is np.float64 else part.float() for part in flat], dim=1)
 

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wherenext.control.actor import Actor, input_type, leaves
+from wherenext.control.actor import Actor, input_type
+from wherenext.control.observations import leaves
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
 from wherenext.files.extras import require_extra

@@ -3,16 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from torch import Tensor
 
 from wherenext.files.errors import InputError
+from wherenext.learn.spaces import observation_type
 
 _MOST_INPUTS = 2**20
+
+
+class Leaf(NamedTuple):
+    """One array of an observation."""
+
+    name: str
+    keys: tuple[str | int, ...]
+    """The way to it through any `Dict` and `Tuple`."""
+    space: spaces.Space[Any]
+
+
+def leaves(space: spaces.Space[Any], keys: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+    """In the order in which Gymnasium flattens them."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, (*keys, key))
+    else:
+        yield Leaf(".".join(map(str, ("observation", *keys))), keys, space)
 
 
 def as_box(space: spaces.Space[Any]) -> tuple[spaces.Box, Callable[[Any], Any] | None]:
@@ -32,14 +52,17 @@ def as_box(space: spaces.Space[Any]) -> tuple[spaces.Box, Callable[[Any], Any] |
     if not isinstance(space, spaces.Box) or not space.shape:
         flat = spaces.flatten_space(space)
         assert isinstance(flat, spaces.Box)
+        boxes = [leaf.space for leaf in leaves(space) if isinstance(leaf.space, spaces.Box)]
+        if flat.dtype != np.uint8 and np.float64 not in map(observation_type, boxes):  # one-hot values widen the type
+            flat = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
         return flat, partial(spaces.flatten, space)
-    if has_channels_last(space):
+    if _has_channels_last(space):
         height, width, channels = *space.shape[:2], math.prod(space.shape[2:])
 
-        def channels_first(picture: Any) -> Any:
+        def turn(picture: Any) -> Any:
             return np.reshape(picture, (height, width, channels)).transpose(2, 0, 1)
 
-        return spaces.Box(channels_first(space.low), channels_first(space.high), dtype=np.uint8), channels_first
+        return spaces.Box(turn(space.low), turn(space.high), dtype=np.uint8), turn
     return space, None
 
 
@@ -48,6 +71,17 @@ def is_picture(space: spaces.Space[Any]) -> bool:
     return space.dtype == np.uint8 and len(space.shape or ()) in (2, 3) and sorted(space.shape or ())[-2] >= 16
 
 
-def has_channels_last(space: spaces.Box) -> bool:
+def has_pictures(space: spaces.Space[Any]) -> bool:
+    return any(is_picture(leaf.space) for leaf in leaves(space))
+
+
+def channels_first(batch: Tensor, space: spaces.Box) -> Tensor:
+    """A batch of a `Box`'s observations, laid out as `as_box` lays one out."""
+    if not _has_channels_last(space):
+        return batch
+    return (batch if len(space.shape) == 3 else batch.unsqueeze(-1)).permute(0, 3, 1, 2)
+
+
+def _has_channels_last(space: spaces.Box) -> bool:
     """Whether it is a picture of [height, width] or [height, width, channels]."""
     return is_picture(space) and (len(space.shape) == 2 or space.shape[-1] < space.shape[0])

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, create_model, field_validator
 
 from wherenext.control import presets
 from wherenext.control.interface import Interface
+from wherenext.control.multi_input import multi_input_encoder
 from wherenext.control.observations import as_box
 from wherenext.control.tasks import Source, Task, names_a_module
 from wherenext.files.errors import InputError
@@ -75,9 +76,10 @@ class Plan:
         options = given.get("env")  # checked with the rest, once the learner is known
         task = Task.new(source, options if isinstance(options, dict) else {})
         earlier = Run.open(warm_start, KIND) if warm_start else None
-        chosen = (learner or (earlier.config.learner if earlier else _default_learner(task, given))).casefold()
+        chosen = (learner or (earlier.config.learner if earlier else presets.default_learner(task.name))).casefold()
         kind = _settings_of(chosen)
-        with closing(task.make()) as env:
+        _refuse_other_learners_settings(given.keys() - kind.model_fields.keys(), chosen)
+        with closing(task.make_plain()) as env:
             own = presets.defaults(task.name, chosen, env) | {"env": dict(task.options)}
         if earlier:
             own |= stored_settings(earlier).model_dump(include=_SHAPE_THE_NETWORK & kind.model_fields.keys())
@@ -94,9 +96,10 @@ class Plan:
         task = Task.named(run.config.task if run.env is None else run.env, settings.env | dict(options or {}))
         return cls(task, run.config.learner, settings)
 
-    def trainer(self) -> Learner[Any, Any]:
+    def trainer(self, interface: Interface) -> Learner[Any, Any]:
+        encoder = multi_input_encoder(interface.observations, self.settings)
         with self.task.naming_errors():
-            problem = Problem(self.task.make, partial(self.task.make, "validation"))
+            problem = Problem(self.task.make, partial(self.task.make, "validation"), encoder)
             return LEARNERS[self.learner](problem, self.settings)
 
 
@@ -115,15 +118,17 @@ def best_agent(run: Run) -> tuple[Agent, Interface]:
     interface = Interface.from_state(about) if about else Plan.stored(run).task.interface()  # 0.1.0 stored none
     spaces = as_box(interface.observations)[0], read_actions(interface.actions)
     settings = stored_settings(run)
-    agent: Agent = LEARNERS[run.config.learner].build(*spaces, settings)
+    encoder = multi_input_encoder(interface.observations, settings)
+    agent: Agent = LEARNERS[run.config.learner].build(*spaces, settings, encoder)
     load_best(agent, run.best)
     return agent, interface
 
 
-def _default_learner(task: Task, given: Mapping[str, Any]) -> str:
-    """PPO, which is the quickest to learn most tasks, unless the user's settings are ones that only DQN has."""
-    only_dqn = DQN.settings_type.model_fields.keys() - PPO.settings_type.model_fields.keys()
-    return "dqn" if task.name == "taxi" or given.keys() & only_dqn else "ppo"
+def _refuse_other_learners_settings(unknown: set[str], chosen: str) -> None:
+    for name, learner in LEARNERS.items():
+        if theirs := unknown & learner.settings_type.model_fields.keys():
+            advice = f"add --learner {name}, or learner= in Python"
+            raise InputError(f"{min(theirs)} is a setting of {name}, and the learner is {chosen}; {advice}", "settings")
 
 
 def _settings_of(learner: str) -> type[Settings]:

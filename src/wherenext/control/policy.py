@@ -13,8 +13,9 @@ import torch
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from wherenext.control.actor import Actor, input_type, leaves
+from wherenext.control.actor import Actor, input_type
 from wherenext.control.export import export_actor
+from wherenext.control.observations import leaves
 from wherenext.control.plan import best_agent, open_run, stored_settings
 from wherenext.control.tasks import Source
 from wherenext.files.errors import InputError

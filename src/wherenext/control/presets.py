@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium import Env, spaces
 
-from wherenext.control.observations import is_picture
+from wherenext.control.observations import has_pictures
 from wherenext.control.wrappers import reward_threshold
 
 Values = dict[str, Any]
@@ -96,9 +96,14 @@ TINY: Values = {
 """Enough to see that everything runs."""
 
 
+def default_learner(task: str) -> str:
+    """PPO is the quickest to learn most tasks. Taxi keeps its published method."""
+    return "dqn" if task == "taxi" else "ppo"
+
+
 def defaults(task: str, learner: str, env: Env[Any, Any]) -> Values:
     """They depend on the kinds of an environment's spaces, and never on its id."""
-    pictures = _PICTURES | _PICTURES_FOR[learner] if is_picture(env.observation_space) else {}
+    pictures = _PICTURES | _PICTURES_FOR[learner] if has_pictures(env.observation_space) else {}
     if task in _TASKS:
         return pictures | _TASKS[task] | _TASKS_FOR.get((task, learner), {})
     own = _ppo_without_pictures(env) if learner == "ppo" and not pictures else {}

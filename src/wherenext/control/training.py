@@ -37,16 +37,16 @@ def start(
 ) -> Training:
     """Set up a new run."""
     plan = Plan.new(env, learner, layers, warm_start)
-    about = plan.task.interface().as_state()
+    interface = plan.task.interface()
     training = Training.start(
-        plan.trainer(),
+        plan.trainer(interface),
         plan.settings,
         kind=KIND,
         task=plan.task.name,
         learner=plan.learner,
         out=out,
         warm_start=warm_start,
-        about=about,
+        about=interface.as_state(),
     )
     return replace(training, run=replace(training.run, env=env))
 
@@ -61,10 +61,10 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     if run.best.exists():
         with plan.task.naming_errors():
             best_agent(run)[1].require_fit(interface)
-    return Training(run, plan.trainer(), plan.settings, interface.as_state())
+    return Training(run, plan.trainer(interface), plan.settings, interface.as_state())
 
 
-def score_on_test(run: Run) -> Scores:
+def conclude(run: Run) -> Scores:
     """The best checkpoint on new episodes."""
     evaluation = score(run)
     return Scores(evaluation.as_json(), str(evaluation))

@@ -120,7 +120,7 @@ def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return method.network, method.sample()
 
 
-def score_on_test(run: Run) -> Scores:
+def conclude(run: Run) -> Scores:
     (method, about), dataset = restore(run), _dataset(run)
     _, validation, test = hold_out(dataset, method.settings.seed, method.settings.hold_out_test)
     decisions = Decisions(
@@ -166,7 +166,7 @@ def _stored_settings(run: Run, layers: Sequence[Layer] = ()) -> DemoSettings:
     if run.config.learner == OURS:
         run.config.settings.setdefault("by_rule", True)  # the first release had no other way
     if "rgb" in run.config.settings.get("streams", ()):
-        run.locate_model("rgb_encoder")
+        run.relocate_model("rgb_encoder")
     settings: DemoSettings = run.settings(find_method(run.config.learner).kind.settings_type, layers)
     return settings
 
@@ -176,7 +176,7 @@ def _actions(about: Mapping[str, Any]) -> Actions:
 
 
 def _dataset(run: Run) -> Dataset:
-    return Dataset.open(run.locate(run.config.data["dataset"]).parent)
+    return Dataset.open(run.relocate(run.config.data["dataset"]).parent)
 
 
 def _require_encoder(method: Method[Any], fingerprint: str | None, run: Run) -> None:

@@ -45,7 +45,7 @@ def restore(
 ) -> Method[Any]:
     """A run's method with its best weights. Unless `fixed`, any setting may change."""
     if encoder is None and "encoder" not in merged(changes):
-        run.locate_model("encoder")
+        run.relocate_model("encoder")
     kind, stored = method_of(run), (run.path / "config.json", run.config.settings)
     settings = run.settings(kind.settings_type, changes) if fixed else kind.settings_type.layered(stored, *changes)
     if encoder is None and getattr(settings, "encoder", None) == MODULE:

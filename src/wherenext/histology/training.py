@@ -90,7 +90,7 @@ def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = N
     """Set up an existing run again, on the images that it started with."""
     kind = method_of(run)
     if encoder is None:
-        run.locate_model("encoder")
+        run.relocate_model("encoder")
     settings = run.settings(kind.settings_type, layers)
     locate_images(run, settings)
     collection, split = read_ledger(run)
@@ -112,7 +112,7 @@ def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return method.network, method.sample()
 
 
-def score_on_test(run: Run) -> Scores:
+def conclude(run: Run) -> Scores:
     """The best checkpoint on the run's test images: figures for JSON, and a line of text."""
     collection, split = read_ledger(run)
     inflated = bool(collection.unknown_cases)

@@ -33,5 +33,8 @@ class Domain(Protocol):
     def network_and_sample(self, run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
         """The run's best network, and a typical batch of its arguments."""
 
-    def score_on_test(self, run: Run) -> Scores:
-        """Score the best network on data that neither trained it nor chose it. Without such data, give `NO_TEST`."""
+    def conclude(self, run: Run) -> Scores:
+        """Score the best network on data that neither trained it nor chose it.
+
+        Without such data, give `NO_TEST`. A domain may also write a report of the finished run into its folder.
+        """

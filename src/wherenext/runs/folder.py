@@ -150,13 +150,13 @@ class Run:
         advice = "nothing that --data names is the same" if self.places else "resume with --data NEW_PLACE if it moved"
         raise refusals[0] if refusals else InputError(f"the run was trained with this, which is gone; {advice}", stored)
 
-    def locate(self, file: DataFile) -> Path:
-        """Where one of the config's files is, unchanged. The config keeps the answer."""
+    def relocate(self, file: DataFile) -> Path:
+        """Point the config at where one of its files is now, unchanged. Only `save` writes that down."""
         file.path = self.find(file.path, file.check)
         return file.path
 
-    def locate_model(self, key: str) -> None:
-        """Follow the pretrained model that a setting names, if that is a folder. The caller checks its weights."""
+    def relocate_model(self, key: str) -> None:
+        """As `relocate`, for a setting that names a pretrained model's folder. The caller checks its weights."""
 
         def model(folder: Path) -> str:
             if not any(folder.glob("*.safetensors")):

@@ -33,8 +33,8 @@ def write_inspection(title: str, network: nn.Module, sample: tuple[Tensor, ...],
         page.text(
             f"Red is above zero and blue below. Maps are of the sample's last input. At most {_MOST_TILES} are drawn."
         )
-        picture = sample[0][-1].flatten(0, -3)
-        page.figure(_tiles(picture, "Input, by channel"), "The input")
+        if sample[0].dim() > 3:  # pictures that come with other values are flattened
+            page.figure(_tiles(sample[0][-1].flatten(0, -3), "Input, by channel"), "The input")
     for name, layer in convolutions.items():
         filters = layer.weight.detach()
         page.figure(

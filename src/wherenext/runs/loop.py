@@ -115,7 +115,7 @@ class Training:
             if self.run.best.exists():
                 raise InputError(f"this is missing, so the run can't be resumed; {_RESCUE}", self.run.latest)
             if source := self.run.config.warm_start:
-                load_best(self.trainer.network, self.run.locate(source))
+                load_best(self.trainer.network, self.run.relocate(source))
             return Status(), 0
         try:
             state = load_checkpoint(self.run.latest)

@@ -1,18 +1,16 @@
-"""Settings, from a preset, then a TOML file, then flags."""
+"""A run's settings, from layers such as a preset, then a TOML file, then flags."""
 
 from __future__ import annotations
 
 import math
-import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from wherenext.files.errors import InputError
 from wherenext.files.suggest import suggest
-from wherenext.files.text import read_whole
 
 Layer = tuple[str | Path, Mapping[str, Any]]
 """Where some settings come from, and their values."""
@@ -46,7 +44,7 @@ class Layered(BaseModel):
         sources = {}
         for source, layer in layers:
             for spelling in layer:
-                if (key := _key(spelling)) not in cls.model_fields:
+                if (key := setting_name(spelling)) not in cls.model_fields:
                     hint = _ELSEWHERE.get(key) or suggest(key, cls.model_fields, most=100)
                     raise InputError(f"no setting of this run is called {spelling}; {hint}", source)
                 sources[key] = source
@@ -106,64 +104,11 @@ def merged(layers: Iterable[Layer]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for _, layer in layers:
         for spelling, value in layer.items():
-            below = values.get(_key(spelling))
-            values[_key(spelling)] = below | value if isinstance(below, dict) and isinstance(value, dict) else value
+            below = values.get(key := setting_name(spelling))
+            values[key] = below | value if isinstance(below, dict) and isinstance(value, dict) else value
     return values
 
 
-class Routed(NamedTuple):
-    plain: list[Layer]
-    """The settings that are for every method which has them."""
-    own: list[Layer]
-    """Those from the table of this method's name."""
-
-
-def route_layers(
-    layers: Iterable[Layer], kinds: Mapping[str, type[Settings]], shared: Collection[str]
-) -> dict[str, Routed]:
-    """Deal a comparison's settings out to its methods. No method may have its own value of one that is `shared`."""
-    routed = {name: Routed([], []) for name in kinds}
-    known, tables = (
-        {key: None for kind in kinds.values() for key in kind.model_fields},
-        {_key(name): name for name in kinds},
-    )
-    for source, layer in layers:
-        for key, value in merged([(source, layer)]).items():
-            if key in tables and isinstance(value, dict):
-                if clash := set(map(_key, value)) & set(shared):
-                    raise InputError(f"{min(clash)} must be the same for every method", source)
-                routed[tables[key]].own.append((source, value))
-            elif key not in known:
-                raise InputError(f"no method here has a setting called {key}; {suggest(key, known)}", source)
-            for name in (name for name, kind in kinds.items() if key in kind.model_fields):
-                routed[name].plain.append((source, {key: value}))
-    return routed
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_whole(path, max_megabytes=1).decode("utf-8-sig"))
-    except UnicodeError:
-        raise InputError("not valid TOML, as it is in another encoding; save it as UTF-8", path) from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}", path) from error
-    except RecursionError:
-        raise InputError("not a settings file: its values are nested too deeply", path) from None
-
-
-def parse_assignment(assignment: str) -> dict[str, Any]:
-    """`key=value` or `table.key=value` as settings. A value is TOML, but a word needs no quotes and `none` unsets."""
-    key, equals, text = (part.strip() for part in assignment.partition("="))
-    if not equals:
-        raise InputError(f"expected key=value, not {assignment!r}", "--set")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
-        value = {"none": None, "true": True, "false": False}.get(text.casefold(), text)
-    table, dot, inner = key.partition(".")
-    return {table: {inner: value} if dot else value}
-
-
-def _key(spelling: str) -> str:
+def setting_name(spelling: str) -> str:
     key = spelling.strip().casefold().replace("-", "_")
     return _SYNONYMS.get(key, key)

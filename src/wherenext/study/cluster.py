@@ -1,10 +1,8 @@
-"""One map, run here or on a Dask cluster. No other module knows about Dask."""
+"""One map, run here or on a Dask cluster."""
 
 from __future__ import annotations
 
-import asyncio
 import logging
-import os
 import pickle
 import threading
 import traceback
@@ -15,24 +13,20 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from importlib import metadata
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from uuid import uuid4
 
 from wherenext.files.errors import InputError, NothingWorked
 from wherenext.files.extras import require
 from wherenext.study.device import computing_on, current_device
+from wherenext.study.local_cluster import start_locally
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 _CONNECT_SECONDS = 5
-_CLOSE_SECONDS = 15
 _JOBS_PER_WORKER = 4
 """Enough that the others stay busy while the job that is next in order drags on."""
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
-"""A terminal sends it to every process. The command decides when its workers stop."""
 
 
 class Workers:
@@ -65,7 +59,7 @@ def open_workers(count: int | None = None, scheduler: str | None = None) -> Iter
         return
     distributed = require("distributed", "cluster")
     with _quiet(), ExitStack() as stack:
-        client = _connect(distributed, scheduler) if count is None else _start(distributed, count, stack)
+        client = _connect(distributed, scheduler) if count is None else start_locally(distributed, count, stack)
         stack.callback(client.close)
         cluster = _Cluster(distributed, client)
         stack.callback(cluster.abandon)
@@ -157,67 +151,6 @@ def _connect(distributed: Any, address: str | None) -> Any:
         client.close()
         raise InputError(f"the worker {others[0]} doesn't have wherenext {metadata.version('wherenext')}", address)
     return client
-
-
-def _start(distributed: Any, count: int, stack: ExitStack) -> Any:
-    """Unless each address is spelled out, Dask listens on every interface, or asks the network for its own."""
-    require("cryptography", "cluster")
-    settings = {
-        # At their usual pace, these two feed a dashboard that we don't have, with about 5% of a core.
-        "distributed.admin.tick.interval": "500ms",
-        "distributed.admin.system-monitor.interval": "10s",
-        "distributed.deploy.lost-worker-timeout": "365 days",  # or one that is slow to restart is dropped for good
-        "distributed.scheduler.allowed-failures": 5,
-        "distributed.scheduler.work-stealing-interval": "100ms",
-        "distributed.scheduler.http.routes": [],
-        "distributed.worker.http.routes": [],
-        "distributed.worker.profile.enabled": False,
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # it slows code that makes many arrays
-        "temporary-directory": stack.enter_context(TemporaryDirectory(prefix="wherenext-", ignore_cleanup_errors=True)),
-    }
-    stack.enter_context(require("dask.config", "cluster").set(settings))
-    stack.enter_context(_environment(_ONE_THREAD))
-    cluster = distributed.LocalCluster(
-        n_workers=count,
-        threads_per_worker=1,
-        processes=True,
-        memory_limit=0,  # Dask would pause a worker at its share, for ever, as it has nothing to spill
-        host="127.0.0.1",
-        protocol="tls://",
-        security=True,  # a new key that only these processes hold keeps the machine's other users out
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its HTTP port opens even with no dashboard
-        silence_logs=logging.CRITICAL,
-        preload=[_IGNORE_CTRL_C],
-    )
-    stack.callback(_close, cluster)
-    return distributed.Client(cluster, set_as_default=False)
-
-
-def _close(cluster: Any) -> None:
-    """Dask's own wait has no end, and a stuck one would keep a command that has finished from giving its result."""
-    with suppress(TimeoutError):
-        cluster.sync(_close_workers, list(cluster.workers.values()), callback_timeout=_CLOSE_SECONDS)
-    with suppress(TimeoutError):
-        cluster.close(timeout=_CLOSE_SECONDS)
-
-
-async def _close_workers(nannies: list[Any]) -> None:
-    """Dask would give each worker four seconds to finish a job whose outcome nobody wants."""
-    await asyncio.gather(*(nanny.close(timeout=0.5) for nanny in nannies), return_exceptions=True)
-
-
-@contextmanager
-def _environment(changes: dict[str, str]) -> Iterator[None]:
-    """For new processes to inherit. What Dask adds for the same purpose is undone too."""
-    before = dict(os.environ)
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     if run.config.learner != LEARNER:
         return searching.reopen(run, layers)
     settings = run.settings(PolicySettings, layers)
-    return Training(run, _trainer([run.locate(table) for table in run.config.data.values()], settings), settings)
+    return Training(run, _trainer([run.relocate(table) for table in run.config.data.values()], settings), settings)
 
 
 def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
@@ -70,7 +70,7 @@ def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return network, (torch.as_tensor(np.random.default_rng(0).standard_normal((1, SHORTLIST, FEATURES), np.float32)),)
 
 
-def score_on_test(run: Run) -> Scores:
+def conclude(run: Run) -> Scores:
     return NO_TEST if run.config.learner == LEARNER else searching.conclude(run)
 
 

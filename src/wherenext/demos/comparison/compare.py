@@ -19,7 +19,8 @@ from wherenext.demos.settings import STREAMS, DemoSettings
 from wherenext.demos.splits import Split, cross_validation, groups_of
 from wherenext.demos.training import adopt, begin, cautions, settings_for
 from wherenext.runs.loop import train_temporary
-from wherenext.runs.settings import Layer, route_layers
+from wherenext.runs.routing import route_layers
+from wherenext.runs.settings import Layer
 from wherenext.study.intervals import Interval, flatten
 from wherenext.study.pages import Table
 from wherenext.study.tracking import Track, untracked

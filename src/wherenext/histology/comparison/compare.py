@@ -27,7 +27,8 @@ from wherenext.histology.settings import TissueSettings
 from wherenext.histology.training import begin
 from wherenext.runs.curves import Curves, read_curves
 from wherenext.runs.loop import train_temporary
-from wherenext.runs.settings import Layer, merged, route_layers
+from wherenext.runs.routing import route_layers
+from wherenext.runs.settings import Layer, merged
 from wherenext.study.cluster import HERE, Workers
 from wherenext.study.tracking import Track, untracked
 

@@ -116,7 +116,7 @@ def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     """Set up an existing run again, on the data that it started with."""
     method = find_method(run.config.learner)
     settings = run.settings(method.settings, layers)
-    data = {role: run.locate(file) for role, file in run.config.data.items()}
+    data = {role: run.relocate(file) for role, file in run.config.data.items()}
     trainer, about = method.build(*hold_out(data, settings), settings)
     return Training(run, trainer, settings, {"method": run.config.learner, "architecture": ARCHITECTURE, **about})
 
@@ -138,7 +138,7 @@ def network_and_sample(run: Run) -> tuple[nn.Module, tuple[Tensor, ...]]:
     return network, sample
 
 
-def score_on_test(run: Run) -> Scores:
+def conclude(run: Run) -> Scores:
     """A run holds out no test eyes: `perimetry compare` tests its strategy beside the others."""
     return NO_TEST
 

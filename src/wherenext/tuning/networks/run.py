@@ -56,7 +56,7 @@ def start(layers: Sequence[Layer], out: Path | None = None, workers: Workers = H
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     stored, side = run.config.settings, run.settings(SearchSettings, layers).side
     if history := run.config.data.get("history"):
-        stored["history"] = str(run.locate(history))
+        stored["history"] = str(run.relocate(history))
     digest = load_checkpoint(run.latest)["trainer"]["about"]["digest"] if run.latest.exists() else None
 
     def read(source: str | Path) -> tuple[str, Dataset]:
