@@ -109,7 +109,6 @@ def cautions(
         "The exams' own files would give a sharper test, as converted ones have no answers.": (
             ours and not all(test.exam for test in used)
         ),
-        "Our exams pool neighbouring points, so the slopes of single points understate a local loss.": ours,
         "Some or all of these tests are simulated, or a demonstration.": not all(test.real for test in series),
         f"{counted(kept, 'test')} of low reliability {'is' if kept == 1 else 'are'} counted.": kept > 0,
         "The eye is not stated, so the series may mix the two.": not all(test.eye for test in series),
@@ -119,6 +118,7 @@ def cautions(
         "All the tests have the same date or age, so no rate can be given.": len(used) > 1 and not span,
         f"The series spans only {span:.1f} years, too short for its rates to be relied on.": 0 < span < _SHORTEST_YEARS,
         f"With under {_FEW_TESTS} tests, only a fast decline can be shown.": LEAST_TESTS <= len(used) < _FEW_TESTS,
+        "Our exams pool neighbouring points, so the slopes of single points understate a local loss.": ours,
         "Most of the field was already blind, where no worsening can show.": bool(
             used and np.mean(db[0] < BLIND_DB) > 0.5
         ),
