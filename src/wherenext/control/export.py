@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wherenext.control.actor import Actor, input_type, leaves
+from wherenext.control.actor import Actor, input_type
+from wherenext.control.observations import leaves
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import InputError
 from wherenext.files.extras import require_extra
@@ -24,7 +25,7 @@ def export_actor(actor: Actor, masked: bool, path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise InputError("this is there already; choose another name, or pass force=True to replace it", path)
     inputs = {
-        name: torch.tensor(np.zeros((1, *(space.shape or ())), input_type(space)))
+        name: torch.tensor(np.zeros((1, *(space.shape or ())), input_type(space, actor.real)))
         for name, _, space in leaves(actor.observations)
     }
     if masked:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -15,6 +14,7 @@ from wherenext.control import presets
 from wherenext.control.evaluation import on_test, score
 from wherenext.control.plan import KIND, Plan, best_agent
 from wherenext.control.tasks import Source
+from wherenext.files.errors import InputError
 from wherenext.learn.agent import play
 from wherenext.learn.learner import episode_seeds
 from wherenext.runs.domain import Scores
@@ -37,16 +37,16 @@ def start(
 ) -> Training:
     """Set up a new run."""
     plan = Plan.new(env, learner, layers, warm_start)
-    about = plan.task.interface().as_state()
+    interface = plan.task.interface()
     training = Training.start(
-        plan.trainer(),
+        plan.trainer(interface),
         plan.settings,
         kind=KIND,
         task=plan.task.name,
         learner=plan.learner,
         out=out,
         warm_start=warm_start,
-        about=about,
+        about=interface.as_state(),
     )
     return replace(training, run=replace(training.run, env=env))
 
@@ -54,16 +54,17 @@ def start(
 def reopen(run: Run, layers: Sequence[Layer] = ()) -> Training:
     """Set up an existing run again."""
     plan = Plan.stored(run, layers)
+    if plan.task.name.rpartition(":")[2] != run.config.task.rpartition(":")[2]:  # its module may have been renamed
+        advice = "to carry its weights over, start a new run with --warm-start, or warm_start= in Python"
+        raise InputError(f"it was trained on {run.config.task}, not {plan.task.name}; {advice}", run.path)
     interface = plan.task.interface()
     if run.best.exists():
         with plan.task.naming_errors():
             best_agent(run)[1].require_fit(interface)
-    if plan.task.name.rpartition(":")[2] != run.config.task.rpartition(":")[2]:
-        warnings.warn(f"the run began on {run.config.task}, and goes on with {plan.task.name}", stacklevel=1)
-    return Training(run, plan.trainer(), plan.settings, interface.as_state())
+    return Training(run, plan.trainer(interface), plan.settings, interface.as_state())
 
 
-def score_on_test(run: Run) -> Scores:
+def conclude(run: Run) -> Scores:
     """The best checkpoint on new episodes."""
     evaluation = score(run)
     return Scores(evaluation.as_json(), str(evaluation))

@@ -118,6 +118,7 @@ def cautions(
         "All the tests have the same date or age, so no rate can be given.": len(used) > 1 and not span,
         f"The series spans only {span:.1f} years, too short for its rates to be relied on.": 0 < span < _SHORTEST_YEARS,
         f"With under {_FEW_TESTS} tests, only a fast decline can be shown.": LEAST_TESTS <= len(used) < _FEW_TESTS,
+        "Our exams pool neighbouring points, so the slopes of single points understate a local loss.": ours,
         "Most of the field was already blind, where no worsening can show.": bool(
             used and np.mean(db[0] < BLIND_DB) > 0.5
         ),
