@@ -14,12 +14,14 @@ import numpy as np
 import torch
 from common import print_markdown
 from idc_mosaics import GRID, SIDE, patches_by_case, write_mosaics
+from PIL import Image, ImageChops
 
 from wherenext.histology.catalogue import METHODS, OURS
 from wherenext.histology.comparison.compare import train_fold
 from wherenext.histology.data.collection import read_collection
 from wherenext.histology.data.lens import PLAIN
 from wherenext.histology.data.splits import cross_validation
+from wherenext.histology.data.tissue import Picture
 from wherenext.histology.glimpses.looking import Bags, look, look_at_random
 from wherenext.histology.scores import Predictions
 from wherenext.histology.settings import TissueSettings
@@ -37,7 +39,7 @@ def landings(notes, images, boxes):
 
 @torch.no_grad()
 def vary(method, collection, split, boxes, found, landed):
-    """The same trained network with no glimpses, and with random ones."""
+    """The same trained network with no glimpses, with random ones, and on mosaics that are moved by half a site."""
     settings, rng = method.settings, np.random.default_rng(split.test[0])
     test, validation = (
         method.encode(collection, [(r, PLAIN) for r in rows]) for rows in (split.test, split.validation)
@@ -45,6 +47,8 @@ def vary(method, collection, split, boxes, found, landed):
     landed[OURS] += landings(look(method.network, Bags.of(test), settings, method.ceiling), test, boxes)
     landed["random"] += landings(look_at_random(method.network, Bags.of(test), settings, rng), test, boxes)
     blind = method.conclude(test, settings.model_copy(update={"most_glimpses": 0}))
+    moved = [Picture(ImageChops.offset(Image.open(collection.specimens[row].path), SIDE // 2)) for row in split.test]
+    found["ours, off the grid"].append(Predictions.of(collection, split.test, method.diagnose(moved)))
     method.validate(validation, collection, split.validation, rng)
     found["random"].append(
         Predictions.of(collection, np.tile(split.test, DRAWS), method.conclude(test * DRAWS, settings, rng))

@@ -39,10 +39,11 @@ def photos():
 
 
 def noise(like):
-    """Of all colours, grey, and about the mean colour of some tissue."""
+    """Of all colours, grey, and strong or faint about the mean colour of some tissue."""
     for image in like[:5]:
         shape, mean = (*SIZE[::-1], 3), np.mean(image, (0, 1))
-        for pixels in (rng.integers(256, size=shape), rng.integers(256, size=shape[:2]), rng.normal(mean, 25, shape)):
+        tinted = (rng.normal(mean, sd, shape) for sd in (5, 25))
+        for pixels in (rng.integers(256, size=shape), rng.integers(256, size=shape[:2]), *tinted):
             yield Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 

@@ -39,12 +39,27 @@ def test_what_cannot_be_judged_gets_no_class_and_a_reason(run, stained, save_tis
     assert (new.unfamiliar, new.reasons, new.cautions) == (False, (), ())
 
 
+def textured(rng, side):
+    """Its amplitude falls as 1 / frequency, as that of natural images does."""
+    frequency = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    texture = np.fft.irfft2(np.fft.rfft2(rng.normal(size=(side, side))) / (frequency + 0.01))
+    return (170, 110, 170) + 25 * texture[..., None] / texture.std()
+
+
+def test_noise_of_any_strength_in_the_colour_of_tissue_gets_no_class(encoder):
+    rng = np.random.default_rng(0)
+    for number in range(12):
+        (folder := Path("set", "ab"[number % 2])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(textured(rng, 128).clip(0, 255).astype(np.uint8)).save(folder / f"{number}.png")
+    classifier = Classifier(train("set", encoder=encoder, steps=2, case_pattern=r"\d+"))
+    images = textured(rng, 128), *(rng.normal((170, 110, 170), sd, (128, 128, 3)) for sd in (3, 10, 25))
+    reasons = [classifier.predict(image.clip(0, 255).astype(np.uint8)).reasons for image in images]
+    assert ["it looks like noise" in each for each in reasons] == [False, True, True, True]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_blur_is_seen_under_noise_and_in_half_of_an_image(seed):
-    """The texture's amplitude falls as 1 / frequency, as that of natural images does."""
-    rng, frequency = np.random.default_rng(seed), np.hypot(np.fft.fftfreq(384)[:, None], np.fft.rfftfreq(384))
-    texture = np.fft.irfft2(np.fft.rfft2(rng.normal(size=(384, 384))) / (frequency + 0.01))
-    sharp = (170, 110, 170) + 25 * texture[..., None] / texture.std()
+    sharp = textured(rng := np.random.default_rng(seed), 384)
     blurred, noise = gaussian_filter(sharp, (6, 6, 0)), rng.normal(0, 6, sharp.shape)
     classifier = Classifier(SAMPLES / "runs/histology", encoder=SAMPLES / "encoder", most_glimpses=0)
     images = sharp, sharp + noise, blurred + noise, np.hstack([sharp[:, :192], blurred[:, 192:]])

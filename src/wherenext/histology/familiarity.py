@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 _UNCHECKED = (
     "This run was stored without a record of its training images, so it can't tell an image that is unlike them. "
-    "Only focus, noise and ink are checked. Train it again for the rest."
+    "Only focus, strong noise and ink are checked. Train it again for the rest."
 )
 _FOLDS, _COMPONENTS, _RIDGE = 10, 32, 0.3
 _MARGIN = 1.2
@@ -81,7 +81,7 @@ class Familiarity:
         usually_tissue = np.mean([each.tissue for each in appearances]) > 0.9
         return cls(
             min(cls.least_sharpness, 0.9 * float(np.quantile(sharpness, 0.02))),
-            max(cls.most_grain, 1.5 * float(np.quantile(grain, 0.98))),
+            1.5 * float(np.quantile(grain, 0.98)),  # 0 for real tissue, so that the faintest noise is told from it
             max(cls.most_ink, 1.5 * float(np.quantile(ink, 0.98))) if usually_tissue else math.inf,
             Cloud.of(np.array([each.colours for each in appearances]), groups, 0.01),
             cloud,
