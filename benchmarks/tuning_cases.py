@@ -1,4 +1,4 @@
-"""Branches, constraints, several objectives and poor histories: `python benchmarks/tuning_cases.py [CASE ...]`.
+"""Branches, constraints, failures, objectives and poor histories: `python benchmarks/tuning_cases.py [CASE ...]`.
 
 `--validation` uses the other seeds, on which choices are made.
 """
@@ -12,12 +12,15 @@ import pandas as pd
 from common import print_markdown
 from optuna._hypervolume import compute_hypervolume
 from optuna.samplers import GPSampler, RandomSampler, TPESampler
+from scipy.spatial.distance import pdist
 from tuning_suite import Objective, classifiers
 
 from wherenext.study.intervals import bootstrap_mean
 from wherenext.tuning import Sampler
 
 SEEDS = range(1000, 1008) if "--validation" in sys.argv else range(20)
+BOWLS = 100
+"""The ratio of two small regrets varies so widely that a few dozen can't tell once from twice."""
 
 
 def run(objective, sampler, trials, directions=("maximize",)):
@@ -56,6 +59,25 @@ def constraints():
         gaps = [1 - max(values, default=0) / 1.2 for values in found]
         rows.append([name, f"{np.median(list(map(len, found))):.0f}", f"{np.median(gaps):.2%}", f"{max(gaps):.2%}"])
     print_markdown(["x + 2y where x + y <= 0.6, 30 trials", "Feasible", "Median gap to the optimum", "Largest"], rows)
+
+
+def failures():
+    """A larger model is better until memory runs out. The best score is 1.4."""
+
+    def objective(trial):
+        width, depth, rate, decay = units(trial, 4)
+        return np.nan if width + depth > 1.2 else width + 1.2 * depth - (rate - 0.3) ** 2 - (decay - 0.7) ** 2
+
+    rows = []
+    for name, kind in (("Ours", Sampler), ("TPE", TPESampler)):
+        studies = [run(objective, kind(seed=seed), 30) for seed in SEEDS]
+        failed = [[list(own.params.values()) for own in study.trials if own.value is None] for study in studies]
+        retries = sum((pdist(own) < 0.05).sum() for own in failed if own)
+        gaps = [1 - study.best_value / 1.4 for study in studies]
+        rows.append(
+            [name, f"{np.mean(list(map(len, failed))):.1f}", retries, f"{np.median(gaps):.1%}", f"{max(gaps):.1%}"]
+        )
+    print_markdown(["30 trials", "Failures", "Pairs of them within 0.05", "Median gap to the optimum", "Largest"], rows)
 
 
 def zdt1(trial):
@@ -115,7 +137,7 @@ def histories():
         return -np.square(units(trial, len(bottom)) - bottom).sum()
 
     found = {}
-    for seed, count in ((seed, count) for seed in SEEDS[:12] for count in (2, 4)):
+    for seed, count in ((seed, count) for seed in range(SEEDS.start, SEEDS.start + BOWLS // 2) for count in (2, 4)):
         rng = np.random.default_rng(seed)
         bottom = 0.5 + rng.choice([-1, 1], count) * rng.uniform(0.2, 0.4, count)
         for name, history in {
@@ -135,6 +157,6 @@ def histories():
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (branches, constraints, objectives, histories)}
+    cases = {case.__name__: case for case in (branches, constraints, failures, objectives, histories)}
     for chosen in [name for name in sys.argv[1:] if name != "--validation"] or cases:
         cases[chosen]()

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from common import print_markdown
 from optuna.samplers import RandomSampler
-from scipy.stats import rankdata, ttest_ind
+from scipy.stats import mannwhitneyu, rankdata, ttest_ind
 from tuning_suite import CACHE, OUR_CACHE, TABLES, TEST, VALIDATION, Objective, kept, policy_without, table_of
 
 from wherenext.study.intervals import Interval, bootstrap_mean
@@ -20,7 +20,7 @@ from wherenext.tuning.comparison.baselines import SAMPLERS, optuna_search, rando
 from wherenext.tuning.pool import pools_of
 
 CHECKED = np.array([10, 30, 100])
-PAIRED = next((int(word) for word in sys.argv[1:] if word.isdigit()), 5)
+PAIRED = next((int(word) for word in sys.argv[1:] if word.isdigit()), 10)
 SEEDS = {"wherenext": PAIRED, "random": 2, "tpe": PAIRED, "gpsampler": 1, "gpsampler-3": 1}
 TASKS = 2
 """Of each table."""
@@ -87,18 +87,23 @@ def main():
 
 
 def against_tpe(names, ours, theirs):
-    """Each problem at each number of trials, by Welch's t-test, with no correction for there being many."""
-    cases = []
+    """Each problem at each number of trials, with no correction for there being many.
+
+    One disaster can hide a steady loss from Welch's t-test, and Mann and Whitney's can't see how large a loss is.
+    So ours is worse if either says so, and better only if both do.
+    """
+    cases = {"better": [], "worse": []}
     for name, own, other in zip(names, ours, theirs, strict=True):
         for trials, a, b in zip(CHECKED, own.T.round(12), other.T.round(12), strict=True):
             if np.ptp(np.r_[a, b]):
-                test = ttest_ind(a, b, equal_var=False)
-                lead = Interval(a.mean() - b.mean(), *test.confidence_interval())
-                cases.append((test.statistic, test.pvalue < 0.05, f"{name} at {trials}: {lead:+.4f}"))
-    for sign, word in ((1, "better"), (-1, "worse")):
-        clear = [case for statistic, significant, case in cases if significant and sign * statistic > 0]
+                welch = ttest_ind(a, b, equal_var=False)
+                lead = Interval(a.mean() - b.mean(), *welch.confidence_interval())
+                for word, side, combine in (("better", "greater", max), ("worse", "less", min)):
+                    tests = ttest_ind(a, b, equal_var=False, alternative=side), mannwhitneyu(a, b, alternative=side)
+                    if combine(test.pvalue for test in tests) < 0.025:
+                        cases[word].append(f"{name} at {trials}: {lead:+.4f}")
+    for word, clear in cases.items():
         print(f"Significantly {word} than TPE in {len(clear)} of {len(names) * len(CHECKED)}: {'; '.join(clear)}")
-    print(f"Our least lead, for its error: {min(cases)[2]}")
 
 
 if __name__ == "__main__":

@@ -77,6 +77,16 @@ def test_objectives_are_matched_by_name_and_a_spare_one_is_named():
         assert study.trials[0].params["x"] == pytest.approx(0.9, abs=0.07)
 
 
+def test_an_objective_of_another_name_does_not_stand_in_by_its_place():
+    past = earlier(lambda _, x: (abs(x - 0.9), abs(x - 0.1)), directions=["minimize"] * 2)
+    past.set_metric_names(["loss", "memory"])
+    study = optuna.create_study(directions=["minimize"] * 2, sampler=Sampler(past, 0))
+    study.set_metric_names(["loss", "latency"])
+    with pytest.warns(UserWarning, match=r"1 objective that the search lacks \(memory\)"):
+        study.optimize(lambda trial: (trial.suggest_float("x", 0, 1), 0), n_trials=2)
+    assert study.trials[0].params["x"] == pytest.approx(0.9, abs=0.07)
+
+
 def test_a_cost_is_a_second_objective_unless_it_is_a_parameter():
     table = pd.DataFrame({"x": X, "score": -abs(X - 0.9), "cost_time": abs(X - 0.7)})
     assert 0.65 < first(table, direction=["maximize", "minimize"]) < 0.95
@@ -188,6 +198,7 @@ def bowl(bottom, rows, seed):
     ("bottoms", "rows", "trials", "ratio"),
     [
         pytest.param([(0.8, 0.2)], 8, 3, 0.5, id="a few trials of the same task help"),
+        pytest.param([(0.8, 0.2)], 8, 10, 1, id="and don't hold the search back later"),
         pytest.param([(0.8, 0.2), (0.1, 0.1), (0.2, 0.9), (0.9, 0.9), (0.3, 0.5)], 30, 5, 0.5, id="one task is alike"),
         pytest.param([(0.2, 0.8)] * 4, 30, 10, 2, id="all point to the far side"),
     ],

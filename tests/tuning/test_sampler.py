@@ -121,14 +121,17 @@ def test_the_region_of_failures_is_avoided(failure):
     assert np.mean(late) < 0.15  # random search fails 60% of the time
 
 
-def test_a_best_point_at_the_edge_of_the_failures_is_reached():
+def test_a_best_point_at_the_edge_of_the_failures_is_reached_with_no_near_retry():
     """As when a larger model is better until memory runs out."""
 
     def objective(trial):
         size, x = trial.suggest_float("size", 0, 1), trial.suggest_float("x", 0, 1)
         return math.nan if size > 0.6 else size - (x - 0.7) ** 2
 
-    assert np.mean([run(objective, 25, seed=seed).best_value for seed in range(3)]) > 0.59
+    studies = [run(objective, 25, seed=seed) for seed in range(3)]
+    assert np.mean([study.best_value for study in studies]) > 0.59
+    for study in studies:
+        assert pdist([list(own.params.values()) for own in study.trials if own.value is None]).min() > 0.03
 
 
 def test_a_failed_point_that_the_history_favours_is_not_retried_nearly(past):

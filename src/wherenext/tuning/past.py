@@ -131,6 +131,8 @@ def _places(wanted: Sequence[Objective], offered: Sequence[Objective], first_cos
     """The place of each wanted objective among those offered: by name, then by direction, then in order."""
     names = {key: place for place, own in enumerate(offered) for key in (own.name.removeprefix(_COST), own.name)}
     places = {number: names[own.name] for number, own in enumerate(wanted) if own.name and own.name in names}
+    if places and all(own.name for own in (*wanted, *offered)):
+        return places  # both use the same names, so another name is another objective
 
     def unmatched(*signs: float) -> list[int]:
         return [number for number, own in enumerate(wanted) if number not in places and own.sign in signs]

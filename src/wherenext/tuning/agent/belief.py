@@ -21,10 +21,13 @@ from wherenext.tuning.space import Floats, Space
 FEATURES = 22
 _MOST_MODELLED = 120
 """Beyond this, the best half and an even sample of the rest stand for all, which bounds the time of a suggestion."""
-_CAUTION = 5.0
+_CAUTION = 2.0
 """The power of the chance of success that a candidate's promise is multiplied by."""
-_SPREAD, _SMOOTHER = 6, 1.6
-"""A front is wide. So with several objectives this many trials are spread out first, and lengths are longer."""
+_RETRY, _RETRY_POWER = 0.1, 8.0
+"""Nearer to a failed trial than this, promise falls as this power of the distance. The process alone is too smooth to
+rule out one point on the border of a failing region."""
+_SPREAD_FOR_TWO, _SPREAD_FOR_MORE, _SMOOTHER = 6, 10, 1.6
+"""A front is wide. So with two objectives, or more, this many trials are spread out first, and lengths are longer."""
 _MARGIN = 0.25
 """How far the reference point of the hypervolume lies below the worst scores, in SDs."""
 
@@ -39,6 +42,7 @@ class Belief:
         ended = np.flatnonzero(trials.states != PENDING)[-_MOST_MODELLED:]
         failed = np.where(trials.states[ended, None] == FAILED, 1.0, -1.0)
         self._failures = fit_constraints(tried.plain.embedded[ended], failed, space.owners, usual)
+        self._failed = tried.plain.embedded[ended[trials.states[ended] == FAILED]]
 
         rows = representative(merit, _MOST_MODELLED)
         tried, trials = tried.take(rows), trials.take(rows)
@@ -47,7 +51,8 @@ class Belief:
         # A failure says nothing of the score. As the worst, it would be a cliff, and the best is often just beside one.
         rows = np.flatnonzero(trials.states != FAILED)
         tried, trials, several = tried.take(rows), trials.take(rows), trials.scores.shape[1] > 1
-        self._space_filling = several and not memories and 0 < len(rows) < _SPREAD
+        spread = _SPREAD_FOR_TWO if trials.scores.shape[1] == 2 else _SPREAD_FOR_MORE
+        self._space_filling = several and not memories and 0 < len(rows) < spread
         usual = usual._replace(lengths=_SMOOTHER * usual.lengths) if several else usual
         self.surrogates = [
             Surrogate(space, tried, trials, objective, memories.get(objective), usual)
@@ -86,8 +91,10 @@ class Belief:
         )
 
     def safety(self, candidates: Candidates) -> Floats:
+        """The log of the share of its promise that each candidate keeps, for the risk that it fails."""
+        apart = cdist(candidates.plain.embedded, self._failed).min(1, initial=_RETRY)
         charges = (_CAUTION * own.log_met(candidates.plain.embedded) for own in self._failures)
-        return sum(charges, np.zeros(len(candidates.points)))
+        return np.asarray(sum(charges, _RETRY_POWER * np.log(np.maximum(apart / _RETRY, 1e-9))))
 
     def features(self, candidates: Candidates) -> NDArray[np.float32]:
         """What the policy reads, [candidates, FEATURES]. The first is how far its promise is behind the best's."""

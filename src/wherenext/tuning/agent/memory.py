@@ -74,7 +74,8 @@ class Memory:
         """Each task's best trial, and the trials that do best on average."""
         self.favourites_regrets = self.regrets(recalled[liked])
 
-        self.sparseness = 5 / (5 + len(scores) / self.tasks)
+        self.rows_per_task = len(scores) / self.tasks
+        self.sparseness = 5 / (5 + self.rows_per_task)
         """Near 1 if a task has only a trial or two, and near 0 if it has hundreds."""
         disagreement = smoothed[np.argsort(first)[:_ANCHORS]].var(1, ddof=1).mean() if self.tasks > 1 else 0.25
         self.unexplained = 0.05 + disagreement * (0.25 + 2 / self.tasks) + self.sparseness

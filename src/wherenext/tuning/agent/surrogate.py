@@ -70,6 +70,9 @@ class Surrogate:
         prior = Scales(np.sqrt(usual.lengths * lengths), memory.unexplained, _MIXTURE, _NOISE)
         self.informed, evidence = fit(self.informed_inputs(tried), prior)
         self._log_odds = _TRUST + logsumexp(fits, b=memory.shares) + (evidence - plain_evidence if scores.any() else 0)
+        if len(scores) > _PORTFOLIO_TRIALS:
+            # A history that ranks the trials well may still be too coarse to say where exactly the best point is.
+            self._log_odds = min(self._log_odds, math.log(memory.rows_per_task / len(scores)))
 
         self._regrets = memory.regrets(recalled).min(0, initial=1)
         if len(scores) < _PORTFOLIO_TRIALS and memory.tasks >= _PORTFOLIO_TASKS and self._log_odds > 0:
