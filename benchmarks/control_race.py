@@ -7,8 +7,8 @@ Ours is told the target and decides for itself when to stop. It also logs and sa
 has lost the race. Stable-Baselines3 is validated on 10 episodes about every 4,000 steps (1,000 for SAC), and whenever
 those reach the target it may try the test for free, until it passes.
 
-The ratio is of our mean to that of their quickest algorithm. After PPO, a seed is stopped at twice the quickest mean so
-far. One that is stopped or fails counts only until then, which is in their favour.
+The ratio is of our mean to that of their quickest algorithm. An algorithm is stopped once its seeds have taken longer
+in all than the quickest one's. A seed of theirs that fails counts only until it gave up, which is in their favour.
 """
 
 import argparse
@@ -135,17 +135,22 @@ def race(env: str, seeds: range) -> list[str]:
         mine.append(in_a_new_process("ours", env, seed, math.inf))
         rivals["ppo"].append(in_a_new_process("ppo", env, seed, math.inf))
     for algorithm in (name for name in ZOO if name != "ppo" and env in ZOO[name]):
-        limit = 2 * min(map(mean_seconds, rivals.values()))
-        rivals[algorithm] = [in_a_new_process(algorithm, env, seed, limit) for seed in seeds]
+        left, results = len(seeds) * min(map(mean_seconds, rivals.values())), []
+        for seed in seeds:
+            if left > 0:
+                results.append(in_a_new_process(algorithm, env, seed, left))
+                left -= results[-1].seconds
+        if left > 0:
+            rivals[algorithm] = results
     ratio = mean_seconds(mine) / min(map(mean_seconds, rivals.values()))
     verdict = f"{ratio:.2f}" if all(result.passed for result in mine) else "lost"
-    return [f"`{env}` to {TARGETS[env]}", cell(mine), *(cell(rivals.get(name, [])) for name in ZOO), verdict]
+    others = [cell(rivals[name]) if name in rivals else "slower" * (env in ZOO[name]) for name in ZOO]
+    return [f"`{env}` to {TARGETS[env]}", cell(mine), *others, verdict]
 
 
 def cell(results: list[Result]) -> str:
-    """The mean seconds, and how many seeds passed."""
-    passed = sum(result.passed for result in results)
-    return f"{'>' * (passed < len(results))}{mean_seconds(results):.1f} ({passed})" if results else ""
+    failed = sum(not result.passed for result in results)
+    return f"{mean_seconds(results):.1f}" + f" ({failed} failed)" * bool(failed)
 
 
 def main() -> None:
