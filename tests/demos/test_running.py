@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.io import wavfile
 
 from wherenext.cli import main
 from wherenext.demos import Agent
@@ -104,6 +105,20 @@ def test_every_episode_of_a_video_is_played_beside_the_demonstrators(wherenext, 
     own_table = "--table=log.csv", "--encoding=cp1250", "--column=time=čas", "--column=action=krok"
     assert wherenext.json("demos", "run", run, "a.mkv", "--episode=2", *own_table)["demonstrated"][0]["seconds"] == 13
     assert "only 2 episodes" in wherenext.refusal("demos", "run", run, "a.mkv", "--episode=3")
+
+
+def test_the_recorded_robots_voice_is_no_response_even_while_the_agent_is_still_waiting(wherenext, run, cast):
+    """The robot speaks for 4 s at its greeting and at its prompt, which comes before the agent's."""
+    Path("a.csv").write_text("time,action\n0,greet\n5,prompt\n11,end\n")
+    words, decisions = np.resize(np.concatenate(cast.speech), 32_000), []
+    for level in (0, 0.1):
+        sound = np.random.default_rng(0).normal(0, 0.003, 96_000)
+        for start in (0, 40_000):
+            sound[start : start + 31_500] += level * words[:31_500] / words.std()
+        wavfile.write("a.wav", 8000, sound.astype(np.float32))
+        decisions.append(wherenext.json("demos", "run", run, "a.wav", "--voice=4")["decisions"][0])
+    assert [own["action"] for own in decisions] == ["prompt", "prompt"]
+    assert decisions[1]["values"] == pytest.approx(decisions[0]["values"], abs=1e-5)
 
 
 def test_it_learns_a_labs_own_actions_and_what_it_does_when_nothing_happens(wherenext, acted, write_film):

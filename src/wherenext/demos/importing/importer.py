@@ -125,7 +125,7 @@ class Importer:
         self.failures += [own for own in found if isinstance(own, InputError)]
         if not (episodes := [own for own in found if not isinstance(own, InputError)]):
             return
-        ticks = recording.ticks(max(observations[-1].end for observations, _ in episodes))
+        ticks = recording.ticks(self._settings.voice, max(observations[-1].end for observations, _ in episodes))
         written, before = write_ticks(self._out, self._next_file(), self._settings.side, ticks), len(self._episodes)
         for observations, last in episodes:
             if observations[-1].end > len(written.present):

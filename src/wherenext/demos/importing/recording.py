@@ -66,10 +66,10 @@ class Recording:
         self.origin = max(self.start, self._heeded[0].time) if self._heeded and self._heeded[0].greets else self.start
         """When the first tick starts."""
 
-    def ticks(self, count: int | None = None) -> Iterator[Ticks]:
-        """This many, or fewer if the recording ends first."""
-        spoke = [self.tick(mark.time) for mark in self._heeded] or [0]
-        voice_ends = {tick + ticks_covering(self.settings.voice) for tick in spoke}
+    def ticks(self, voice: float, count: int | None = None) -> Iterator[Ticks]:
+        """This many, or fewer if the recording ends first. The robot speaks for `voice` seconds after each mark."""
+        spoke = [0, *(self.tick(mark.time) for mark in self._heeded)]
+        voice_ends = {tick + ticks_covering(voice) for tick in spoke}
         ticker = Ticker(self.origin, self.settings.side, self.settings.region, voice_ends)
         until = self.origin + (MAX_HOURS * 3600 if count is None else count * TICK)
         for event in self.events():

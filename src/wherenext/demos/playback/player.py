@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from wherenext.demos.agent import Agent, Decision
 from wherenext.demos.methods.method import Values
 from wherenext.demos.playback.sources import Source
-from wherenext.demos.streams import TICK, Ticks
+from wherenext.demos.streams import SILENCE, TICK, Ticks, ticks_covering
 
 
 @dataclass
@@ -35,8 +35,13 @@ class Played:
 
 
 def play(agent: Agent, source: Source, pause: float) -> Iterator[Played]:
-    """Episodes start where the demonstrator's did. If none are marked, each is `pause` seconds after the last."""
+    """Episodes start where the demonstrator's did. If none are marked, each is `pause` seconds after the last.
+
+    The recorded robot speaks when the demonstrator acted, not when the agent does, so the agent is spared that too.
+    """
     current, number, resumes = None, 0, 0
+    acted = [at for shown in source.episodes.values() for at, _ in shown]
+    speaking = {at + later for at in acted for later in range(ticks_covering(agent.voice))}
     for count, tick in enumerate(source.ticks):
         if count in source.episodes if source.episodes else count == resumes:
             yield from [current] if current else []
@@ -48,8 +53,14 @@ def play(agent: Agent, source: Source, pause: float) -> Iterator[Played]:
             continue
         current.ticks.append(tick)
         if not current.over:
-            current.values.append(agent.step(tick))
+            current.values.append(agent.step(_muted(tick) if count in speaking else tick))
             current.decisions = [own._replace(seconds=round(current.start + own.seconds, 6)) for own in agent.result()]
             current.over = agent.over
             resumes = count + 1 + round(pause / TICK) if agent.over else resumes
     yield from [current] if current else []
+
+
+def _muted(tick: Ticks) -> Ticks:
+    muted = tick.copy()
+    muted["audio"] = SILENCE
+    return muted

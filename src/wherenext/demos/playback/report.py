@@ -47,7 +47,8 @@ def play_back(
         notices.append(f"This is the first of {len(index.episodes):,} episodes. Choose another with --episode.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        source, count = dataset_episode(path, episode or 1) if index else recording_in(path, table, settings), 0
+        source = dataset_episode(path, episode or 1) if index else recording_in(path, table, settings, agent.voice)
+        count = 0
         for count, played in enumerate(play(agent, source, pause), start=1):
             played.number = (episode or 1) if index else count
             if episode not in (None, played.number):

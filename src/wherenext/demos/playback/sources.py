@@ -52,8 +52,8 @@ def dataset_episode(path: Path, episode: int) -> Source:
     return _one_episode(np.asarray(dataset.recording(own)), own.observations)
 
 
-def recording_in(path: Path, table: Path | None, settings: ImportSettings) -> Source:
-    """A video, a bag from its greeting, or a TFRecord."""
+def recording_in(path: Path, table: Path | None, settings: ImportSettings, voice: float) -> Source:
+    """A video, a bag from its greeting, or a TFRecord, for an agent that doesn't listen for `voice` seconds."""
     if not path.exists():
         raise InputError(MISSING, path)
     if path.suffix.casefold() in records.SUFFIXES:
@@ -68,7 +68,7 @@ def recording_in(path: Path, table: Path | None, settings: ImportSettings) -> So
         joined = bags.join_bags([bags.survey_bag(own, settings) for own in parts or [path]], settings)
         if len(joined) > 1:
             raise InputError(f"these bags hold {len(joined)} recordings; name one", path)
-        return _marked(bags.bag_recording(joined[0], settings, actions_needed=False))
+        return _marked(bags.bag_recording(joined[0], settings, actions_needed=False), voice)
     recording = Recording(str(path), "", 0, [], partial(read_media, path), settings)
     if table:
         recording = _listed(path, table, settings)
@@ -77,7 +77,7 @@ def recording_in(path: Path, table: Path | None, settings: ImportSettings) -> So
             recording = _listed(path, beside, settings)
         except InputError as error:
             warnings.warn(f"the demonstrator's actions are not shown: {error}", stacklevel=1)
-    return _marked(recording)._replace(zero=recording.origin)
+    return _marked(recording, voice)._replace(zero=recording.origin)
 
 
 def _listed(video: Path, table: Path, settings: ImportSettings) -> Recording:
@@ -87,12 +87,12 @@ def _listed(video: Path, table: Path, settings: ImportSettings) -> Recording:
     raise InputError(f"it gives no usable actions for {video}", table)
 
 
-def _marked(recording: Recording) -> Source:
+def _marked(recording: Recording, voice: float) -> Source:
     episodes = {
         max(0, recording.tick(own.start)): [(recording.tick(m.time), m.action or m.label) for m in own.actions]
         for own in recording.marked()
     }
-    return Source(recording.ticks(), episodes)
+    return Source(recording.ticks(voice), episodes)
 
 
 def _one_episode(ticks: Ticks, observations: Sequence[Observation]) -> Source:
