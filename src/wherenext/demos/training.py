@@ -31,6 +31,8 @@ from wherenext.study.intervals import flatten
 
 KIND = "demos"
 _UNTIMED = "Recordings don't say when a response starts, so an action that came before one may have counted as right."
+_FIRST_RELEASE = {"by_rule": True, "hazard_scale": 1.0}
+"""How our method behaved in 0.1.0, whose runs lack these settings."""
 
 
 def start(
@@ -164,7 +166,8 @@ def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Super
 
 def _stored_settings(run: Run, layers: Sequence[Layer] = ()) -> DemoSettings:
     if run.config.learner == OURS:
-        run.config.settings.setdefault("by_rule", True)  # the first release had no other way
+        for key, value in _FIRST_RELEASE.items():
+            run.config.settings.setdefault(key, value)
     if "rgb" in run.config.settings.get("streams", ()):
         run.relocate_model("rgb_encoder")
     settings: DemoSettings = run.settings(find_method(run.config.learner).kind.settings_type, layers)

@@ -50,6 +50,8 @@ class WaitingSettings(DemoSettings):
     """The loss, in nats, for each second that an action is later than it could have been."""
     patient_steps: PositiveInt = 250
     """Impatience waits this long, and takes as long to come in."""
+    hazard_scale: float = Field(0.3, gt=0, le=10)
+    """Hazards are multiplied by this for deciding, as the network is too sure of itself on new people and sounds."""
 
     steps: PositiveInt = 800
     decay_steps: PositiveInt | None = 800
@@ -185,7 +187,8 @@ class Waiting(Method[WaitingSettings]):
 
     def values(self, batch: Batch) -> Tensor:
         """The chance that each action has just been called for, and that none has. They add up to 1."""
-        recent = pad(self.network.scores(batch), (0, 0, _RECENT - 1, 0)).unfold(1, _RECENT, 1).sum(3)
+        hazards = self.settings.hazard_scale * self.network.scores(batch)
+        recent = pad(hazards, (0, 0, _RECENT - 1, 0)).unfold(1, _RECENT, 1).sum(3)
         total = recent.sum(2, keepdim=True)
         return torch.cat([-torch.expm1(-total) * recent / (total + _TINY), (-total).exp()], dim=2)
 
