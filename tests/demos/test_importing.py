@@ -234,12 +234,16 @@ def test_videos_with_a_table_of_actions(wherenext):
         "day 1\\a.mp4;Ann;0:09,0;praise",
         "day 1\\a.mp4;Ann;6;Prompt",
         "b.mp4;Bo;30;end",
+        "c.mp4;Cy;1;prompt",
+        "c.mp4;Cy.;2;end",
     ]
     Path("study/actions.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     result = wherenext.json("demos", "import", "study", "--set=reward=praise", "--out=set")
     assert check_scene().participant == "ann"
     assert result["errors"] == [
-        "study/b.mp4, actions.csv row 4: the end at 30.0 s is after the recording, which ends at 4.0 s"
+        "study/actions.csv, row 5, column participant: a video has one participant, and this one's rows name "
+        "'cy' and 'cy.'",
+        "study/b.mp4, actions.csv row 4: the end at 30.0 s is after the recording, which ends at 4.0 s",
     ]
 
 

@@ -28,7 +28,8 @@ def tracks_of(container: InputContainer) -> list[Stream]:
 
 
 def timeline_of(container: InputContainer) -> Timeline:
-    return Timeline(_LEAP if int(av.format.Flags.ts_discont.value) & container.format.flags else math.inf)
+    restarts: int = av.format.Flags.ts_discont.value  # type: ignore[assignment]  # PyAV's stub has the wrong type
+    return Timeline(_LEAP if container.format.flags & restarts else math.inf)
 
 
 def packets(container: InputContainer, tracks: Sequence[Stream], timeline: Timeline) -> Iterator[av.Packet[Stream]]:

@@ -50,8 +50,11 @@ def listed_videos(path: Path, settings: ImportSettings, only: Path | None = None
                 for row in sorted(own, key=times.__getitem__)
             ]
             people = {whose[row].casefold() for row in own} - {""}
-            if not name or len(people) > 1:
-                raise table.error("a video needs a name, and has one participant", own[0], column or "participant")
+            if column and not name:
+                raise table.error("no video is named", own[0], column)
+            if len(people) > 1:
+                cause = "a video has one participant, and this one's rows name {!r:.40} and {!r:.40}"
+                raise table.error(cause.format(*sorted(people)), own[0], found["participant"].name)
             video = path.parent / name
             yield Recording(
                 str(video),
