@@ -44,10 +44,10 @@ def encoder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def save_tissue():
-    """Saves noise about a colour, which is different every time."""
-    rng = np.random.default_rng(0)
+    """Saves noise about a colour, which depends on the path and on any file that it replaces, and on no other test."""
 
     def save(path, colour=(200, 120, 180), size=(128, 112)):
+        rng = np.random.default_rng([path.exists(), *(path.name if path.is_absolute() else path.as_posix()).encode()])
         path.parent.mkdir(parents=True, exist_ok=True)
         pixels = np.clip(rng.normal(colour, 20, (*size[::-1], 3)), 0, 255).astype(np.uint8)
         Image.fromarray(pixels).save(path)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from wherenext import InputError
 from wherenext.histology import Classifier, train
@@ -131,11 +131,34 @@ def test_the_side_of_a_patch_is_in_full_resolution_pixels(trained, shared):
 def test_exported_bags_hold_every_site_and_train(wherenext, stained, encoder):
     wherenext("histology", "export", stained, f"--encoder={encoder}", "--set=glimpse=16", "--out=bags")
     assert Path("bags/labels.csv").read_text("utf-8-sig").splitlines()[:2] == [
-        "case_id,slide_id,label",
-        "case 0,0,benign",
+        "case_id,slide_id,label,source,cautions",
+        f"case 0,0,benign,{stained / '0.png'},",
     ]
     with h5py.File("bags/h5_files/0.h5") as file:
         assert file["coords"][:].tolist() == [[x, y] for y in range(0, 112, 16) for x in range(0, 128, 16)]
         assert np.array_equal(file["features"], torch.load("bags/pt_files/0.pt", weights_only=True))
     assert wherenext.json("histology", "train", "bags", "--method=abmil", "--preset=tiny")["test"]["accuracy"] == 1
     assert "in use" in wherenext.refusal("histology", "export", stained, "--out=bags")
+
+
+def test_export_names_what_it_renamed_and_what_no_bag_can_show(wherenext, save_tissue, encoder):
+    for name in ("a/1.png", "b/1.png", "b/=x.png"):
+        save_tissue(Path("set", name))
+    coarse = np.asarray(Image.open("set/a/1.png"))[:16, :16].repeat(16, 0).repeat(16, 1)
+    Image.fromarray(coarse).filter(ImageFilter.GaussianBlur(6)).save("set/a/soft.png")
+    result = wherenext.json("histology", "export", "set", f"--encoder={encoder}", "--out=bags")
+    renamed, doubted = result["notices"]
+    assert ("b/1.png is 1-2" in renamed, "soft (it is out of focus)" in doubted) == (True, True)
+    assert "out of focus" in Path("bags/labels.csv").read_text("utf-8-sig")
+    assert len(list_specimens(Path("bags"), pytest.fail)) == 4
+
+
+def test_a_stray_among_the_training_bags_does_not_make_its_kind_familiar():
+    rng, rows = np.random.default_rng(0), ["case_id,slide_id,label"]
+    for number in range(16):
+        write_h5(f"bags/{number}.h5", rng.normal(size=(100, 8)) + rng.normal(size=8) + 40 * (number == 0))
+        rows.append(f"{number},{number},{'ab'[number % 2]}")
+    Path("bags/labels.csv").write_text("\n".join(rows))
+    classifier = Classifier(train("bags", steps=2, test_share=0))
+    assert [classifier.predict(f"bags/{number}.h5").unfamiliar for number in (0, 1)] == [True, False]
+    assert "focus" in classifier.predict("bags/1.h5").cautions[0]

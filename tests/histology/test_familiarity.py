@@ -23,6 +23,7 @@ def strangers(stained):
         "colours": Image.fromarray(load_sample_image("flower.jpg")),
         "noise": Image.fromarray(np.random.default_rng(0).integers(256, size=(128, 128, 3), dtype=np.uint8)),
         "no tissue": pen,
+        "no colour": tissue.convert("L"),
         "ink": marked,
         "focus": coarse.filter(ImageFilter.GaussianBlur(6)),
     }
@@ -51,7 +52,7 @@ def test_noise_of_any_strength_in_the_colour_of_tissue_gets_no_class(encoder):
     for number in range(12):
         (folder := Path("set", "ab"[number % 2])).mkdir(parents=True, exist_ok=True)
         Image.fromarray(textured(rng, 128).clip(0, 255).astype(np.uint8)).save(folder / f"{number}.png")
-    classifier = Classifier(train("set", encoder=encoder, steps=2, case_pattern=r"\d+"))
+    classifier = Classifier(train("set", encoder=encoder, steps=2))
     images = textured(rng, 128), *(rng.normal((170, 110, 170), sd, (128, 128, 3)) for sd in (3, 10, 25))
     reasons = [classifier.predict(image.clip(0, 255).astype(np.uint8)).reasons for image in images]
     assert ["it looks like noise" in each for each in reasons] == [False, True, True, True]
@@ -106,7 +107,7 @@ def test_every_output_says_why(wherenext, run, stained):
 
 def test_a_stored_run_has_the_checks_that_need_no_data_and_says_that_it_lacks_the_rest(stained):
     classifier = Classifier(SAMPLES / "runs/histology", encoder=SAMPLES / "encoder")
-    assert all(classifier.predict(image).unfamiliar for image in strangers(stained).values())
+    assert all(classifier.predict(image).unfamiliar for why, image in strangers(stained).items() if why != "no colour")
     own = classifier.predict(SAMPLES / "tissue/0.png")
     assert own.label == "benign"
     assert "Train it again" in own.cautions[0]

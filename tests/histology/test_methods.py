@@ -94,9 +94,8 @@ def test_the_test_set_has_no_part_in_training(wherenext, stained, encoder, save_
 
 def test_the_agent_finds_a_planted_region_and_stops(wherenext, encoder):
     wherenext("histology", "plant", "--out=planted", "--count=100")
-    result = wherenext.json(
-        "histology", "compare", "planted", f"--encoder={encoder}", "--folds=2", "--budget=0.1", "--set=penalty=0.02"
-    )
+    flags = f"--encoder={encoder}", "--folds=2", "--budget=0.1", "--set=penalty=0.02", "--set=steps=120"
+    result = wherenext.json("histology", "compare", "planted", *flags)
     ours, random, overview, whole = result["results"]
     assert [each["name"] for each in result["results"]] == ["wherenext", "random", "overview-only", "whole-image"]
     assert ours["accuracy"] >= 0.85
@@ -118,7 +117,7 @@ def test_a_case_that_can_only_be_memorised_is_not_scored_as_learned(wherenext, e
     for columns in (3, 2):
         with Path("list.csv").open("w", newline="") as file:
             csv.writer(file).writerows(row[:columns] for row in [("path", "label", "case"), *rows])
-        settings = "--set=penalty=0", "--set=learning_rate=0.3", "--set=steps=80", "--folds=4"
+        settings = "--set=penalty=0", "--set=learning_rate=0.3", "--set=steps=50", "--set=lesions=false", "--folds=3"
         result = wherenext.json("histology", "compare", "list.csv", f"--encoder={encoder}", *settings)
         accuracies.append([each["accuracy"] for each in result["results"]])
     assert max(accuracies[0]) < 0.68 < 0.72 < min(accuracies[1])

@@ -114,8 +114,9 @@ def test_an_ome_pyramid_is_read_as_a_plain_one_is(classifier):
 
 
 def test_pixels_that_are_not_square_give_square_tissue(classifier):
+    tifffile.imwrite("square.tif", section(), tile=(256, 256), **tagged(1))
     tifffile.imwrite("tall.tif", section().repeat(2, 0), tile=(256, 256), **tagged(1, 0.5))
-    tall, square = classifier.predict("tall.tif"), classifier.predict(section())
+    tall, square = classifier.predict("tall.tif"), classifier.predict("square.tif")
     assert {glimpse[2:] for glimpse in tall.glimpses} == {(18, 36, (18, 18))}
     assert np.array_equal(tall.heatmap.corners, square.heatmap.corners * (1, 2))
     assert (tall.pixels, tall.probabilities) == (square.pixels, pytest.approx(square.probabilities, abs=0.01))
@@ -218,5 +219,34 @@ def test_cases_come_from_names_by_a_pattern_or_the_scores_are_marked(wherenext, 
     for name, inflated in (("blind", True), ("cased", False)):
         scores = wherenext.json("histology", "predict", name, "new.csv", "--no-pictures")["scores"]
         assert scores["possibly_inflated"] == inflated
+    assert "a case of its own" in wherenext.warnings(*start, "--case-pattern=.*", "--set=test_share=0")
     assert "finds no case" in wherenext.refusal(*start, "--case-pattern=^P1_")
     assert "regular expression" in wherenext.refusal(*start, "--case-pattern=(")
+
+
+@pytest.mark.parametrize("method", ["wherenext", "whole-image"])
+def test_outlining_tissue_does_not_change_what_is_seen_of_it(run, stained, encoder, method):
+    classifier = Classifier(run if method == "wherenext" else train(stained, method=method, encoder=encoder, steps=40))
+    turns = np.linspace(0, 2 * np.pi, 40)
+    ring = np.stack([64 + 45 * np.cos(turns), 56 + 45 * np.sin(turns)], axis=1)
+    Path("round.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring.tolist()]}))
+    for name, label in (("0.png", "benign"), ("2.png", "malignant")):
+        plain, outlined = (classifier.predict(stained / name, region) for region in (None, "round.geojson"))
+        assert (outlined.best_guess, outlined.probabilities) == (label, pytest.approx(plain.probabilities, abs=0.02))
+        assert all(np.hypot(g.x + 9 - 64, g.y + 9 - 56) < 40 for g in outlined.glimpses)
+
+
+def test_the_glass_around_a_section_is_no_evidence(run):
+    classifier = Classifier(run, mpp=1, scanned_mpp=1)
+    bare, mounted = (classifier.predict(pixels) for pixels in (section()[96:288, 96:288], section()))
+    assert (mounted.best_guess, mounted.probabilities) == ("malignant", pytest.approx(bare.probabilities, abs=0.02))
+    assert 94 <= mounted.heatmap.corners.min() < mounted.heatmap.corners.max() <= 288 - 16
+
+
+def test_predict_spares_a_users_report_and_passes_over_its_own_pictures(wherenext, run, save_tissue):
+    save_tissue(Path("set/one.png"))
+    Path("set/out").mkdir()
+    Path("set/out/report.html").write_text("mine")
+    wherenext("histology", "predict", run, "set/one.png", "--out=set/out", "--force")
+    assert Path("set/out/report.html").read_text() == "mine"
+    assert len(wherenext.json("histology", "predict", run, "set", "--no-pictures")["results"]) == 1

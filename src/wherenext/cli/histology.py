@@ -207,8 +207,9 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify images and show where the agent looked. Labelled images are also scored."""
+    from wherenext.histology.data.finding import PICTURE_FOLDERS
     from wherenext.histology.prediction.cohort import Companions, predict_cohort
-    from wherenext.histology.prediction.marks import FOLDERS, Album
+    from wherenext.histology.prediction.marks import Album
     from wherenext.histology.prediction.outputs import earlier_output, write_outputs
     from wherenext.histology.prediction.scoring import Scores
     from wherenext.runs.folder import Run
@@ -225,7 +226,9 @@ def predict(
     with open_workers(workers, scheduler) as pool:
         cohort = predict_cohort(run, changes, images, Album(out, pictures), companions, track, pool)
     scores = Scores.of(cohort)
-    drawn = {f"{kind}s": out / FOLDERS[kind] for prediction in cohort.predictions for kind in prediction.pictures}
+    drawn = {
+        f"{kind}s": out / PICTURE_FOLDERS[kind] for prediction in cohort.predictions for kind in prediction.pictures
+    }
     files = write_outputs(run, cohort, scores, out) | drawn
     print_notices([*(f"skipped {error}" for error in cohort.failures), *cohort.notices])
     if as_json:
@@ -267,10 +270,11 @@ def export(
 
     flags = {"task": task, "encoder": encoder, "mpp": mpp, "scanned_mpp": scanned_mpp, "case_pattern": case_pattern}
     flags |= {"features": str(features) if features else None}
-    table, bags, failures = export_bags(source, training.user_layers(None, assignments, **flags), out, track)
-    print_notices([f"skipped {error}" for error in failures])
+    table, bags, failures, notices = export_bags(source, training.user_layers(None, assignments, **flags), out, track)
+    print_notices([*(f"skipped {error}" for error in failures), *notices])
     if as_json:
-        print_json({"table": table, "bags": bags, "errors": [{"path": e.path, "error": str(e)} for e in failures]})
+        errors = [{"path": error.path, "error": str(error)} for error in failures]
+        print_json({"table": table, "bags": bags, "errors": errors, "notices": notices})
     else:
         print_lines(f"Wrote {bags:,} bags, and {table}")
 

@@ -21,6 +21,7 @@ from wherenext.histology.calibration import believe, calibrate
 from wherenext.histology.data.balance import balance
 from wherenext.histology.data.collection import Collection
 from wherenext.histology.data.lens import PLAIN, TURNS, Lens, Variant, draw_stains
+from wherenext.histology.data.region import read_to_encode
 from wherenext.histology.data.splits import Split
 from wherenext.histology.data.tissue import Glimpse, Tissue
 from wherenext.histology.diagnosis import Finding
@@ -123,7 +124,7 @@ class FineTuned(Method[BaselineSettings]):
         return [Finding(belief, int(belief.argmax()), cost) for belief, cost in zip(beliefs, costs, strict=True)]
 
     def shrink(self, tissue: Tissue, variant: Variant = PLAIN) -> Tensor:
-        pixels = tissue.read(Glimpse(0, 0, *tissue.size, (self.settings.side, self.settings.side)))
+        pixels = read_to_encode(tissue, Glimpse(0, 0, *tissue.size, (self.settings.side, self.settings.side)))
         return Lens(pixels, self.settings.normalise, variant)(pixels[None])
 
     def sample(self) -> tuple[Tensor, ...]:

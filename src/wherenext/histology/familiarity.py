@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wherenext.histology.data.appearance import Appearance
+from wherenext.histology.data.appearance import Appearance, is_grey
 
 Floats = NDArray[np.float64]
 
@@ -21,6 +21,8 @@ _UNCHECKED = (
 _FOLDS, _COMPONENTS, _RIDGE = 10, 32, 0.3
 _MARGIN = 1.2
 """How far past nearly all of the held-out training cases an image must lie."""
+_STRAY = 3
+"""A training case is a stray if it lies this many times as far out as the median one."""
 
 
 class Cloud(NamedTuple):
@@ -35,18 +37,26 @@ class Cloud(NamedTuple):
     @classmethod
     def of(cls, points: Floats, groups: NDArray[np.intp], least_sd: float) -> Cloud:
         """The reach comes from cases that are held out in turn, as a new patient differs more than a new image."""
-        folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
-        held = [
-            cls._around(points[folds != fold], least_sd).distance(points[folds == fold]) for fold in np.unique(folds)
-        ]
-        few = 1 + 2 / len(set(groups))
-        return cls._around(points, least_sd)._replace(
-            reach=float(_MARGIN * few * np.quantile(np.concatenate(held), 0.97))
-        )
+        reach = _MARGIN * (1 + 2 / len(set(groups))) * np.quantile(cls._held_out(points, groups, least_sd), 0.97)
+        return cls._around(points, least_sd)._replace(reach=float(reach))
+
+    @classmethod
+    def without_strays(cls, points: Floats, groups: NDArray[np.intp], least_sd: float) -> Cloud:
+        """For feature bags, which have no other check: one stray among them would stretch the reach over anything."""
+        distances = cls._held_out(points, groups, least_sd)
+        usual = distances <= _STRAY * np.median(distances)
+        return cls.of(*((points[usual], groups[usual]) if len(set(groups[usual])) > 1 else (points, groups)), least_sd)
 
     def distance(self, points: Floats) -> Floats:
         offsets = (points - self.mean) / self.scale
         return np.sqrt((np.square(offsets).sum(-1) - np.square(offsets @ self.axes.T).sum(-1)).clip(min=0))  # type: ignore[no-any-return]
+
+    @classmethod
+    def _held_out(cls, points: Floats, groups: NDArray[np.intp], least_sd: float) -> Floats:
+        folds, distances = np.unique(groups, return_inverse=True)[1] % _FOLDS, np.zeros(len(points))
+        for fold in np.unique(folds):
+            distances[folds == fold] = cls._around(points[folds != fold], least_sd).distance(points[folds == fold])
+        return distances
 
     @classmethod
     def _around(cls, points: Floats, least_sd: float) -> Cloud:
@@ -74,9 +84,9 @@ class Familiarity:
     @classmethod
     def of(cls, appearances: Sequence[Appearance], features: Floats | None, groups: NDArray[np.intp]) -> Familiarity:
         """From the training and validation images. What they show as a matter of course is never a fault."""
+        if appearances[0].colours is None and features is not None:
+            return cls(features=Cloud.without_strays(features, groups, 1e-6))
         cloud = None if features is None else Cloud.of(features, groups, 1e-6)
-        if appearances[0].colours is None:
-            return cls(features=cloud)
         sharpness, grain, ink = np.nan_to_num([(each.sharpness, each.grain, each.ink) for each in appearances]).T
         usually_tissue = np.mean([each.tissue for each in appearances]) > 0.9
         return cls(
@@ -100,7 +110,12 @@ class Familiarity:
 
     def cautions(self, appearance: Appearance) -> list[str]:
         blind = appearance.colours is not None and math.isnan(appearance.sharpness)
-        return [_UNCHECKED] * (not self.is_fitted) + ["Its focus was not checked, as there was no close look."] * blind
+        gaps = {
+            _UNCHECKED: not self.is_fitted,
+            "Its focus was not checked, as there was no close look.": blind,
+            "A feature bag's focus, ink and resolution can't be checked.": appearance.colours is None,
+        }
+        return [caution for caution, applies in gaps.items() if applies]
 
     def objections(self, appearance: Appearance, features: Floats | None) -> list[str]:
         """Why an image can't be judged. Each reason is a fixed phrase."""
@@ -111,6 +126,7 @@ class Familiarity:
             "part of it has the colours of ink": appearance.tissue and appearance.ink > self.most_ink,
             "it is out of focus": appearance.sharpness < self.least_sharpness,
             "it looks like noise": appearance.grain > self.most_grain,
+            "it has no colour": bool(self.colours and is_grey(appearance.colours) and not is_grey(self.colours.mean)),
             "its colours are unlike the training images'": _outside(self.colours, appearance.colours),
             "its features are unlike the training images'": _outside(self.features, features),
         }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ def start(
     Run.require_room(out)
     collection = read_collection(source, settings, track)
     kind = find_method(name, collection.of_bags)
+    scale_is_stated = "mpp" in settings.model_fields_set
     settings, collection = kind.settle(settings, collection)
     method = kind(settings, collection.classes, encoder)
     method.workers = workers
@@ -64,6 +66,8 @@ def start(
     split = hold_out(collection, settings, fold_file)
     inherited = _inheritance(parent, method, collection, split) if parent else set()
     method.get_acquainted(collection, split, track)
+    if scale_is_stated:
+        method.familiarity = replace(method.familiarity, scaled=True)
     training = begin(name, method, collection, split, out, warm_start, track)
     method.workers = HERE  # they may be gone by the time that it trains
     write_ledger(training.run, collection, split, inherited)

@@ -95,6 +95,11 @@ def _power_by_band(grey: NDArray[np.float32]) -> list[NDArray[np.float64]]:
     return [(power[:, band] / gain[band]).mean(1) for band in bands]
 
 
+def is_grey(colours: NDArray[np.float64] | None) -> bool:
+    """Whether an appearance's `colours` have next to no contrast of colour at any quantile."""
+    return colours is not None and bool(abs(colours.reshape(4, -1)[1:3]).max() < 0.02)
+
+
 def _colours(pixels: Pixels) -> NDArray[np.float64]:
     """[pixels, 3] -> quantiles of brightness, of two contrasts of colour, and of what no mix of H and E gives."""
     colours = pixels[:: 1 + len(pixels) // _MOST_PIXELS].astype(np.float32) / 255

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -157,6 +158,8 @@ class Collection:
 def read_collection(source: Path, settings: TissueSettings, track: Track = untracked) -> Collection:
     left_out: list[InputError] = []
     listed = with_cases(list_specimens(source, left_out.append, settings.features), settings.case_pattern)
+    if settings.case_pattern and len({specimen.case for specimen in listed}) == len(listed):
+        warnings.warn("the case pattern gives every image a case of its own; is no patient here twice?", stacklevel=1)
     specimens = label_for_task(listed, settings.task, source)
     if len({specimen.is_bag for specimen in specimens}) > 1:
         raise InputError("there are both images and feature bags here; list one kind in a manifest", source)

@@ -20,11 +20,13 @@ _PARTS = ("hamamatsu.ImageFile", "hamamatsu.MapFile", "hamamatsu.MacroImage")
 """The properties that name the JPEG files of which a VMS slide is made."""
 _PREVIEWS = ("masks", "stitches", "thumbnails", "contours", "visualization")
 """The folders in which CLAM and TRIDENT keep small pictures of each slide."""
+PICTURE_FOLDERS = {"picture": "glimpses", "heatmap": "heatmaps", "mask": "masks"}
+"""Where `predict` puts each kind of picture."""
 
 
 def find_specimen_files(folder: Path) -> list[Path]:
     """The images and slides, or the feature bags if there are more of those. A model's weights are no bag."""
-    files = list(find_files(folder))
+    files = [path for path in find_files(folder) if not _is_our_picture(path)]
     bags, images = _bags(files), _images(files)
     if not (bags and images):
         return bags or images
@@ -63,6 +65,10 @@ class FilesById:
     def _matches(self, identity: str) -> list[Path]:
         stem, _, suffix = identity.rpartition(".")
         return self._named.get(identity) or (self._named.get(stem, []) if suffix.isalpha() or suffix == "h5" else [])
+
+
+def _is_our_picture(path: Path) -> bool:
+    return path.parent.name in PICTURE_FOLDERS.values() and (path.parent.parent / "glimpses.csv").exists()
 
 
 def _is_readable(bag: Path) -> bool:

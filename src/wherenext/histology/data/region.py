@@ -15,6 +15,8 @@ from PIL import Image, ImageDraw
 from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels
 from wherenext.files.text import read_whole
+from wherenext.histology.data.mask import Flags
+from wherenext.histology.data.surround import papered_over
 from wherenext.histology.data.tissue import Glimpse, Tissue
 
 Polygon = list[NDArray[np.float64]]
@@ -39,6 +41,9 @@ class Region:
             raise InputError(f"its region, {path}, outlines no area of it")
 
     def read(self, glimpse: Glimpse) -> Pixels:
+        return np.where(self.inside(glimpse)[..., None], self._tissue.read(glimpse), np.uint8(255))
+
+    def inside(self, glimpse: Glimpse) -> Flags:
         corner, extent = np.subtract(glimpse[:2], self.origin), np.array(glimpse[2:4])
         inside = np.zeros(glimpse.size[::-1], bool)
         for rings in self._polygons:
@@ -49,10 +54,16 @@ class Region:
                 places = ((ring - corner) * glimpse.size / extent).clip(-(2**24), 2**24)
                 ImageDraw.Draw(drawn).polygon(places.ravel().tolist(), fill=int(index == 0), outline=0)
             inside |= np.asarray(drawn)
-        return np.where(inside[..., None], self._tissue.read(glimpse), np.uint8(255))
+        return inside
 
     def digest(self) -> str:
         return hashlib.sha256(self._tissue.digest().encode() + self._content).hexdigest()
+
+
+def read_to_encode(tissue: Tissue, glimpse: Glimpse) -> Pixels:
+    """With a region's white surround papered over."""
+    pixels = tissue.read(glimpse)
+    return papered_over(pixels, tissue.inside(glimpse)) if isinstance(tissue, Region) else pixels
 
 
 def _polygons(node: Any) -> Iterator[Polygon]:

@@ -21,6 +21,7 @@ from wherenext.histology.data.bags import Bag
 from wherenext.histology.data.collection import Entry
 from wherenext.histology.data.lens import Lens, Variant
 from wherenext.histology.data.opening import open_tissue
+from wherenext.histology.data.region import Region, read_to_encode
 from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import Glimpse, Tissue, whole, working_size
 from wherenext.histology.glimpses.encoded import Features, Recall
@@ -35,7 +36,7 @@ View = Callable[[Tissue, Variant, Backbone, GlimpseSettings], Features]
 """What a method takes from an image: all give `overview` and `costs`, and ours adds its sites."""
 
 MAX_WHOLE_MEGAPIXELS = 25
-_VERSION = 2
+_VERSION = 3
 """Raise it when the same settings would give other features."""
 _SHAPED_BY = ("glimpse", "shrink", "sites", "mpp", "normalise", "keep_ink")
 
@@ -65,12 +66,13 @@ def whole_features(tissue: Tissue, variant: Variant, backbone: Backbone, setting
     if too_large_to_read_whole(working_size(tissue)):
         raise InputError(f"it is over {MAX_WHOLE_MEGAPIXELS} megapixels, too large to be read whole")
     Layout.of(tissue, settings)  # refuses what the other views refuse
-    lens = Lens(tissue.read(whole(tissue.size, 128)), settings.normalise, variant)
+    lens = Lens(read_to_encode(tissue, whole(tissue.size, 128)), settings.normalise, variant)
     across, down = (math.ceil(side / 1024) for side in working_size(tissue))
     width, height = tissue.size[0] // across, tissue.size[1] // down
     size = round(width / tissue.scale), round(height / tissue.scale / tissue.aspect)
     blocks = [Glimpse(x * width, y * height, width, height, size) for x in range(across) for y in range(down)]
-    features = torch.cat([pooled(backbone(lens(tissue.read(block)[None]))) for block in blocks])
+    blocks = [block for block in blocks if not isinstance(tissue, Region) or tissue.inside(block).any()] or blocks
+    features = torch.cat([pooled(backbone(lens(read_to_encode(tissue, block)[None]))) for block in blocks])
     return {"overview": compact(features.mean(0)), "costs": torch.ones(2, dtype=torch.float64)}
 
 

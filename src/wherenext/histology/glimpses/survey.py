@@ -19,6 +19,8 @@ from wherenext.files.errors import InputError
 from wherenext.files.pictures import Pixels
 from wherenext.histology.data.lens import PLAIN, Lens, Variant
 from wherenext.histology.data.mask import Flags, require_tissue
+from wherenext.histology.data.region import Region
+from wherenext.histology.data.surround import papered_over, section_of
 from wherenext.histology.data.tissue import Glimpse, Tissue, whole
 from wherenext.histology.glimpses.lesions import neighbours
 from wherenext.histology.glimpses.settings import GlimpseSettings
@@ -29,6 +31,8 @@ BATCH_PIXELS = 2**19
 _OVERVIEW_SIDES = 16, 1024
 _LEAST_TISSUE = 0.1
 """A site needs this share of the tissue that the fullest site has."""
+_LEAST_WITHIN = 0.9
+"""And this share of what the fullest has within the section and the region, so that it is not on their edge."""
 _MOST_INK = 0.1
 _BLOCK = 3
 _HALF_MAX = torch.finfo(torch.float16).max
@@ -45,10 +49,12 @@ class Layout:
     aspect: float = 1.0
     scanned: bool = False
     """Whether its resolution is known, as a slide's is."""
+    region: Region | None = None
 
     @classmethod
     def of(cls, tissue: Tissue, settings: GlimpseSettings) -> Layout:
-        return cls(tissue.size, tissue.scale, settings, tissue.aspect, bool(tissue.mpp))
+        region = tissue if isinstance(tissue, Region) else None
+        return cls(tissue.size, tissue.scale, settings, tissue.aspect, bool(tissue.mpp), region)
 
     def __post_init__(self) -> None:
         if self.size[0] < self.sides[0] or self.size[1] < self.sides[1]:
@@ -101,12 +107,15 @@ class Layout:
 
 
 class Overview:
-    """An image's overview, with its ink painted out, and the lens through which all of the image is seen."""
+    """An image's overview, with its ink and its surround painted out, and the lens through which all of it is seen."""
 
     def __init__(self, layout: Layout, pixels: Pixels, variant: Variant = PLAIN) -> None:
         self.layout, self.pixels = layout, pixels
         self.mask = require_tissue(pixels, layout.settings.keep_ink)
-        cleaned = self.mask.cleaned(pixels, whiten=layout.scanned)
+        self._within = layout.region.inside(layout.overview) if layout.region else np.ones(pixels.shape[:2], bool)
+        if layout.scanned:
+            self._within &= section_of(self.mask.to_look_at, gap=len(pixels) // layout.grid[0])
+        cleaned = papered_over(self.mask.cleaned(pixels, whiten=layout.scanned), self._within)
         self.lens = Lens(cleaned, layout.settings.normalise, variant)
         self.image = self.lens(cleaned[None])
 
@@ -121,7 +130,8 @@ class Overview:
         """
         rows, columns = self.layout.grid
         share, ink = (self._by_site(flags) for flags in (self.mask.to_look_at, self.mask.ink & self.mask.tissue.any()))
-        full = share >= _LEAST_TISSUE * share.max()
+        full, within = share >= _LEAST_TISSUE * share.max(), self._by_site(self._within)
+        full &= within >= _LEAST_WITHIN * within[full].max()
         sites = np.flatnonzero(clean if (clean := full & (ink < _MOST_INK)).any() else full)
         blocks = sites // columns // _BLOCK * columns + sites % columns // _BLOCK
         order = np.random.default_rng(0).permutation(rows * columns)[blocks].argsort(kind="stable")

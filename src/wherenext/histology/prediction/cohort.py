@@ -13,13 +13,13 @@ from wherenext.files.suggest import suggest
 from wherenext.histology.classifier import Classifier
 from wherenext.histology.data import breakhis
 from wherenext.histology.data.collection import some
-from wherenext.histology.data.finding import FilesById
+from wherenext.histology.data.finding import PICTURE_FOLDERS, FilesById
 from wherenext.histology.data.sources import list_specimens, with_cases
 from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.diagnosis import Diagnosis
 from wherenext.histology.ledger import knows_its_cases, learned_from
 from wherenext.histology.prediction.jobs import Case, examine_each
-from wherenext.histology.prediction.marks import FOLDERS, Album
+from wherenext.histology.prediction.marks import Album
 from wherenext.histology.settings import TissueSettings
 from wherenext.histology.stored import KIND
 from wherenext.runs.folder import Run
@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         fields = vars(self.diagnosis) | {"glimpses": [glimpse._asdict() for glimpse in self.diagnosis.glimpses]}
-        return {"path": self.specimen.name, **fields, **dict.fromkeys(FOLDERS), **self.pictures}
+        return {"path": self.specimen.name, **fields, **dict.fromkeys(PICTURE_FOLDERS), **self.pictures}
 
 
 class Companions(NamedTuple):

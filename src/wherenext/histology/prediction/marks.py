@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from wherenext.files.atomic import write_atomically
 from wherenext.files.errors import printable
 from wherenext.files.pictures import Pixels
+from wherenext.histology.data.finding import PICTURE_FOLDERS
 from wherenext.histology.data.specimen import Specimen
 from wherenext.histology.data.tissue import Tissue, whole
 from wherenext.histology.diagnosis import Diagnosis
@@ -30,8 +31,6 @@ _LONGEST, _TILE, _GAP, _LINE, _MOST_TILES = 900, 96, 8, 24, 32
 _LEAST_BOX = 20
 """On a slide a glimpse can be under a pixel wide, so its box is drawn large enough to hold its number."""
 _MAKER = "wherenext"
-FOLDERS = {"picture": "glimpses", "heatmap": "heatmaps", "mask": "masks"}
-"""Where each kind of picture goes."""
 
 
 class Marks(NamedTuple):
@@ -53,7 +52,7 @@ class Album:
     """Folders of pictures and GeoJSON. Those of an earlier cohort go when the first of this one is added."""
 
     def __init__(self, out: Path, wanted: bool) -> None:
-        self._folders = {kind: out / name for kind, name in FOLDERS.items()}
+        self._folders = {kind: out / name for kind, name in PICTURE_FOLDERS.items()}
         self.wanted, self._taken = wanted, set[str]()
 
     def holds(self, path: Path) -> bool:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from wherenext.files.outputs import in_the_way
 from wherenext.files.tables import write_table
+from wherenext.histology.data.finding import PICTURE_FOLDERS
 from wherenext.histology.prediction.cohort import Cohort
-from wherenext.histology.prediction.marks import FOLDERS
 from wherenext.histology.prediction.scoring import Scores
 
 
 def earlier_output(out: Path) -> list[Path]:
     """What a prediction into this folder would replace or delete."""
-    pictures = (file for name in FOLDERS.values() for file in (out / name).glob("*"))
+    pictures = (file for name in PICTURE_FOLDERS.values() for file in (out / name).glob("*"))
     files = [out / "predictions.csv", out / "glimpses.csv", out / "report.html", *pictures]
     return list(filter(Path.exists, files))
 
@@ -40,6 +41,6 @@ def write_outputs(run: Path, cohort: Cohort, scores: Scores | None, out: Path) -
 
     if scores:
         scores.page(run, cohort.notices).write(files["report"])
-    elif (stale := files.pop("report")).exists():
-        stale.unlink()
+    elif not in_the_way(stale := files.pop("report")):
+        stale.unlink(missing_ok=True)
     return files

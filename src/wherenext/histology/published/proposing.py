@@ -14,6 +14,7 @@ from torch.distributions import Bernoulli, Normal
 from wherenext.files.errors import InputError
 from wherenext.histology.data.lens import PLAIN, Lens, Variant
 from wherenext.histology.data.mask import require_tissue
+from wherenext.histology.data.region import Region, read_to_encode
 from wherenext.histology.data.tissue import Glimpse, Slide, Tissue, square, whole
 from wherenext.histology.published.networks import SaNetDeNet
 from wherenext.histology.published.rules import PublishedSettings
@@ -29,7 +30,7 @@ class Cutter:
             raise InputError(f"at {width} x {height} pixels, it is smaller than one patch of {self._sides[0]}")
         mask = require_tissue(overview := tissue.read(whole(tissue.size, 256)), settings.keep_ink)
         self._lens, self._spots = Lens(overview, settings.normalise, variant), None
-        if isinstance(tissue, Slide):
+        if isinstance(tissue, Slide | Region):
             self._spots = ((np.argwhere(mask.to_look_at) + 0.5) / overview.shape[:2])[:, ::-1]
         self.cost = self._sides[0] * self._sides[1] / (tissue.size[0] * tissue.size[1])
 
@@ -43,7 +44,7 @@ class Cutter:
             for share, room in zip(place, np.subtract(self._tissue.size, self._sides).tolist(), strict=True)
         )
         glimpse = Glimpse(x, y, *self._sides, (self._patch, self._patch))
-        return glimpse, self._lens(self._tissue.read(glimpse)[None])
+        return glimpse, self._lens(read_to_encode(self._tissue, glimpse)[None])
 
 
 class Proposals(NamedTuple):
