@@ -469,3 +469,27 @@ def test_stamps_give_the_true_times_whatever_steps_their_clock_takes(latency, st
     stamps = true + sum(step * (np.arange(240) >= at) for at, step in steps.items())
     arrivals = true + latency + np.random.default_rng(0).uniform(0, 0.05, 240)
     assert by_stamps(arrivals, stamps) - true == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("noise", [0, 2, 8])
+def test_a_still_cameras_noise_is_no_motion(acted, noise):
+    ticker, rng = Ticker(0), np.random.default_rng(0)
+    for number, pixels in enumerate(acted(2, (1, 2, "wave"))):
+        ticker.add(Frame(number / 25, rng.normal(pixels, noise).clip(0, 255).astype(np.uint8)))
+    moved = [tick["flow"].any() for tick in ticker.ready(2)]
+    assert (any(moved[:4]), sum(moved[5:]) >= 4) == (False, True)
+
+
+def test_a_jump_of_the_clock_costs_its_episode_and_a_gap_is_named(wherenext):
+    write_bag("ann/a.bag", actions=[(1.9, 0), *ACTIONS[1:]], stamps_step=60, recorder_step=60)
+    assert "did the clock jump?" in wherenext.refusal("demos", "import", "ann", "--out=none")
+    write_bag("bob/a.bag", stamps_step=2, recorder_step=2)
+    assert "the longest gap is" in wherenext.warnings("demos", "import", "bob", "--out=set")
+
+
+def test_folders_of_one_name_are_doubted_and_an_ignored_label_needs_no_time(wherenext):
+    for name in ("ann", "bob"):
+        write_video(f"study/{name}/day1/a.mp4")
+        write_table(f"study/{name}/day1/a.csv", "6,prompt", ",note", "9,reward")
+    result = wherenext.json("demos", "import", "study", "--ignore=note", "--out=set")
+    assert (result["episodes"], "both taken for 'day1'" in " ".join(result["notices"])) == (2, True)

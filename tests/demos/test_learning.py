@@ -91,7 +91,8 @@ def test_nothing_is_left_of_a_greeting_that_lasts_to_the_very_end_of_its_time(ru
 
 
 def test_a_microphone_that_was_never_listened_to_is_no_stream(run):
-    agent = Agent(run, deadline=2, voice=2.5)
+    with pytest.warns(UserWarning, match="hear nothing"):
+        agent = Agent(run, deadline=2, voice=2.5)
     assert stream(agent, [None] * 75, np.zeros(24_000)) == []
     assert agent.result()[0][::3] == (None, ())
 

@@ -105,6 +105,8 @@ def test_every_episode_of_a_video_is_played_beside_the_demonstrators(wherenext, 
     own_table = "--table=log.csv", "--encoding=cp1250", "--column=time=čas", "--column=action=krok"
     assert wherenext.json("demos", "run", run, "a.mkv", "--episode=2", *own_table)["demonstrated"][0]["seconds"] == 13
     assert "only 2 episodes" in wherenext.refusal("demos", "run", run, "a.mkv", "--episode=3")
+    Path("a.csv").write_text("time,action\n1,greet\n4,reward\n")
+    assert "No episode is marked at 4-16 s" in " ".join(wherenext.json("demos", "run", run, "a.mkv")["notices"])
 
 
 def test_the_recorded_robots_voice_is_no_response_even_while_the_agent_is_still_waiting(wherenext, run, cast):
@@ -138,10 +140,13 @@ def test_it_learns_a_labs_own_actions_and_what_it_does_when_nothing_happens(wher
         Path(name).mkdir()
         write_film(f"{name}/a.mkv", acted(now, *moves))
         Path(name, "a.csv").write_text("\n".join(rows))
-    own = "--actions=wave_back,cheer,beckon,shrug", "--ending=cheer,shrug", "--set=voice=0"
+    own = "--actions=wave_back,cheer,beckon,shrug", "--ending=cheer,shrug", "--set=voice=0", "--ignore=note"
     wherenext("demos", "import", "ann", "bob", "cy", *own, "--out=set")
     trained = wherenext.json("demos", "train", "set", "--preset=tiny", "--set=hold_out_test=false", "--out=run")
     assert trained["without_response"] == ["beckon", "shrug"]
+    write_film("new.mkv", acted(5, (2, 3, "jack")))
+    Path("new.csv").write_text("time,action\n0,note\n1,greet\n4,cheer\n")
+    assert [own["action"] for own in wherenext.json("demos", "run", "run", "new.mkv")["demonstrated"]] == ["cheer"]
 
     def decisions(film, **options):
         agent = Agent("run", **options)
@@ -158,3 +163,13 @@ def test_it_learns_a_labs_own_actions_and_what_it_does_when_nothing_happens(wher
     lapsed = [action for action, _ in decisions(acted(18, (1, 2, "wave"), (5, 6, "wave")), deadline=5)]
     assert lapsed[:2] == ["wave_back"] * 2
     assert {"beckon", "shrug"} >= set(lapsed[2:]) != set()
+
+
+def test_speech_on_either_channel_is_heard(run, cast):
+    words = np.resize(np.concatenate(cast.speech), 16_000)
+    sound = np.random.default_rng(0).normal(0, 0.003, (32_000, 2))
+    sound[8000:24_000, 1] += 0.1 * words / words.std()
+    agent = Agent(run, voice=0)
+    for start in range(0, len(sound), 800):
+        agent.tell(start / 8000, audio=sound[start : start + 800], rate=8000)
+    assert agent.ask() == "reward"

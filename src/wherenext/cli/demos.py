@@ -231,7 +231,7 @@ def run(
         "needs_response": agent.actions.needs_response,
     }
     layers = training.user_layers(config, assignments, side=agent.side, region=region)
-    settings = ImportSettings.layered((run, learned | {"region": agent.region}), *layers)
+    settings = ImportSettings.layered((run, learned | agent.labels | {"region": agent.region}), *layers)
     page = output_file(out, "reports/demos-run.html", force, beside=[".decisions.csv"])
     played = play_back(agent, path, episode, table, pause, settings)
     timeline.page(recording, *played, agent.actions, agent.voice).write(page)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections import deque
 from collections.abc import Sequence
 from operator import itemgetter
@@ -77,12 +78,16 @@ class Agent:
         self.actions = self._method.actions
         self.needs_speech = "speech" in self._method.settings.streams
         self._taught = np.isin(SENSORS, about.get("sensors", SENSORS))
+        self.labels: dict[str, object] = about.get("labels", {})
         self.side: int = about["side"]
         self.scripted: bool = about["scripted"]
         if not (TICK <= self._deadline <= MAX_DEADLINE and self.prompts >= 0 and 0 <= self.voice <= MAX_DEADLINE):
             raise InputError(
                 f"deadline must be from {TICK} to {MAX_DEADLINE} seconds, and prompts and voice at least 0"
             )
+        if self._deadline <= self.voice and "microphone" in about.get("sensors", ()):
+            cause = f"the robot speaks for {self.voice:g} s (voice) and the deadline is {self._deadline:g} s"
+            warnings.warn(f"{cause}, so it will hear nothing", stacklevel=2)
         self.reset()
 
     def reset(self) -> None:
@@ -113,8 +118,8 @@ class Agent:
     ) -> None:
         """What came at `time`, in seconds on any one clock: a frame, sound that starts then, both, or nothing.
 
-        A frame is uint8 RGB, [height, width, 3]. Sound is int16, or floats in -1..1, and of [samples, channels] the
-        first channel is used. `speaking` says that the sound holds the robot's own voice.
+        A frame is uint8 RGB, [height, width, 3]. Sound is int16, or floats in -1..1, and the channels of
+        [samples, channels] are mixed. `speaking` says that the sound holds the robot's own voice.
         """
         if not math.isfinite(time):
             raise InputError(f"a time must be finite, not {time}")
@@ -210,7 +215,7 @@ def _checked_sound(audio: ArrayLike) -> np.ndarray:
         raise InputError(
             f"sound is int16 or floats, perhaps with channels last, not {samples.dtype} of {samples.shape}"
         )
-    first = (samples if samples.ndim == 1 else samples[:, 0]) / (32768 if samples.dtype == np.int16 else 1)
-    if not (abs(first) <= _LOUDEST).all():
+    scaled = samples / (32768 if samples.dtype == np.int16 else 1)
+    if not (abs(scaled) <= _LOUDEST).all():
         raise InputError("sound in floats must be within -1..1, and not NaN")
-    return np.asarray(first, dtype=np.float32)
+    return np.asarray(scaled if scaled.ndim == 1 else scaled.mean(1), dtype=np.float32)

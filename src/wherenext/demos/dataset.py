@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, ValidationError, model_validator
 
 from wherenext.demos.actions import GREETING, Actions
 from wherenext.demos.frames import WHOLE, Region
@@ -74,6 +74,8 @@ class Index(BaseModel):
     scripted: bool
     actions: Actions = GREETING
     region: Region = WHOLE
+    labels: dict[str, JsonValue] = {}
+    """The import's settings that say what labels mean, so that a run reads a recording's in the same way."""
     speech: bool = False
     """Whether the voice detector heard every recording. It needs the sound itself, and came with format 2."""
     notices: list[str] = []

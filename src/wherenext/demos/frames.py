@@ -17,6 +17,10 @@ _WIDEST = 8
 """A picture that is longer than this many squares is squeezed."""
 _STIR = 0.15
 """Flow of fewer pixels than this is a camera's noise."""
+_OVER_NOISE = 10
+"""Noise alone changes no spot by this many times as much as the median one."""
+_FAINT_CHANGES = 2, 10
+"""In grey levels. Less than the first is never motion, and more than the second always is."""
 
 
 def _four_shares(region: Any) -> tuple[float, ...]:
@@ -59,7 +63,17 @@ def square(picture: NDArray[Any], place: float = 0.5) -> NDArray[Any]:
 def optical_flow(before: Pixels, after: Pixels) -> NDArray[Any]:
     """Farnebäck's dense flow, in pixels of a picture whose shorter edge is `SIDE`. A still scene stays still."""
     first, second = (cv2.cvtColor(shrink(frame, SIDE), cv2.COLOR_RGB2GRAY) for frame in (before, after))
-    return cv2.calcOpticalFlowFarneback(first, second, np.zeros((*first.shape, 2), np.float32), 0.5, 2, 7, 2, 5, 1.1, 0)
+    still = np.zeros((*first.shape, 2), np.float32)
+    if not _differ(first, second):
+        return still
+    return cv2.calcOpticalFlowFarneback(first, second, still, 0.5, 2, 7, 2, 5, 1.1, 0)
+
+
+def _differ(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """Whether any spot has changed by more than noise would. Farnebäck's method would find flow in it."""
+    change = cv2.blur(second.astype(np.float32) - first, (3, 3))[1:-1, 1:-1]
+    change = abs(change - np.median(change))
+    return bool(change.max() > np.clip(_OVER_NOISE * np.median(change), *_FAINT_CHANGES))
 
 
 def busiest_place(flow: NDArray[Any]) -> float | None:

@@ -53,5 +53,6 @@ def _divide(dataset: Dataset, cases: list[Case], shares: Sequence[float], seed: 
     groups = groups_of(cases)
     if len(set(groups)) < len(shares):
         cause = f"a split into {len(shares)} parts needs as many separate participants, not {len(set(groups))}"
-        raise InputError(cause, dataset.path)
+        joined = len(set(groups)) < len({case.episode.participant for case in cases})
+        raise InputError(cause + "; those who share a recording or a speaker count as one" * joined, dataset.path)
     return [[cases[row] for row in rows] for rows in split_by_group(groups, shares, seed)]

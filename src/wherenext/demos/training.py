@@ -152,6 +152,7 @@ def _trainer(method: Method[Any], dataset: Dataset, split: Split) -> tuple[Super
         "side": dataset.index.side,
         "region": dataset.index.region,
         "actions": method.actions.model_dump(),
+        "labels": dataset.index.labels,
         "scripted": dataset.index.scripted,
         "encoder": _fingerprint(method),
         "participants": sorted({case.episode.participant for case in (*split.training, *split.validation)}),

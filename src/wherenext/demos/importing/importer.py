@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import warnings
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wherenext.demos.actions import GREETING
 from wherenext.demos.dataset import Dataset, Episode, Index, Observation, Written, write_ticks
 from wherenext.demos.importing import bags
 from wherenext.demos.importing.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from wherenext.demos.importing.recording import Recording
-from wherenext.demos.importing.settings import ImportSettings
+from wherenext.demos.importing.settings import ImportSettings, participants_folder
 from wherenext.demos.importing.transitions import read_transition
 from wherenext.demos.importing.videos import TABLE_SUFFIXES, listed_videos, table_beside
+from wherenext.demos.streams import TICK
 from wherenext.files import records
 from wherenext.files.errors import MISSING, InputError, counted
 from wherenext.files.folders import find_files
 from wherenext.study.tracking import Track, untracked
 
 _PATCHY = 0.8
+_GAP, _BREAK = 1.0, 30.0
+"""Seconds. A longer gap in a stream is named, and a longer break in both costs its episode."""
 _MEDIA = VIDEO_SUFFIXES | SOUND_SUFFIXES
 _SUFFIXES = {*bags.SUFFIXES, *records.SUFFIXES, *_MEDIA, *TABLE_SUFFIXES}
 _MOST_NAMED = 20
@@ -54,6 +61,7 @@ class Importer:
             scripted=False,
             actions=self._settings.action_set,
             region=self._settings.region,
+            labels=self._settings.labels,
             speech=not any(episode.source.casefold().endswith(records.SUFFIXES) for episode in episodes),
             notices=[*notices, *(f"skipped {failure}" for failure in self.failures)],
             episodes=episodes,
@@ -74,11 +82,24 @@ class Importer:
         if self._others:
             named = ", ".join(map(str, self._others[:_MOST_NAMED])) + " ..." * (len(self._others) > _MOST_NAMED)
             warnings.warn(f"passed over {counted(len(self._others), 'file')} of other kinds: {named}", stacklevel=1)
+        self._doubt_namesakes()
         # A transition that starts after a prompt is usually also the second half of another.
         repeats = [e for e in self._episodes if e.observations[0].prompts and e.checksum in self._second_halves]
         for episode in repeats:
             (self._out / "ticks" / episode.file).unlink()
         return [episode for episode in self._episodes if episode not in repeats]
+
+    def _doubt_namesakes(self) -> None:
+        """With `ann/day1` and `bob/day1`, a day would be the participant, and each person on both sides of a split."""
+        folders = defaultdict(set)
+        for episode in self._episodes:
+            folder = participants_folder(Path(episode.source.split(" + ")[0]))
+            if not self._settings.participant and folder.name.casefold() == episode.participant:
+                folders[episode.participant].add(folder)
+        for name, (first, *others) in ((name, sorted(own)) for name, own in folders.items()):
+            if others:
+                remedy = "if they are two people, put each recording directly in its person's folder"
+                warnings.warn(f"{first} and {others[0]} are both taken for {name!r:.40}; {remedy}", stacklevel=1)
 
     def _find(self, path: Path) -> Iterator[Path]:
         """Files, but a ROS 2 bag's folder in place of what is in it."""
@@ -106,7 +127,8 @@ class Importer:
         self.failures += [own for own in listed if isinstance(own, InputError)]
         named = {Path(recording.name).resolve() for recording in recordings}
         unlisted = (path for path, kind in kinds.items() if kind in _MEDIA and path.resolve() not in named)
-        self.failures += [InputError("no usable CSV file gives its actions", path) for path in unlisted]
+        cause = "no usable CSV file gives its actions (one with no video column serves a single file of its name)"
+        self.failures += [InputError(cause, path) for path in unlisted]
         return recordings
 
     def _bags(self, kinds: dict[Path, str]) -> list[list[bags.Bag]]:
@@ -127,20 +149,25 @@ class Importer:
             return
         ticks = recording.ticks(self._settings.voice, max(observations[-1].end for observations, _ in episodes))
         written, before = write_ticks(self._out, self._next_file(), self._settings.side, ticks), len(self._episodes)
+        either = np.logical_or(*written.present.T)
         for observations, last in episodes:
             if observations[-1].end > len(written.present):
                 self.failures.append(recording.too_late(last))
-            elif blank := next((own for own in observations if not written.present[own.start : own.end].any()), None):
+            elif blank := next((own for own in observations if not either[own.start : own.end].any()), None):
                 cause = f"this episode has neither pictures nor sound before its {blank.action}"
+                self.failures.append(InputError(cause, recording.name, last.place))
+            elif (lost := _longest_gap(either[observations[0].start : observations[-1].end])) > _BREAK:
+                cause = f"this episode has neither pictures nor sound for {lost:,.0f} s on end; did the clock jump?"
                 self.failures.append(InputError(cause, recording.name, last.place))
             else:
                 self._list(written, recording.name, recording.participant, observations)
         if len(self._episodes) == before:
             (self._out / "ticks" / written.file).unlink()
             return
-        for stream, share in zip(("pictures", "sound"), written.present.mean(axis=0), strict=True):
-            if 0 < share < _PATCHY:
-                warnings.warn(f"{recording.name}: only {share:.0%} of it has {stream}", stacklevel=1)
+        for stream, present in zip(("pictures", "sound"), written.present.T, strict=True):
+            if present.any() and ((gap := _longest_gap(present)) > _GAP or present.mean() < _PATCHY):
+                cause = f"only {present.mean():.0%} of it has {stream}, and the longest gap is {gap:,.1f} s"
+                warnings.warn(f"{recording.name}: {cause}", stacklevel=1)
 
     def _add_records(self, path: Path) -> None:
         if not set(GREETING.names) <= set(self._settings.action_set.names):
@@ -180,3 +207,8 @@ class Importer:
             if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.filename != str(name)):
                 raise
             self.failures.append(InputError(f"it can't be read ({type(error).__name__}: {error!s:.120})", name))
+
+
+def _longest_gap(present: NDArray[np.bool_]) -> float:
+    """In seconds."""
+    return TICK * float(np.diff(np.flatnonzero(np.r_[True, present, True])).max() - 1)

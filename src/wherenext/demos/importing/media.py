@@ -37,6 +37,8 @@ def read_media(path: Path, rate: int = RATE) -> Iterator[Frame | Sound]:
 def _faults(container: InputContainer, size: int) -> Iterator[str]:
     """From a pass that decodes nothing, as the reader may never get to the file's end."""
     timeline, tracks, broken = timeline_of(container), tracks_of(container), dict[int, bool]()
+    if len(container.streams.audio) > 1:
+        yield f"only the first of its {len(container.streams.audio)} sound tracks is read"
     shown = 0.0
     try:
         for packet in packets(container, tracks, timeline):

@@ -127,7 +127,7 @@ class Recording:
             start = max(0, self.tick(began))
             if mark.action is None:
                 known = f"{mark.label!r:.40} is none of {', '.join(('greet', *actions.names))}"
-                remedy = "list it in --actions or --ignore, or say which it is, as in --set spellings.prompt=ask"
+                remedy = f"list it in --actions or --ignore, or say which it is: --set spellings.{actions.names[0]}=..."
                 raise InputError(f"{known}, so its episode is left out; {remedy}", self.name, mark.place)
             if mark.time < self.start:
                 raise self._outside(mark, "before the recording")

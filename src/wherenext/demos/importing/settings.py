@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
@@ -94,6 +94,12 @@ class ImportSettings(Layered):
     def topics(self) -> tuple[str | None, ...]:
         return self.action_topic, self.image_topic, self.audio_topic
 
+    @property
+    def labels(self) -> dict[str, Any]:
+        """What the user has said of labels, and of how late a bag marks them."""
+        said = {"ignore", "spellings", "greet", *_CODES, "reward_seconds", "durations"}
+        return self.model_dump(mode="json", include=said, exclude_unset=True)
+
     def action(self, label: object) -> str | None:
         """The action that a label means, `GREET` or `IGNORED`, if it is known."""
         return self._meanings.get(_plain(label))
@@ -123,11 +129,12 @@ class ImportSettings(Layered):
         return published | meanings
 
     def participant_of(self, path: Path) -> str:
-        """Unless it is set: the folder that a recording is in, above any `compliant` or `noncompliant`."""
-        folders = (folder.name for folder in path.resolve().parents)
-        return self.participant or next(
-            name for name in folders if name.casefold() not in ("compliant", "noncompliant")
-        )
+        return self.participant or participants_folder(path).name
+
+
+def participants_folder(path: Path) -> Path:
+    """The folder that a recording is in, above any `compliant` or `noncompliant`."""
+    return next(own for own in path.resolve().parents if own.name.casefold() not in ("compliant", "noncompliant"))
 
 
 def _plain(label: object) -> str:

@@ -12,15 +12,16 @@ from wherenext.files.errors import InputError
 
 
 def samples_of(message: Any, settings: ImportSettings) -> tuple[Samples, int]:
-    """The first channel and its rate, from NAO's `AudioBuffer`, or `audio_common_msgs`' 16-bit PCM."""
+    """One channel and its rate: the first of NAO's microphones, or a mix of `audio_common_msgs`' 16-bit PCM."""
     if hasattr(message, "frequency"):
         channels = len(getattr(message, "channelMap", getattr(message, "channel_map", ()))) or 1
         return np.asarray(message.data[::channels] / 32768, dtype=np.float32), int(message.frequency)
     data = getattr(getattr(message, "audio", message), "data", None)
     if not isinstance(data, np.ndarray) or data.dtype.itemsize > 2:
         raise InputError(f"{message.__msgtype__} is not sound")
-    pcm = np.frombuffer(data.tobytes(), "<i2", data.nbytes // 2)
-    return np.asarray(pcm[:: settings.audio_channels] / 32768, dtype=np.float32), settings.audio_rate
+    channels = settings.audio_channels
+    pcm = np.frombuffer(data.tobytes(), "<i2", data.nbytes // (2 * channels) * channels).reshape(-1, channels)
+    return np.asarray(pcm.mean(1) / 32768, dtype=np.float32), settings.audio_rate
 
 
 def is_mp3(message: Any) -> bool:

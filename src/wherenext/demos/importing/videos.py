@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from wherenext.demos.importing.media import SOUND_SUFFIXES, VIDEO_SUFFIXES, read_media
 from wherenext.demos.importing.recording import Mark, Recording
-from wherenext.demos.importing.settings import ImportSettings
+from wherenext.demos.importing.settings import IGNORED, ImportSettings
 from wherenext.files.cells import identifier
 from wherenext.files.columns import Column, Header, Meaning
 from wherenext.files.errors import InputError
@@ -36,7 +37,7 @@ def listed_videos(path: Path, settings: ImportSettings, only: Path | None = None
     cells, labels = table.text(found["time"].name), table.text(found["action"].name)
     column, per_second = found["video"].name if "video" in found else None, 1000 if found["time"].unit in _MS else 1
     clocks = {cell.casefold(): per_second * _seconds(match) for cell in cells if (match := _CLOCK.fullmatch(cell))}
-    times = table.numbers(found["time"].name, words=clocks, required=True) / per_second
+    times = table.numbers(found["time"].name, words=clocks) / per_second
     whose = table.parsed(found["participant"].name, identifier) if "participant" in found else [""] * len(table)
     rows = defaultdict(list)
     for row, name in enumerate(
@@ -45,9 +46,12 @@ def listed_videos(path: Path, settings: ImportSettings, only: Path | None = None
         rows[name.replace("\\", "/")].append(row)
     for name, own in rows.items():
         try:
+            untimed = [row for row in own if math.isnan(times[row])]
+            if needed := [row for row in untimed if settings.action(labels[row]) != IGNORED]:
+                raise table.error("no value", needed[0], found["time"].name)
             marks = [
                 Mark.of(times[row], labels[row], f"{path.name} row {table.lines[row]}", settings)
-                for row in sorted(own, key=times.__getitem__)
+                for row in sorted((row for row in own if not math.isnan(times[row])), key=times.__getitem__)
             ]
             people = {whose[row].casefold() for row in own} - {""}
             if column and not name:

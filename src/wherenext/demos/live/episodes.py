@@ -12,7 +12,7 @@ from wherenext.demos.live.arrivals import arrivals
 from wherenext.demos.live.sources import Opened
 from wherenext.demos.streams import Frame, Sound
 
-_GREET = Decision("greet", 0, {}, (), "the next episode starts")
+_GREET = Decision("greet", 0, {}, ())
 
 
 class Announcement(NamedTuple):
@@ -27,7 +27,8 @@ class Announcement(NamedTuple):
 def run_live(agent: Agent, sources: Opened, pause: float) -> Iterator[Announcement]:
     """Each decision as it is made, until every source has ended.
 
-    The first episode starts at once. Each later one starts `pause` seconds after the last, with a `greet`.
+    The first episode starts at once. Each later one starts `pause` seconds after the last, with a `greet`, once a
+    sensor has sent something.
     """
     episode, starts, now, resting, began = 1, -MAX_LAG, 0.0, False, time.monotonic()
 
@@ -36,7 +37,7 @@ def run_live(agent: Agent, sources: Opened, pause: float) -> Iterator[Announceme
 
     try:
         for now, event in arrivals(sources):
-            if now < starts:
+            if now < starts or (resting and event is None):
                 continue
             if resting:
                 resting = False

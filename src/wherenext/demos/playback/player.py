@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,6 +10,9 @@ from wherenext.demos.agent import Agent, Decision
 from wherenext.demos.methods.method import Values
 from wherenext.demos.playback.sources import Source
 from wherenext.demos.streams import SILENCE, TICK, Ticks, ticks_covering
+
+_LULL = 6.0
+"""Seconds. A longer stretch between the marked episodes is named, as it could hold another."""
 
 
 @dataclass
@@ -40,6 +44,7 @@ def play(agent: Agent, source: Source, pause: float) -> Iterator[Played]:
     The recorded robot speaks when the demonstrator acted, not when the agent does, so the agent is spared that too.
     """
     current, number, resumes = None, 0, 0
+    unplayed = [[0.0, source.zero]]
     acted = [at for shown in source.episodes.values() for at, _ in shown]
     speaking = {at + later for at in acted for later in range(ticks_covering(agent.voice))}
     for count, tick in enumerate(source.ticks):
@@ -50,6 +55,9 @@ def play(agent: Agent, source: Source, pause: float) -> Iterator[Played]:
             shown = [(round(source.zero + at * TICK, 6), action) for at, action in source.episodes.get(count, [])]
             current = Played(number, source.zero + count * TICK, shown)
         if not (current and current.wants_more):
+            now = source.zero + count * TICK
+            unplayed += [[now, now]] * (now - unplayed[-1][1] > TICK / 2)
+            unplayed[-1][1] = now + TICK
             continue
         current.ticks.append(tick)
         if not current.over:
@@ -58,6 +66,8 @@ def play(agent: Agent, source: Source, pause: float) -> Iterator[Played]:
             current.over = agent.over
             resumes = count + 1 + round(pause / TICK) if agent.over else resumes
     yield from [current] if current else []
+    if source.episodes and (spans := [f"{start:.0f}-{end:.0f} s" for start, end in unplayed if end - start > _LULL]):
+        warnings.warn(f"No episode is marked at {', '.join(spans)}, so that was not played.", stacklevel=1)
 
 
 def _muted(tick: Ticks) -> Ticks:

@@ -59,7 +59,8 @@ def play_back(
                 played.ticks.clear()
             episodes.append(played)
     if not episodes:
-        raise InputError(f"it has only {counted(count, 'episode')}" if count else f"it is shorter than {TICK} s", path)
+        short = "it ends before the first episode that is marked" if source.episodes else f"it is shorter than {TICK} s"
+        raise InputError(f"it has only {counted(count, 'episode')}" if count else short, path)
     if count < len(source.episodes):
         notices.append(f"The recording ends before {len(source.episodes) - count} of its marked episodes.")
     return Playback(episodes, [*notices, *dict.fromkeys(str(own.message) for own in caught)])

@@ -77,7 +77,7 @@ def recording_in(path: Path, table: Path | None, settings: ImportSettings, voice
             recording = _listed(path, beside, settings)
         except InputError as error:
             warnings.warn(f"the demonstrator's actions are not shown: {error}", stacklevel=1)
-    return _marked(recording, voice)._replace(zero=recording.origin)
+    return _marked(recording, voice)
 
 
 def _listed(video: Path, table: Path, settings: ImportSettings) -> Recording:
@@ -92,7 +92,9 @@ def _marked(recording: Recording, voice: float) -> Source:
         max(0, recording.tick(own.start)): [(recording.tick(m.time), m.action or m.label) for m in own.actions]
         for own in recording.marked()
     }
-    return Source(recording.ticks(voice), episodes)
+    if unknown := sorted({mark.label for mark in recording.marks if mark.action is None}):
+        warnings.warn(f"{recording.name}: the run doesn't know the label {unknown[0]!r:.40}", stacklevel=1)
+    return Source(recording.ticks(voice), episodes, recording.origin - recording.start)
 
 
 def _one_episode(ticks: Ticks, observations: Sequence[Observation]) -> Source:

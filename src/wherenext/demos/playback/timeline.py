@@ -17,6 +17,8 @@ from wherenext.study.pages import Page, Table
 
 MOST_DRAWN = 30
 _FRAMES = 16
+_QUIET = -25.0
+"""Decibels. The top of the spectrograms' scale is no lower, so that a faint hiss stays dark."""
 
 
 def _described(decision: Decision) -> str:
@@ -37,23 +39,25 @@ def page(name: str, episodes: Sequence[Played], notices: Sequence[str], actions:
         page.notice(notice)
     if (table := decisions_table(episodes))[1]:
         page.table(*table)
-    page.text("Where a stream was missing, the camera is black and the sound is blank.")
+    page.text("Each frame is the square that moves most. A missing camera is black, and missing sound is blank.")
+    loudest = max(float(tick["audio"].max()) for played in episodes[:MOST_DRAWN] for tick in played.ticks)
     for played in episodes[:MOST_DRAWN]:
         page.heading(f"Episode {played.number}")
-        page.figure(timeline(played, actions, voice), "Frames, the spectrogram, and the value of each choice over time")
+        figure = timeline(played, actions, voice, max(loudest, _QUIET))
+        page.figure(figure, "Frames, the spectrogram, and the value of each choice over time")
     if len(episodes) > MOST_DRAWN:
         page.text(f"Only the first {MOST_DRAWN} episodes are drawn. Choose another with --episode.")
     return page
 
 
-def timeline(played: Played, actions: Actions, voice: float) -> Figure:
+def timeline(played: Played, actions: Actions, voice: float, loudest: float) -> Figure:
     ticks, span = np.concatenate(played.ticks), (played.start, played.end)
     colours = {name: colour(number) for number, name in enumerate(actions.names)}
     figure, (film, sound, chances) = chart(10, 5.4, rows=3)
     shown = ticks[((np.arange(_FRAMES) + 0.5) / _FRAMES * len(ticks)).astype(int)]
     film.imshow(np.hstack(list(shown["rgb"])), extent=(*span, 0, len(ticks) * TICK / _FRAMES))
     spectrum = ticks["audio"].astype(np.float32)
-    loudest, spectrum[~ticks["heard"]] = float(spectrum.max()), np.nan
+    spectrum[~ticks["heard"]] = np.nan
     limits = Normalize(loudest - 60, loudest)
     sound.imshow(spectrum.reshape(-1, BANDS).T, "magma", limits, origin="lower", aspect="auto", extent=(*span, 0, 1))
     for panel, label in ((film, "camera"), (sound, "sound")):
