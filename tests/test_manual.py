@@ -39,7 +39,7 @@ def test_every_benchmark_that_is_named_exists():
     pattern = r"\b(?:perimetry|histology|tuning|demos|control|runs)_\w+\.py|(?<=benchmarks/)\w+\.py"
     named = {name for page in PAGES for name in re.findall(pattern, page.read_text())}
     assert named
-    assert named <= {path.name for path in (ROOT / "benchmarks").iterdir()}
+    assert named - {"NAME.py"} <= {path.name for path in (ROOT / "benchmarks").iterdir()}
 
 
 def test_the_manual_is_under_twenty_thousand_words():

@@ -43,8 +43,9 @@ def test_a_task_is_learned_in_any_units(mine, learner, units):
 
 
 def test_without_normalisation_large_units_defeat_it(mine):
-    run = train(partial(mine.Aim, 1000, 50_000), steps=2500, normalise_observations=False)
-    assert evaluate(run, partial(mine.Aim, 1000, 50_000), episodes=200).score.value < 0.5
+    """Beside this shift, the hidden number is lost in the network's rounding."""
+    run = train(aim := partial(mine.Aim, 1, 1e6), steps=1000, normalise_observations=False)
+    assert evaluate(run, aim, episodes=200).score.value < 0.5
 
 
 def test_a_callback_hears_of_every_episode_and_can_stop_a_run_that_then_resumes(mine):

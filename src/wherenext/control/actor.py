@@ -39,7 +39,7 @@ class Actor(nn.Module):
         """Actions and the next memory, from a batch of each leaf and a mask of [batch, choices]."""
         action, memory = self.agent.act(self._boxed(parts), self._padded(mask), memory)
         space = self.actions.space
-        action = action.reshape(-1, *space.shape)
+        action = action.reshape(-1, *space.shape or ())
         if isinstance(space, spaces.Box):
             centre, reach, low, high = (
                 torch.tensor(np.asarray(values, space.dtype)) for values in (*span(space), space.low, space.high)

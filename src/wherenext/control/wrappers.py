@@ -45,6 +45,8 @@ class DefaultTimeLimit(wrappers.TimeLimit[Any, Any]):
     since there a loop is the usual way to fail, and every evaluation would play it out.
     """
 
+    _elapsed_steps: Any
+
     def __init__(self, env: Env[Any, Any]) -> None:
         super().__init__(env, 1000 if isinstance(env.observation_space, spaces.Discrete) else 10_000)
 

@@ -87,7 +87,7 @@ class ReturnScale(Stateful):
         """Add one step of every environment. Each argument is [environments]."""
         sums = self._discount * self._sum + reward
         self._sum, counted = sums * ~ended, sums[running]
-        self._moments += len(counted), counted.sum(), counted @ counted
+        self._moments += np.array([len(counted), counted.sum(), counted @ counted])
 
     @property
     def value(self) -> float:

@@ -41,7 +41,7 @@ def table_of_indices(tests: Sequence[Assessment], pointwise: bool) -> tuple[list
 
     def row(test: Assessment) -> list[Any]:
         own = test.record
-        cells = [own.id, own.eye, own.date, own.time, own.age, own.grid.name, own.stimulus, own.strategy]
+        cells: list[Any] = [own.id, own.eye, own.date, own.time, own.age, own.grid.name, own.stimulus, own.strategy]
         cells += own.false_positive, own.false_negative, own.fixation_losses, own.unreliable
         cells += [bool(own.reliable) and not own.unreliable if own.strategy.startswith(OURS) else None]
         cells += test.md and round(test.md, 3), test.md_p, test.psd and round(test.psd, 3), test.psd_p
