@@ -4,6 +4,7 @@ An example holds if it succeeds, and still gives all that it gave: every file, C
 standard output. Figures are not compared, since the models have changed.
 
 Training and comparing are cut short unless `--full` is given. Nothing else changes, apart from the server's port.
+The release's export needs `pip install onnxscript`.
 """
 
 import argparse
@@ -42,6 +43,9 @@ COHORTS = (
     *(f"../shared/data/perimetry/uwhvf-{part}.csv" for part in ("train", "validation")),
 )
 """Files that the manual expects its reader to have. Each gets other synthetic eyes."""
+GONE = re.compile(r"reports/printout-.*-OS\.\w+|the column mean_q\w* of runs/pole/.*|.*\.sqlite-(wal|shm)")
+"""A simulated test's printout has a new name, and the default learner no Q-values: the changelog has their upgrade
+steps. The server no longer leaves SQLite's working files behind."""
 
 
 class Failure(Exception):
@@ -173,7 +177,7 @@ def read_with(tree: Path, pages: list[str], full: bool, out: Path) -> dict[str, 
 def fault(then: Outcome, now: Outcome) -> str:
     if then.error:
         return now.error or f"the release itself fails, so there is nothing to compare with: {then.error}"
-    lost = sorted(set(then.gave or ()) - set(now.gave or ()))
+    lost = sorted(each for each in set(then.gave or ()) - set(now.gave or ()) if not GONE.fullmatch(each))
     return now.error or (f"it no longer gives {', '.join(lost)}" if lost else "")
 
 
