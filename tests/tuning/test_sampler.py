@@ -395,5 +395,6 @@ def test_it_thinks_on_one_thread_and_the_objective_keeps_its_own(past, monkeypat
     past()
     monkeypatch.setattr(lapack, "dpotrf", noting(ours, factorise))
     with blas.limit(limits=2):
+        allowed = {own["num_threads"] for own in blas.info()}  # OpenCV may bring a BLAS that has only one
         run(noting(theirs, bowl), 4, history="past.csv")
-    assert (ours, theirs) == ({1}, {2})
+    assert (ours, theirs, max(allowed)) == ({1}, allowed, 2)

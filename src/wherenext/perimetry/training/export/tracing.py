@@ -50,6 +50,8 @@ def built(inputs: dict[str, Array], outputs: dict[str, Array], defaults: dict[st
     nodes = [node for node in graph.node if node.op_type != "Constant"]
     for node in nodes:
         node.input[:] = [same.get(name, name) for name in node.input]
+        for attribute in [attribute for attribute in node.attribute if attribute.name == "saturate"]:
+            node.attribute.remove(attribute)  # it came with opset 19, and onnx's converter before 1.24 leaves it in
     for part in ("node", "value_info"):
         graph.ClearField(part)
     graph.node.extend(nodes)
