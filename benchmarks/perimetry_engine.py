@@ -110,8 +110,9 @@ def batch(trees: list[Path], _: Path) -> Iterator[Row]:
 
 
 def export(trees: list[Path], scratch: Path) -> Iterator[Row]:
-    command = "-m", "wherenext", "perimetry", "export", "--out", scratch
-    seconds = np.median([[cost(tree, *command)[0] for tree in trees] for _ in range(3)], axis=0)
+    command = "-m", "wherenext", "perimetry", "export", "--out"
+    folders = ([(tree, tempfile.mkdtemp(dir=scratch)) for tree in trees] for _ in range(3))
+    seconds = np.median([[cost(tree, *command, folder)[0] for tree, folder in turn] for turn in folders], axis=0)
     yield row("`perimetry export` (s)", *seconds, ".1f")
 
 
