@@ -117,7 +117,7 @@ def test_a_case_that_can_only_be_memorised_is_not_scored_as_learned(wherenext, e
     for columns in (3, 2):
         with Path("list.csv").open("w", newline="") as file:
             csv.writer(file).writerows(row[:columns] for row in [("path", "label", "case"), *rows])
-        settings = "--set=penalty=0", "--set=learning_rate=0.3", "--set=steps=50", "--set=lesions=false", "--folds=3"
+        settings = "--set=penalty=0", "--set=learning_rate=0.3", "--set=steps=80", "--folds=4"
         result = wherenext.json("histology", "compare", "list.csv", f"--encoder={encoder}", *settings)
         accuracies.append([each["accuracy"] for each in result["results"]])
     assert max(accuracies[0]) < 0.68 < 0.72 < min(accuracies[1])

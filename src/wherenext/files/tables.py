@@ -27,6 +27,7 @@ from wherenext.files.workbooks import is_workbook, read_sheets
 MAX_MEGABYTES = 100
 MAX_TITLE_ROWS = 50
 
+FORMULA_STARTS = "=", "+", "-", "@"
 _CHUNK = 256
 """Rows are turned into columns this many at a time, so that few lists are alive for the collector to visit."""
 _SEPARATORS = ",;\t| "
@@ -160,7 +161,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def _inert(cell: str) -> str:
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return f"'{cell}" if cell.lstrip().startswith(FORMULA_STARTS) else cell
 
 
 class _Once(dict[str, Value]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ import torch
 from wherenext.files.errors import InputError
 from wherenext.files.folders import new_folder
 from wherenext.files.outputs import new_name
-from wherenext.files.tables import write_table
+from wherenext.files.tables import FORMULA_STARTS, write_table
 from wherenext.histology.data.appearance import Appearance, close_looks
 from wherenext.histology.data.bags import Bag, write_bag
 from wherenext.histology.data.collection import label_for_task, some
@@ -45,7 +44,8 @@ def export_bags(source: Path, layers: Sequence[Layer], out: Path, track: Track) 
     renamed, doubted = list[str](), list[str]()
     for specimen in track(label_for_task(listed, settings.task, source), "Encoding images"):
         stem = specimen.path.stem + ("" if specimen.offset is None else f"-{specimen.offset}")
-        safe = re.sub(r"^[=+@-]", "_", stem)  # a table would escape it, and then not name the bag
+        # The table would escape a formula, and then not name the bag.
+        safe = f"_{stem[1:]}" if stem.startswith(FORMULA_STARTS) else stem
         name = new_name(Path(f"{safe}.h5"), lambda path: path.stem.casefold() in taken).stem
         try:
             bag, size, faults = _encode(specimen, backbone, settings)

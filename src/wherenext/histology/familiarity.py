@@ -84,9 +84,10 @@ class Familiarity:
     @classmethod
     def of(cls, appearances: Sequence[Appearance], features: Floats | None, groups: NDArray[np.intp]) -> Familiarity:
         """From the training and validation images. What they show as a matter of course is never a fault."""
-        if appearances[0].colours is None and features is not None:
-            return cls(features=Cloud.without_strays(features, groups, 1e-6))
-        cloud = None if features is None else Cloud.of(features, groups, 1e-6)
+        of_bags = appearances[0].colours is None
+        cloud = None if features is None else (Cloud.without_strays if of_bags else Cloud.of)(features, groups, 1e-6)
+        if of_bags:
+            return cls(features=cloud)
         sharpness, grain, ink = np.nan_to_num([(each.sharpness, each.grain, each.ink) for each in appearances]).T
         usually_tissue = np.mean([each.tissue for each in appearances]) > 0.9
         return cls(

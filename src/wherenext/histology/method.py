@@ -87,8 +87,11 @@ class Method(ABC, Generic[SettingsT]):
                 findings += self.diagnose([tissue])
         return findings
 
-    def get_acquainted(self, collection: Collection, split: Split, track: Track) -> None:
-        """Learn what the training and validation images look like, so as to know one that is unlike them."""
+    def get_acquainted(self, collection: Collection, split: Split, track: Track, scale_is_stated: bool) -> None:
+        """Learn what the training and validation images look like, so as to know one that is unlike them.
+
+        The scale is stated if the user has said what the plain images are at.
+        """
         known = np.concatenate([split.training, split.validation])
         rows = np.sort(np.random.default_rng(0).permutation(known)[:_MOST_ACQUAINTANCES])
         appearances = []
@@ -96,8 +99,7 @@ class Method(ABC, Generic[SettingsT]):
             with self.open(collection.specimens[row]) as tissue:
                 appearances.append(self.inspect(tissue)._replace(mask=None))
         familiarity = Familiarity.of(appearances, self._embed(collection, rows), collection.groups[rows])
-        stated = self.settings.mpp != 1  # the user has said what the plain images are at
-        self.familiarity = replace(familiarity, scaled=familiarity.scaled or stated)
+        self.familiarity = replace(familiarity, scaled=familiarity.scaled or scale_is_stated)
 
     def inspect(self, tissue: Tissue) -> Appearance:
         return Appearance() if self.takes_bags else Appearance.inspect(tissue, self.settings.keep_ink)

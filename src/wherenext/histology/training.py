@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +64,7 @@ def start(
         method.workers = workers
     split = hold_out(collection, settings, fold_file)
     inherited = _inheritance(parent, method, collection, split) if parent else set()
-    method.get_acquainted(collection, split, track)
-    if scale_is_stated:
-        method.familiarity = replace(method.familiarity, scaled=True)
+    method.get_acquainted(collection, split, track, scale_is_stated)
     training = begin(name, method, collection, split, out, warm_start, track)
     method.workers = HERE  # they may be gone by the time that it trains
     write_ledger(training.run, collection, split, inherited)
@@ -107,7 +104,8 @@ def reopen(run: Run, layers: Sequence[Layer] = (), encoder: nn.Module | None = N
             raise InputError("the encoder is not the one that the run was trained with", run.path)
         method.ceiling = ceiling_for(collection, split.validation)
     if not method.familiarity.is_fitted:
-        method.get_acquainted(collection, split, untracked)
+        # A stored config lists every setting, so only a change of the default shows that the user gave this one.
+        method.get_acquainted(collection, split, untracked, scale_is_stated=settings.mpp != 1)
     return Training(run, method.trainer(collection, split, untracked), settings, about(method))
 
 

@@ -46,12 +46,12 @@ def listed_videos(path: Path, settings: ImportSettings, only: Path | None = None
         rows[name.replace("\\", "/")].append(row)
     for name, own in rows.items():
         try:
-            untimed = [row for row in own if math.isnan(times[row])]
-            if needed := [row for row in untimed if settings.action(labels[row]) != IGNORED]:
-                raise table.error("no value", needed[0], found["time"].name)
+            kept = [row for row in own if not (math.isnan(times[row]) and settings.action(labels[row]) == IGNORED)]
+            if untimed := [row for row in kept if math.isnan(times[row])]:
+                raise table.error("no value", untimed[0], found["time"].name)
             marks = [
                 Mark.of(times[row], labels[row], f"{path.name} row {table.lines[row]}", settings)
-                for row in sorted((row for row in own if not math.isnan(times[row])), key=times.__getitem__)
+                for row in sorted(kept, key=times.__getitem__)
             ]
             people = {whose[row].casefold() for row in own} - {""}
             if column and not name:

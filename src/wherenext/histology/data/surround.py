@@ -1,6 +1,6 @@
 """What lies around the tissue that is to be judged: a slide's glass, or all that is outside a region.
 
-An encoder takes blank space for a lumen, and so for evidence of a class. It is therefore never shown any.
+An encoder takes blank space for a lumen, and so for evidence of a class. So it is shown tissue in its place.
 """
 
 from __future__ import annotations
